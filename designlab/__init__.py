@@ -1,0 +1,3 @@
+"""Optimal experimental designs, each with a proof of how good it is."""
+
+from designlab.errors import DesignError, InfeasibleError, NotEstimableError, ToleranceWarning

@@ -1,0 +1,87 @@
+"""Candidate rows, wherever they are kept. Solvers see the full set only chunk by chunk."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from designlab.checks import Floats, Indices
+from designlab.errors import DesignError
+from designlab.threads import allowed_threads
+
+MAX_ROWS = 10**10
+MAX_COLUMNS = 1000
+
+# Big enough to hide the cost of a Python call, small enough to keep memory flat.
+_CHUNK_ENTRIES = 2**20
+
+Summary = TypeVar("Summary")
+
+
+def require_solvable_size(n_rows: int, n_columns: int) -> None:
+    if n_rows > MAX_ROWS:
+        raise DesignError(
+            f"{n_rows:,} candidates are more than the limit of {MAX_ROWS:,}; use fewer levels"
+        )
+    if n_columns > MAX_COLUMNS:
+        raise DesignError(
+            f"{n_columns:,} columns are more than the limit of {MAX_COLUMNS:,}; "
+            "each row is one candidate, and each column one model term"
+        )
+
+
+class RowSource(ABC):
+    """A matrix of `n_rows` candidates by `n_columns` features that need not be in memory."""
+
+    def __init__(self, n_rows: int, n_columns: int) -> None:
+        require_solvable_size(n_rows, n_columns)
+        self.n_rows = n_rows
+        self.n_columns = n_columns
+
+    @abstractmethod
+    def take(self, indices: Indices) -> Floats:
+        """The rows at these positions, as float64."""
+
+    def chunk(self, start: int, stop: int) -> Floats:
+        """Consecutive rows, as float64. Several threads call this at once."""
+        return self.take(np.arange(start, stop))
+
+    def reduce(
+        self,
+        summarise: Callable[[Floats, int], Summary],
+        merge: Callable[[list[Summary]], Summary],
+    ) -> Summary:
+        """Merge `summarise(chunk, its first position)` over all chunks, in their order.
+
+        The chunks and merges do not depend on the number of threads, so neither does the result.
+        """
+        size = max(_CHUNK_ENTRIES // self.n_columns, 4 * self.n_columns)
+        starts = range(0, self.n_rows, size)
+
+        def visit(start: int) -> Summary:
+            return summarise(self.chunk(start, min(start + size, self.n_rows)), start)
+
+        if len(starts) == 1:
+            return merge([visit(0)])
+        merged: list[Summary] = []
+        with ThreadPoolExecutor(allowed_threads()) as threads:
+            for first in range(0, len(starts), 64):
+                merged = [merge([*merged, *threads.map(visit, starts[first : first + 64])])]
+        return merged[0]
+
+
+class ArrayRows(RowSource):
+    """Rows of a NumPy array or memory map of any real dtype, which is never copied or changed."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        super().__init__(*array.shape)
+        self.array = array
+
+    def take(self, indices: Indices) -> Floats:
+        return self.array[indices].astype(float, copy=False)
+
+    def chunk(self, start: int, stop: int) -> Floats:
+        return self.array[start:stop].astype(float, copy=False)
