@@ -49,6 +49,11 @@ class RowSource(ABC):
         """Consecutive rows, as float64. Several threads call this at once."""
         return self.take(np.arange(start, stop))
 
+    def sample(self, size: int) -> Indices:
+        """One position from each of `size` equal stretches, the same on every call."""
+        edges = np.linspace(0, self.n_rows, size + 1).astype(np.intp)
+        return np.random.default_rng(0).integers(edges[:-1], edges[1:]).astype(np.intp)
+
     def reduce(
         self,
         summarise: Callable[[Floats, int], Summary],
@@ -85,3 +90,18 @@ class ArrayRows(RowSource):
 
     def chunk(self, start: int, stop: int) -> Floats:
         return self.array[start:stop].astype(float, copy=False)
+
+
+class MaskedRows(RowSource):
+    """Another source, with zeros in place of the rows that may not be used."""
+
+    def __init__(self, source: RowSource, usable: NDArray[np.bool_]) -> None:
+        super().__init__(source.n_rows, source.n_columns)
+        self._source = source
+        self._usable = usable
+
+    def take(self, indices: Indices) -> Floats:
+        return self._source.take(indices) * self._usable[indices, None]
+
+    def chunk(self, start: int, stop: int) -> Floats:
+        return self._source.chunk(start, stop) * self._usable[start:stop, None]
