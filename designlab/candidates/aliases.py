@@ -1,0 +1,50 @@
+"""Let text mention any column by name, by swapping each name for a Python identifier."""
+
+import keyword
+import re
+from collections.abc import Iterable
+
+from designlab.files.names import find_name, tidy
+
+_ALIAS = re.compile(r"_v(\d+)_")
+_QUOTED = r"""(?P<string>"[^"]*"|'[^']*')"""
+_OPERATORS = re.compile(r"[-+*/:^~|]")
+
+
+class Aliases:
+    """Names may hold spaces, dots or accents, in any letter case; backticks quote the rest."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = list(names)
+        self.of = {name: f"_v{position}_" for position, name in enumerate(self.names)}
+        bare = sorted(filter(self._may_stand_bare, self.names), key=len, reverse=True)
+        choices = "|".join(r"\s+".join(map(re.escape, name.split())) for name in bare) or "(?!)"
+        # Not a part of a longer word, an attribute, a function or a keyword argument.
+        mention = rf"(?<![\w.])(?P<bare>{choices})(?![\w.(]|\s*=(?!=))"
+        self._mention = re.compile(rf"`(?P<ticked>[^`]*)`|{mention}|{_QUOTED}", re.IGNORECASE)
+
+    def _may_stand_bare(self, name: str) -> bool:
+        pieces = [piece.strip() for piece in _OPERATORS.split(name)]
+        reads_as_formula = len(pieces) > 1 and all(p in self.of or p.isdigit() for p in pieces)
+        return re.search(r"[^\W\d]", name) is not None and not reads_as_formula
+
+    def substitute(self, text: str) -> str:
+        """The text with aliases for names, and with ** for ^."""
+
+        def alias(match: re.Match[str]) -> str:
+            name = match["ticked"] if match["bare"] is None else match["bare"]
+            if name is None or (keyword.iskeyword(match[0]) and name not in self.of):
+                return match[0]
+            return self.of[find_name(name, self.names)]
+
+        aliased = self._mention.sub(alias, tidy(text))
+        return re.sub(rf"{_QUOTED}|\^", lambda match: match["string"] or "**", aliased)
+
+    def restore(self, text: str) -> str:
+        def name(match: re.Match[str]) -> str:
+            return self.names[int(match[1])] if int(match[1]) < len(self.names) else match[0]
+
+        return _ALIAS.sub(name, text)
+
+    def mentioned(self, aliased: str) -> list[str]:
+        return list(dict.fromkeys(self.restore(match[0]) for match in _ALIAS.finditer(aliased)))

@@ -1,0 +1,276 @@
+"""The public face of this package. pandas and formulaic are imported on first use."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from designlab.checks import Floats, positive_number
+from designlab.errors import DesignError
+from designlab.files.names import listing, tidy
+from designlab.rows.source import ArrayRows, RowSource
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from designlab.candidates.expressions import Condition, Region
+    from designlab.candidates.settings import Settings
+
+    Where = Condition | Sequence[Condition] | None
+    Rows = pd.DataFrame | Mapping[str, Any]
+
+MAX_ARRAY_ENTRIES = 250_000_000
+
+ModelLike = str | Callable[..., Any]
+Factors = Mapping[str, str | Iterable[Any]]
+
+
+class Options(TypedDict, total=False):
+    """What every way of making candidates accepts."""
+
+    types: Mapping[str, str] | None
+    tolerance: float
+    coding: str
+    drop_aliased: bool
+    family: str | None
+    parameters: Mapping[str, float] | Sequence[float] | None
+    variance: str | Callable[[pd.DataFrame], ArrayLike] | ArrayLike | None
+
+
+class Candidates:
+    """The runs that could be made, in natural units, and their features under a model.
+
+    Make them with `from_table`, `from_factors` or `from_mixture`. The model is a Wilkinson
+    formula, "linear", "interactions" or "quadratic", or a mean function with `parameters`.
+    `where` keeps the rows that meet a condition: text such as "0.2 <= a + b <= 0.8", a function
+    of a frame, or a list of those. Formulas and conditions run as Python. The options:
+
+    types         {column: "number" | "category"}, to override the types that are found
+    tolerance     how far apart, in natural units, two sides in `where` still count as equal
+    coding        "auto" codes numbers to [-1, 1] if that keeps the model's span; "coded"; "raw"
+    drop_aliased  drop constant and aliased terms instead of refusing them
+    family        "logistic", "probit", "poisson", "gamma" (inverse link) or "gamma-log"
+    parameters    the guessed coefficients in natural units, in order or by name
+    variance      each run's noise variance: a column, an expression, a function or an array
+    """
+
+    def __init__(self, settings: Settings, model: ModelLike, options: Options) -> None:
+        from designlab.candidates.columns import declared_types
+        from designlab.candidates.features import FeatureMap
+
+        if unknown := set(options) - set(Options.__annotations__):
+            raise TypeError(f"unknown option {listing(sorted(unknown))}")
+        if len(settings) == 0:
+            raise DesignError("there are no candidates: no row is given, or none meets `where`")
+        self._features = FeatureMap(
+            settings,
+            model,
+            types=declared_types(options.get("types"), settings.names),
+            coding=options.get("coding", "auto"),
+            drop_aliased=options.get("drop_aliased", False),
+            family=options.get("family"),
+            parameters=options.get("parameters"),
+            variance=options.get("variance"),
+        )
+
+    @classmethod
+    def from_table(
+        cls, frame: Rows, model: ModelLike, *, where: Where = None, **options: Unpack[Options]
+    ) -> Self:
+        """One candidate per row. Columns that the model does not use are carried along."""
+        from designlab.candidates import columns
+        from designlab.candidates.settings import Table
+
+        table = columns.as_table(frame).copy()
+        if len(table) and (region := _region(where, list(table.columns), options)):
+            types = columns.declared_types(options.get("types"), table.columns)
+            tested = table.copy()
+            for name in region.names:
+                tested[name] = columns.describe(table[name], types.get(name)).checked(table[name])
+            table = table[region.contains(tested)]
+        return cls(Table(table), model, options)
+
+    @classmethod
+    def from_factors(
+        cls, factors: Factors, model: ModelLike, where: Where = None, **options: Unpack[Options]
+    ) -> Self:
+        """Every combination of the levels, the last factor varying fastest.
+
+        Levels are a list of numbers or labels, or text: "150:200:3" or "A,B,C". The first label
+        is the reference level. A large grid is generated in chunks, and never stored.
+        """
+        if not isinstance(factors, Mapping) or not factors:
+            raise DesignError('factors must map names to levels, as in {"dose": [0, 5, 10]}')
+        return cls(_grid(factors, None, where, options), model, options)
+
+    @classmethod
+    def from_mixture(
+        cls,
+        components: Sequence[str],
+        model: ModelLike,
+        *,
+        steps: int = 10,
+        factors: Factors | None = None,
+        where: Where = None,
+        **options: Unpack[Options],
+    ) -> Self:
+        """Every blend whose proportions are multiples of 1/steps, crossed with any `factors`.
+
+        Named models take Scheffé's form, which has no intercept and no squares of components.
+        """
+        from designlab.candidates.factors import mixture_axis
+
+        if isinstance(components, str):
+            components = components.split(",")
+        blends = mixture_axis([tidy(str(name)) for name in components], steps)
+        return cls(_grid(factors or {}, blends, where, options), model, options)
+
+    @property
+    def source(self) -> RowSource:
+        """The feature rows, for reading chunk by chunk."""
+        return self._features.source
+
+    @property
+    def terms(self) -> list[str]:
+        """The name of each column of the features."""
+        return list(self._features.terms)
+
+    @property
+    def dropped(self) -> list[str]:
+        """The terms that `drop_aliased` removed."""
+        return list(self._features.dropped)
+
+    @property
+    def coding(self) -> str:
+        """In words, whether the features are made from coded or raw numbers."""
+        return self._features.model.coding
+
+    @property
+    def types(self) -> dict[str, str]:
+        """For each column that the model uses, "number" or "category"."""
+        return {column.name: column.type for column in self._features.columns}
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.source.n_rows, self.source.n_columns
+
+    def __len__(self) -> int:
+        return self.source.n_rows
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if isinstance(self.source, ArrayRows):
+            return np.array(self.source.array, dtype=dtype, copy=copy)
+        if math.prod(self.shape) > MAX_ARRAY_ENTRIES:
+            raise DesignError(
+                f"this needs all the features in memory, and {self.shape[0]:,} × {self.shape[1]} "
+                f"is past the limit of {MAX_ARRAY_ENTRIES:,} entries; use fewer levels"
+            )
+        array = np.empty(self.shape, dtype=dtype)
+        for start in range(0, len(self), 2**15):
+            array[start : start + 2**15] = self.source.chunk(start, min(start + 2**15, len(self)))
+        return array
+
+    def settings(self, indices: ArrayLike | None = None) -> pd.DataFrame:
+        """These candidates (by default all) in natural units. A table keeps its own index."""
+        if indices is None and len(self) * len(self._features.settings.names) > MAX_ARRAY_ENTRIES:
+            raise DesignError(f"{len(self):,} candidates are too many to list; choose some")
+        positions = np.arange(len(self)) if indices is None else np.atleast_1d(indices)
+        if positions.size and (
+            positions.dtype.kind not in "iu"
+            or not 0 <= positions.min() <= positions.max() < len(self)
+        ):
+            raise DesignError(f"indices must be whole numbers from 0 to {len(self) - 1}")
+        return self._features.settings.at(positions.astype(np.intp))
+
+    def transform(self, frame: Rows) -> Floats:
+        """The features of other runs, given in natural units: shape (rows, terms)."""
+        return self._applied(self._features.rows, frame)
+
+    def prediction_rows(self, frame: Rows) -> Floats:
+        """Rows g such that gᵀM⁻¹g is the variance of the predicted mean at these settings.
+
+        They equal `transform(frame)` unless there is a `family` or a `variance`.
+        """
+        return self._applied(self._features.gradients, frame)
+
+    def _applied(self, function: Callable[[pd.DataFrame], Floats], frame: Rows) -> Floats:
+        from designlab.candidates.columns import as_table
+
+        table = as_table(frame)
+        return function(table) if len(table) else np.empty((0, self.shape[1]))
+
+    def contrast(self, text: str) -> Floats:
+        """The vector c for text over the terms' names, such as "a - b" or "drug[B] - drug[A]".
+
+        With guessed parameters it may be any smooth function of them, such as "s * (1/e - 1/a)",
+        and c is its gradient at the guess (the delta method).
+        """
+        from designlab.candidates.terms import read_contrast
+
+        features = self._features
+        return read_contrast(text, features.terms, features.model.columns, features.guess)
+
+    def box_rows(self) -> Floats:
+        """Rows whose mean outer product is that of `prediction_rows` over the whole box.
+
+        Numbers are uniform over their range, levels equally likely, and mixtures uniform over
+        the simplex. Conditions in `where` do not cut the box.
+        """
+        from designlab.candidates.box import box_rows
+
+        features = self._features
+        return box_rows(
+            features.gradients,
+            features.model.columns,
+            features.model.linked_names,
+            features.settings.components,
+            features.sample.iloc[:: 1 + len(features.sample) // 10_000],
+        )
+
+    def __repr__(self) -> str:
+        features = self._features
+        width = max((len(column.name) for column in features.columns), default=0)
+        lines = [
+            f"Candidates  {len(self):,}",
+            *(f"  {column.name:<{width}}  {column}" for column in features.columns),
+            f"Model       {features.model.description}",
+            f"Terms       {len(self.terms)}: {listing(self.terms, 50)}",
+            *([f"Dropped     {listing(self.dropped, 50)} (aliased)"] if self.dropped else []),
+            f"Coding      {self.coding}",
+        ]
+        return "\n".join(lines)
+
+
+def _region(where: Where, names: list[str], options: Options) -> Region | None:
+    from designlab.candidates.expressions import Region
+
+    if where is None or (isinstance(where, list | tuple) and not where):
+        return None
+    tolerance = options.get("tolerance", 0.0)
+    return Region(where, names, tolerance and positive_number(tolerance, "tolerance"))
+
+
+def _grid(
+    factors: Factors, blends: pd.DataFrame | None, where: Where, options: Options
+) -> Settings:
+    from designlab.candidates.columns import declared_types
+    from designlab.candidates.factors import factor_axes
+    from designlab.candidates.settings import Grid
+
+    components = [] if blends is None else list(blends.columns)
+    names = [*components, *(tidy(str(name)) for name in factors)]
+    if "" in names or len(set(names)) < len(names):
+        raise DesignError(f"every factor needs a name of its own, but they are {listing(names)}")
+    axes = factor_axes(
+        dict(zip(names[len(components) :], factors.values(), strict=True)),
+        declared_types(options.get("types"), names),
+        1 if blends is None else len(blends),
+    )
+    grid = Grid(axes if blends is None else [blends, *axes], components)
+    if region := _region(where, names, options):
+        grid.restrict(region)
+    return grid

@@ -1,0 +1,227 @@
+"""The type of each column that a model uses, and the check of its cells."""
+
+import dataclasses
+import numbers
+import string
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from designlab.checks import Floats
+from designlab.errors import DesignError
+from designlab.files.names import find_name, folded, listing, matching_names, tidy
+from designlab.files.numbers import is_number, resembles_number, to_number
+
+TYPES = ("number", "category")
+
+
+@dataclass(frozen=True)
+class Column:
+    """A number from `low` to `high`, or a category whose first level is the reference."""
+
+    name: str
+    levels: tuple[Any, ...] | None = None
+    low: float = 0.0
+    high: float = 0.0
+
+    @property
+    def type(self) -> str:
+        return "number" if self.levels is None else "category"
+
+    @property
+    def is_constant(self) -> bool:
+        return self.low == self.high if self.levels is None else len(self.levels) == 1
+
+    def __str__(self) -> str:
+        if self.levels is None:
+            return f"number, {self.low:.10g} to {self.high:.10g}"
+        return f"category, {len(self.levels)} levels: {listing(self.levels, 8)}"
+
+    def coded(self, values: Floats) -> Floats:
+        if self.is_constant:
+            return values
+        # In this form both ends come out as exactly ±1.
+        return ((values - self.low) - (self.high - values)) / (self.high - self.low)
+
+    def natural(self, coded: Floats) -> Floats:
+        return (self.low * (1 - coded) + self.high * (1 + coded)) / 2
+
+    def checked(self, cells: "pd.Series[Any]") -> "Floats | pd.Categorical":
+        """The cells as this column's type. A bad cell is refused by row and column."""
+        if self.levels is None:
+            return numbers_in(cells)
+        _require_filled(cells)
+        codes, labels = pd.factorize(cells)
+        known = {label_text(level): code for code, level in enumerate(self.levels)}
+        recoded = []
+        for position, label in enumerate(labels):
+            matches = matching_names(label_text(label), known)
+            if len(matches) != 1:
+                raise DesignError(
+                    f"{place(cells, codes == position)}: {label_text(label)!r} is not one of "
+                    f"the levels {listing(self.levels)}"
+                )
+            recoded.append(known[matches[0]])
+        return self.categorical(np.array(recoded, dtype=int)[codes])
+
+    def categorical(self, codes: Any) -> pd.Categorical:
+        return pd.Categorical.from_codes(codes, pd.Index(self.levels, dtype=object))
+
+
+def label_text(label: object) -> str:
+    """The same for 2, 2.0 and "2", since a file does not keep them apart."""
+    if isinstance(label, float | np.floating) and float(label).is_integer():
+        return str(int(label))
+    return tidy(str(label))
+
+
+def place(cells: "pd.Series[Any] | pd.DataFrame", flagged: Any) -> str:
+    """In words, where the first flagged row is."""
+    position = int(np.argmax(flagged))
+    label = cells.index[position]
+    row = f"row {label} (the frame's index)"
+    if cells.index.name == "line":
+        row = f"row {label} of the file"
+    return f"{row}, column {cells.name!r}" if isinstance(cells, pd.Series) else row
+
+
+def _require_filled(cells: "pd.Series[Any]") -> None:
+    empty = cells.isna().to_numpy()
+    if not pd.api.types.is_numeric_dtype(cells):
+        blanks = [cell for cell in cells.unique() if isinstance(cell, str) and not cell.strip()]
+        empty = empty | cells.isin(blanks).to_numpy()
+    if empty.any():
+        others = f", as are {empty.sum() - 1} more" if empty.sum() > 1 else ""
+        raise DesignError(
+            f"{place(cells, empty)}: the cell is empty (NaN){others}; fill it in or remove the row"
+        )
+
+
+def _is_plain_number(cell: object) -> bool:
+    if isinstance(cell, str):
+        return "," not in cell and is_number(_without_zeros(cell), ".")
+    return isinstance(cell, numbers.Number) and not isinstance(cell, complex)
+
+
+def _without_zeros(cell: str) -> str:
+    cell = cell.strip()
+    return cell.lstrip("0") or "0" if cell.isdigit() else cell
+
+
+def _refuse_mistyped(cells: "pd.Series[Any]", remedy: str = "") -> None:
+    wrong = [cell for cell in cells.unique() if not _is_plain_number(cell)]
+    # In a column of decimal commas, the cell to blame is the one that is no number at all.
+    cell = next((cell for cell in wrong if not is_number(str(cell))), wrong[0])
+    problem = "is not a number. Correct it"
+    if is_number(str(cell)):
+        problem = "is ambiguous. Use one decimal mark, or state it (--decimal , or --decimal .)"
+    raise DesignError(f"{place(cells, cells == cell)}: {str(cell)!r} {problem}{remedy}")
+
+
+def numbers_in(cells: "pd.Series[Any]") -> Floats:
+    _require_filled(cells)
+    if pd.api.types.is_numeric_dtype(cells) and cells.dtype.kind != "c":
+        values = cells.to_numpy(dtype=float)
+    else:
+        codes, distinct = pd.factorize(cells)
+        if not all(map(_is_plain_number, distinct)):
+            _refuse_mistyped(cells)
+        parsed = [to_number(c.strip(), ".") if isinstance(c, str) else c for c in distinct]
+        values = np.array(parsed, dtype=float)[codes]
+    if np.isinf(values).any():
+        raise DesignError(f"{place(cells, np.isinf(values))}: the value is infinite")
+    return values
+
+
+def _declare(name: object) -> str:
+    return f'declare a category (types={{{name!r}: "category"}}, --category)'
+
+
+def _guess_type(cells: "pd.Series[Any]") -> str:
+    if isinstance(cells.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(cells):
+        return "category"
+    if pd.api.types.is_numeric_dtype(cells):
+        return "number"
+    if cells.dtype.kind in "mM":
+        raise DesignError(
+            f"column {cells.name!r} holds dates or times; turn them into numbers, "
+            f"or {_declare(cells.name)}"
+        )
+    counts = cells.value_counts()
+    if all(map(_is_plain_number, counts.index)):
+        is_text = all(isinstance(cell, str | bool) for cell in counts.index)
+        return "category" if is_text else "number"
+    numeric = [_is_plain_number(cell) or resembles_number(str(cell)) for cell in counts.index]
+    if 2 * counts[numeric].sum() >= len(cells):
+        _refuse_mistyped(cells, f", or {_declare(cells.name)}")
+    _refuse_near_twins(cells, list(counts.index))
+    return "category"
+
+
+def _refuse_near_twins(cells: "pd.Series[Any]", commonest_first: list[Any]) -> None:
+    seen: dict[str, str] = {}
+    for label in commonest_first:
+        text = label_text(label)
+        twin = seen.setdefault(folded(text).rstrip(".,;" + string.whitespace), text)
+        if twin != text:
+            raise DesignError(
+                f"{place(cells, cells == label)}: {text!r} looks like another spelling of "
+                f"{twin!r}. Correct it, or, if they differ, {_declare(cells.name)}"
+            )
+
+
+def _levels(cells: "pd.Series[Any]") -> tuple[Any, ...]:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        labels = cells.cat.remove_unused_categories().cat.categories.tolist()
+    else:
+        labels = cells.drop_duplicates().tolist()
+        labels.sort(key=label_text if any(isinstance(label, str) for label in labels) else None)
+    levels = {label_text(label): label for label in labels}
+    return tuple(
+        text if isinstance(label, str) else int(text) if text.lstrip("-").isdigit() else label
+        for text, label in levels.items()
+    )
+
+
+def describe(cells: "pd.Series[Any]", declared: str | None = None) -> Column:
+    _require_filled(cells)
+    column = Column(str(cells.name))
+    if (declared or _guess_type(cells)) == "category":
+        return dataclasses.replace(column, levels=_levels(cells))
+    values = numbers_in(cells)
+    return dataclasses.replace(column, low=float(values.min()), high=float(values.max()))
+
+
+def declared_types(types: Mapping[str, str] | None, names: Iterable[str]) -> dict[str, str]:
+    names = list(names)
+    for name, kind in (types or {}).items():
+        if kind not in TYPES:
+            raise DesignError(f'the type of {name!r} must be "number" or "category", not {kind!r}')
+    return {find_name(str(name), names): kind for name, kind in (types or {}).items()}
+
+
+def as_table(frame: object) -> pd.DataFrame:
+    """A frame of its own with text for names, from a DataFrame or a mapping of columns."""
+    if not isinstance(frame, pd.DataFrame | Mapping):
+        raise DesignError(
+            f"expected a DataFrame or a mapping of columns, not {type(frame).__name__}; "
+            "read a file with read_table"
+        )
+    try:
+        table = pd.DataFrame(frame).rename(columns=lambda name: tidy(str(name)))  # type: ignore[arg-type]
+    except ValueError as error:
+        raise DesignError(f"these columns do not form a table: {error}") from None
+    if table.columns.has_duplicates:
+        raise DesignError(f"two columns are named {table.columns[table.columns.duplicated()][0]!r}")
+    return table
+
+
+def checked_frame(table: pd.DataFrame, columns: Iterable[Column]) -> pd.DataFrame:
+    """Just these columns, under their own names, as floats and categoricals."""
+    return pd.DataFrame(
+        {c.name: c.checked(table[find_name(c.name, table.columns)]) for c in columns},
+        index=table.index,
+    )

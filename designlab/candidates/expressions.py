@@ -1,0 +1,140 @@
+"""Conditions and quantities written in terms of the columns, such as "0.2 <= a + b <= 0.8"."""
+
+import ast
+import functools
+import numbers
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from designlab.candidates.aliases import Aliases
+from designlab.errors import DesignError
+from designlab.files.names import find_name
+
+FUNCTIONS: dict[str, Any] = {
+    "np": np,
+    "pi": np.pi,
+    **{
+        name: getattr(np, name)
+        for name in ("abs", "sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan")
+        + ("minimum", "maximum")
+    },
+}
+# Relative to the largest value compared: far above rounding error, far below a grid's step.
+_ROUNDING = 1e-13
+
+Condition = str | Callable[[pd.DataFrame], Any]
+
+
+class _Elementwise(ast.NodeTransformer):
+    """Rewrite chained comparisons, and, or, not and in, so that they work on whole columns."""
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+        join = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
+        return functools.reduce(lambda a, b: ast.BinOp(a, join, b), map(self.visit, node.values))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        sign = ast.Invert() if isinstance(node.op, ast.Not) else node.op
+        return ast.UnaryOp(sign, self.visit(node.operand))
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        sides = [self.visit(side) for side in (node.left, *node.comparators)]
+        links: list[ast.expr] = []
+        for left, relation, right in zip(sides, node.ops, sides[1:], strict=False):
+            if isinstance(relation, ast.In | ast.NotIn):
+                member = ast.Call(ast.Attribute(left, "isin", ast.Load()), [right], [])
+                negated = isinstance(relation, ast.NotIn)
+                links.append(ast.UnaryOp(ast.Invert(), member) if negated else member)
+            else:
+                links.append(ast.Compare(left, [relation], [right]))
+        return functools.reduce(lambda a, b: ast.BinOp(a, ast.BitAnd(), b), links)
+
+
+class Expression:
+    """Python text over named columns. It is run, so it must come from the caller, not a file."""
+
+    def __init__(self, text: str, names: Iterable[str], kind: str = "column") -> None:
+        self.text, self._kind = text, kind
+        self._aliases = Aliases(names)
+        aliased = self._aliases.substitute(text)
+        self.names = self._aliases.mentioned(aliased)
+        try:
+            tree = ast.parse(aliased, mode="eval")
+        except SyntaxError as error:
+            hint = " (equality is written ==)" if "=" in text and "==" not in text else ""
+            raise DesignError(f"cannot read {text!r}: {error.msg}{hint}") from None
+        self._code = compile(ast.fix_missing_locations(_Elementwise().visit(tree)), "", "eval")
+
+    def __call__(self, columns: Any) -> Any:
+        scope = {self._aliases.of[name]: columns[name] for name in self.names}
+        try:
+            with np.errstate(all="ignore"):
+                return eval(self._code, {"__builtins__": {}, **FUNCTIONS}, scope)
+        except NameError as error:
+            find_name(str(error.name), self._aliases.names, self._kind)
+            raise DesignError(f"cannot evaluate {self.text!r}: {error}") from None
+        except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError) as error:
+            raise DesignError(f"cannot evaluate {self.text!r}: {error}") from None
+
+
+def _tolerant_frame_type(tolerance: float) -> type[pd.DataFrame]:
+    """Frames whose numbers count as equal when they are within the tolerance."""
+
+    def comparison(name: str, on_boundary: bool) -> Callable[[Any, Any], Any]:
+        def compare(self: Any, other: Any) -> Any:
+            exact = getattr(pd.Series, f"__{name}__")(self, other)
+            is_numeric = isinstance(other, numbers.Real | pd.Series | np.ndarray)
+            if self.dtype.kind not in "fiu" or not is_numeric:
+                return exact
+            left, right = self.to_numpy(dtype=float), np.asarray(other, dtype=float)
+            size = np.abs(left).max(where=np.isfinite(left), initial=0.0)
+            with np.errstate(invalid="ignore"):
+                close = np.abs(left - right) <= tolerance + _ROUNDING * size
+            return exact | close if on_boundary else exact & ~close
+
+        return compare
+
+    class TolerantSeries(pd.Series):  # type: ignore[type-arg]
+        _constructor = property(type)
+        __le__, __ge__, __eq__ = (comparison(name, True) for name in ("le", "ge", "eq"))  # type: ignore[assignment]
+        __lt__, __gt__, __ne__ = (comparison(name, False) for name in ("lt", "gt", "ne"))  # type: ignore[assignment]
+
+    class TolerantFrame(pd.DataFrame):
+        _constructor = property(type)
+        _constructor_sliced = TolerantSeries
+
+    return TolerantFrame
+
+
+class Region:
+    """The rows that meet every condition. Rounding error never moves a point off a boundary."""
+
+    def __init__(
+        self, where: Condition | Sequence[Condition], names: Sequence[str], tolerance: float
+    ) -> None:
+        given = list(where) if isinstance(where, list | tuple) else [where]
+        if not all(isinstance(condition, str) or callable(condition) for condition in given):
+            raise DesignError("where must be a condition as text, a function, or a list of those")
+        self._conditions: list[Any] = [
+            Expression(condition, names) if isinstance(condition, str) else condition
+            for condition in given
+        ]
+        self._frame_type = _tolerant_frame_type(tolerance)
+        mentions = (c.names for c in self._conditions if isinstance(c, Expression))
+        self.names: list[str] = functools.reduce(operator.add, mentions, [])
+
+    def contains(self, frame: pd.DataFrame) -> NDArray[np.bool_]:
+        inside = np.ones(len(frame), dtype=bool)
+        for condition in self._conditions:
+            verdict = np.asarray(condition(self._frame_type(frame)))
+            if verdict.dtype != bool or verdict.shape not in ((), inside.shape):
+                raise DesignError(
+                    'where must give true or false for each row, as "a + b <= 1" does, '
+                    f"but it gave {verdict.dtype} values of shape {verdict.shape}"
+                )
+            inside &= verdict
+        return inside

@@ -1,0 +1,228 @@
+"""Apply a model to the candidates: check the cells, weigh by the noise, find aliased terms."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from designlab.candidates.aliasing import aliased_terms, aliasing_error
+from designlab.candidates.columns import Column, checked_frame, describe, place
+from designlab.candidates.expressions import Expression
+from designlab.candidates.formula import Formula
+from designlab.candidates.generated import EvaluatedRows, ProductRows, axis_tables
+from designlab.candidates.linear import LinearModel, Model
+from designlab.candidates.local import (
+    GeneralisedLinearModel,
+    MeanFunction,
+    Parameters,
+    setting_text,
+)
+from designlab.candidates.settings import Grid, Settings
+from designlab.checks import Floats, finite_vector
+from designlab.errors import DesignError
+from designlab.linalg import triangular_factor
+from designlab.rows.source import ArrayRows, RowSource
+
+# A grid whose feature matrix has more entries than this is generated as it is needed.
+STORED_ENTRIES = 2**21
+_STORED_POINTS = 50_000
+_SAMPLE_POINTS = 8000
+_MOST_TABLE_ENTRIES = 2**24
+
+
+class FeatureMap:
+    def __init__(
+        self,
+        settings: Settings,
+        model: str | Callable[..., Any],
+        *,
+        types: Mapping[str, str],
+        coding: str,
+        drop_aliased: bool,
+        family: str | None,
+        parameters: Parameters | None,
+        variance: Any,
+    ) -> None:
+        self.settings = settings
+        self._describe = functools.cache(
+            lambda name, kind: describe(settings.cells(name), types.get(name, kind))
+        )
+        self._noise_columns: list[Column] = []
+        self._variance = self._checked_variance(variance)
+        self.sample = self._sample()
+        self.model = self._model(model, coding, family, parameters)
+        self._kept: Any = slice(None)
+        self.terms = self.model.terms
+        self.dropped: list[str] = []
+        self.source = self._source()
+        self._resolve_aliasing(drop_aliased)
+
+    def _checked_variance(self, variance: Any) -> Any:
+        if isinstance(variance, str):
+            variance = Expression(variance, self.settings.names)
+            self._noise_columns = [self._describe(name, None) for name in variance.names]
+        if variance is None or callable(variance):
+            return variance
+        return finite_vector(variance, "variance", len(self.settings))
+
+    def _sample(self) -> pd.DataFrame:
+        """All the candidates, or for a large grid some thousands, with both ends of each axis."""
+        settings, count = self.settings, len(self.settings)
+        if not isinstance(settings, Grid) or count <= _STORED_POINTS:
+            return settings.at(np.arange(count))
+        drawn = np.random.default_rng(0).integers(count, size=_SAMPLE_POINTS)
+        return settings.at(np.unique(np.append(drawn, [0, count - 1])))
+
+    def _reference(self, columns: list[Column]) -> pd.DataFrame:
+        """The sample, stretched to each number's whole range, which splines take as their own."""
+        frame = checked_frame(self.sample, columns)
+        if len(frame) < len(self.settings):
+            for column in columns:
+                if column.levels is None and not getattr(self.settings, "is_filtered", False):
+                    values = frame[column.name].to_numpy().copy()
+                    values[[values.argmin(), values.argmax()]] = column.low, column.high
+                    frame[column.name] = values
+        return frame
+
+    def _model(
+        self, model: object, coding: str, family: str | None, parameters: Parameters | None
+    ) -> Model:
+        settings = self.settings
+        if callable(model):
+            if family is not None or coding not in ("auto", "raw"):
+                raise DesignError(
+                    "a mean function takes no family and no coding; describe its noise with variance"
+                )
+            names = MeanFunction.columns_of(model, parameters, settings.names)
+            arguments = {key: self._describe(name, None) for key, name in names.items()}
+            assert isinstance(parameters, Mapping)
+            reference = self._reference(list(arguments.values()))
+            return MeanFunction(model, parameters, arguments, reference)
+        if not isinstance(model, str):
+            raise DesignError(
+                'the model must be a formula such as "a + b", a name such as "quadratic", '
+                f"or a mean function, not {model!r}"
+            )
+
+        def factors() -> list[str]:
+            is_noise = isinstance(self._variance, Expression) and not isinstance(settings, Grid)
+            noise = self._variance.text.strip().casefold() if is_noise else None
+            return [name for name in settings.factors() if name.casefold() != noise]
+
+        formula = Formula(model, settings.names, self._describe, factors, settings.components)
+        reference = self._reference(formula.columns)
+        linear = LinearModel(formula, reference, coding)
+        if family is None and parameters is None:
+            return linear
+        if family is None or parameters is None:
+            raise DesignError(
+                "family and parameters go together: a family such as logistic needs a guess, in "
+                f"natural units, for each of the terms {', '.join(linear.terms)}"
+            )
+        return GeneralisedLinearModel(linear, reference, family, parameters)
+
+    def _finite(self, rows: Floats, frame: pd.DataFrame) -> Floats:
+        if not np.isfinite(rows).all():
+            wrong = ~np.isfinite(rows)
+            flagged = wrong.any(axis=1)
+            term = self.model.terms[wrong[flagged.argmax()].argmax()]
+            row = "" if isinstance(self.settings, Grid) else f"{place(frame, flagged)}: "
+            raise DesignError(f"{row}{term} is not finite at {setting_text(frame, flagged)}")
+        return rows[:, self._kept]
+
+    def gradients(self, table: pd.DataFrame) -> Floats:
+        frame = checked_frame(table, self.model.columns)
+        return self._finite(self.model.gradients(frame), frame)
+
+    def rows(self, table: pd.DataFrame) -> Floats:
+        if isinstance(self._variance, np.ndarray):
+            raise DesignError(
+                "the noise of other rows is unknown when variance is an array; "
+                "give it as a column or a function"
+            )
+        return self._rows(table, None)
+
+    def _rows(self, table: pd.DataFrame, variances: Any) -> Floats:
+        frame = checked_frame(table, self.model.columns)
+        rows = self._finite(self.model.rows(frame), frame)
+        if isinstance(self._variance, Expression):
+            variances = self._variance(checked_frame(table, self._noise_columns))
+        elif callable(self._variance):
+            variances = self._variance(table)
+        if variances is None:
+            return rows
+        if np.ndim(variances) == 0:
+            variances = np.full(len(rows), variances)
+        variances = finite_vector(variances, "variance", len(rows))
+        if (wrong := variances <= 0).any():
+            raise DesignError(
+                f"the noise variance must be positive, but it is {variances[wrong][0]:g} at "
+                f"{place(frame, wrong)}: {setting_text(frame, wrong)}"
+            )
+        return np.asarray(rows / np.sqrt(variances)[:, None])
+
+    def _source(self) -> RowSource:
+        grid, count = self.settings, len(self.settings)
+        listed = self._variance if isinstance(self._variance, np.ndarray) else None
+        is_small = count <= _STORED_POINTS or count * len(self.terms) <= STORED_ENTRIES
+        if not isinstance(grid, Grid) or is_small or listed is not None:
+            stored = np.ascontiguousarray(self._rows(grid.at(np.arange(count)), listed))
+            stored.flags.writeable = False
+            return ArrayRows(stored)
+        tables = self._axis_tables(grid)
+        if tables is None:
+            return EvaluatedRows(grid, self.rows, len(self.terms))
+        return ProductRows(grid, tables)
+
+    def _axis_tables(self, grid: Grid) -> list[Floats] | None:
+        axis_of = {name: at for at, axis in enumerate(grid.axes) for name in axis.columns}
+        if (
+            self._variance is not None
+            or any(len({axis_of[name] for name in link}) > 1 for link in self.model.linked_names)
+            or sum(grid.shape) * len(self.terms) > _MOST_TABLE_ENTRIES
+        ):
+            return None
+        try:
+            return axis_tables(self.rows, grid.axes, self.sample)
+        except DesignError:
+            if grid.is_filtered:  # the offending level may lie outside the region
+                return None
+            raise
+
+    def _resolve_aliasing(self, drop: bool) -> None:
+        model = self.model
+        aliased = aliased_terms(self.source.take(self._sample_positions()), model.accuracy)
+        if aliased and len(self.sample) < len(self.settings):
+            factor = self.source.reduce(
+                lambda rows, _: triangular_factor(rows),
+                lambda factors: triangular_factor(np.vstack(factors)),
+            )
+            aliased = aliased_terms(factor, model.accuracy)
+        # A category with one level has no column that could show up as aliased.
+        unvaried = [c.name for c in model.columns if c.levels and c.is_constant]
+        unvaried = [name for name in unvaried if not any(f"{name}[" in t for t in model.terms)]
+        if not aliased and (isinstance(model, MeanFunction) or not unvaried):
+            return
+        if not drop or len(aliased) == len(model.terms):
+            sample = checked_frame(self.sample, model.columns)
+            raise aliasing_error(aliased, model.terms, model.columns, sample, len(self.settings))
+        self._kept = [at for at in range(len(model.terms)) if at not in aliased]
+        self.terms = [model.terms[at] for at in self._kept]
+        self.dropped = [*unvaried, *(model.terms[at] for at in aliased)]
+        self.source = self._source()
+
+    def _sample_positions(self) -> Any:
+        if len(self.sample) == len(self.settings):
+            return np.arange(len(self.sample))
+        return self.sample.index.to_numpy()
+
+    @property
+    def columns(self) -> list[Column]:
+        return list({c.name: c for c in (*self.model.columns, *self._noise_columns)}.values())
+
+    @property
+    def guess(self) -> Floats | None:
+        """Unknown once terms are dropped, because the others then change their meaning."""
+        return None if self.dropped else self.model.guess

@@ -1,0 +1,123 @@
+"""The features of a linear model, and the rule that decides whether numbers are coded."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from designlab.candidates.columns import Column
+from designlab.candidates.formula import Formula
+from designlab.checks import Floats
+from designlab.errors import DesignError
+from designlab.linalg import RANK_TOLERANCE
+from designlab.rows.source import require_solvable_size
+
+CODINGS = ("auto", "coded", "raw")
+
+
+class Model(ABC):
+    """Turns checked settings into one row per run, with one entry per term."""
+
+    columns: Sequence[Column]
+    terms: list[str]
+    coding: str
+    description: str
+    linked_names: list[list[str]]
+    """Each entry of a row is a product of functions, each of one of these sets of columns."""
+    accuracy: float
+    """The relative size below which a difference between two terms is rounding error."""
+    guess: Floats | None = None
+    """The guessed coefficients of the terms, if the design depends on them."""
+
+    @abstractmethod
+    def gradients(self, frame: pd.DataFrame) -> Floats:
+        """The derivatives of the mean response by the coefficients."""
+
+    def rows(self, frame: pd.DataFrame) -> Floats:
+        """Rows whose outer product is the information that one run gives."""
+        return self.gradients(frame)
+
+
+class LinearModel(Model):
+    def __init__(self, formula: Formula, reference: pd.DataFrame, coding: str) -> None:
+        """`reference` holds the rows on which splines and the like fix their knots."""
+        if coding not in CODINGS:
+            raise DesignError(f'coding must be "auto", "coded" or "raw", not {coding!r}')
+        self.formula = formula
+        self.columns = formula.columns
+        self.description = formula.text
+        self.linked_names = formula.linked_names
+        self._numeric = [column for column in self.columns if column.levels is None]
+        self._is_coded = coding == "coded" or (coding == "auto" and self._coding_keeps_span())
+        if not self._numeric:
+            self.coding = "categories only, so no numbers to code"
+        elif self._is_coded:
+            self.coding = "coded: numbers run from -1 to 1 over their range"
+        elif coding == "auto":
+            self.coding = "raw: natural units, because coding would change this model"
+        else:
+            self.coding = "raw: natural units"
+        self.accuracy = 1e-11 if self._is_coded else RANK_TOLERANCE
+        matrix, self._specification = formula.fit(self._scaled(reference))
+        names = formula.term_names(self._specification)
+        self._skip = int(formula.omits_intercept and names[:1] == ["Intercept"])
+        self.terms = names[self._skip :]
+        require_solvable_size(1, len(self.terms))
+        self._require_rowwise(reference, matrix[:, self._skip :])
+
+    def _scaled(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return self._coded(frame) if self._is_coded else frame
+
+    def _coded(self, frame: pd.DataFrame, slope: float = 1.0, shift: float = 0.0) -> pd.DataFrame:
+        columns = {name: frame[name].array for name in frame.columns}
+        for column in self._numeric:
+            columns[column.name] = slope * column.coded(frame[column.name].to_numpy()) + shift  # type: ignore[assignment]
+        return pd.DataFrame(columns)
+
+    def _probe(self, size: int) -> pd.DataFrame:
+        """Points all over the box, so that relations among the candidates play no part."""
+        rng = np.random.default_rng(0)
+        return pd.DataFrame(
+            {
+                column.name: column.categorical(rng.integers(len(column.levels), size=size))
+                if column.levels
+                else column.natural(rng.uniform(-1, 1, size))
+                for column in self.columns
+            }
+        )
+
+    def _coding_keeps_span(self) -> bool:
+        if all((column.low, column.high) == (-1, 1) for column in self._numeric):
+            return True
+        if self.formula.makes_categories_of_numbers or self.formula.omits_intercept:
+            return False
+        try:
+            probe = self._probe(400)
+            coded = self.formula.fit(self._coded(probe))[0]
+            require_solvable_size(1, coded.shape[1])
+            if coded.shape[1] > 50:
+                probe = self._probe(4 * coded.shape[1] + 200)
+                coded = self.formula.fit(self._coded(probe))[0]
+            # A huge offset can hide a changed span in rounding, so a mild one is tried too.
+            others = [self.formula.fit(f)[0] for f in (probe, self._coded(probe, 0.6, 0.3))]
+        except DesignError:
+            return False
+        if any(m.shape != coded.shape or not np.isfinite(m).all() for m in (coded, *others)):
+            return False
+        targets = np.hstack(others)
+        residual = targets - coded @ np.linalg.lstsq(coded, targets)[0]
+        return bool((abs(residual).max(axis=0) <= 1e-9 * abs(targets).max(axis=0)).all())
+
+    def _require_rowwise(self, reference: pd.DataFrame, matrix: Floats) -> None:
+        alone = self.gradients(reference.iloc[-1:])[0]
+        with np.errstate(invalid="ignore"):
+            differs = abs(alone - matrix[-1]) > 1e-9 * abs(matrix).max(axis=0)
+        if differs.any():
+            raise DesignError(
+                f"the term {self.terms[differs.argmax()]} depends on the other rows, but a run's "
+                "features must follow from its own settings; use center(x) or scale(x)"
+            )
+
+    def gradients(self, frame: pd.DataFrame) -> Floats:
+        return self.formula.apply(self._specification, self._scaled(frame))[:, self._skip :]

@@ -1,0 +1,47 @@
+"""Numbers as people write them: decimal points or commas, grouped digits, typographic minus."""
+
+import re
+from collections.abc import Collection, Iterable
+
+_MINUS_AND_SPACES = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " "})
+
+
+def _pattern(mark: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"(?:[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+|0|[1-9]\d*)"
+    return re.compile(
+        rf"[+-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d{{1,3}})?", re.ASCII
+    )
+
+
+# Leading zeros are left out on purpose: 007 is a label, and must come back as it was written.
+_WRITTEN_WITH = {".": _pattern(".", ", '"), ",": _pattern(",", ". '")}
+_TO_PYTHON = {
+    ".": str.maketrans("", "", ", '"),
+    ",": str.maketrans(",", ".", ". '"),
+}
+_NUMBER_LIKE = re.compile(r"[(<>~$€£¥+\u2212 -]*[.,]?\d[\d.,'\s]*(?:[eE][+-]?\d+)?[)%€ -]*")
+
+
+def plain(cell: str) -> str:
+    return cell if cell.isascii() else cell.translate(_MINUS_AND_SPACES)
+
+
+def is_number(cell: str, marks: Iterable[str] = ".,") -> bool:
+    return any(_WRITTEN_WITH[mark].fullmatch(plain(cell)) for mark in marks)
+
+
+def resembles_number(cell: str) -> bool:
+    """True also of 12%, (3.5) and $4, which are more likely meant as numbers than as labels."""
+    return _NUMBER_LIKE.fullmatch(cell) is not None
+
+
+def possible_marks(cells: Collection[str]) -> str:
+    """The decimal marks under which every one of these cells is a number."""
+    return "".join(
+        mark for mark in ".," if all(map(_WRITTEN_WITH[mark].fullmatch, map(plain, cells)))
+    )
+
+
+def to_number(cell: str, mark: str) -> int | float:
+    text = plain(cell).translate(_TO_PYTHON[mark])
+    return int(text) if text.lstrip("+-").isdigit() else float(text)

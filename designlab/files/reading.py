@@ -1,0 +1,177 @@
+"""Read a table from a file as people save it. Nothing in a file is ever evaluated."""
+
+from __future__ import annotations
+
+import csv
+import io
+import itertools
+import math
+import os
+import re
+import warnings
+import zipfile
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from designlab.errors import DesignError
+from designlab.files.layout import Line, find_table
+from designlab.files.names import listing, matching_names, tidy
+from designlab.files.numbers import possible_marks, to_number
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_FILE_BYTES = 500 * 10**6
+# A spreadsheet would run text that starts like this, so it is written after an apostrophe.
+RUNS_AS_FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![+-]*$))")
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+    text: Collection[str] = (),
+) -> pd.DataFrame:
+    """Read a CSV, TSV or xlsx file. The frame's index holds each row's line number in the file.
+
+    A column becomes numbers when all its filled cells are numbers. Any other column, and those
+    named in `text`, stay text. Only an empty cell is missing (NaN): "NA" is text. No row of
+    data is dropped. `decimal` is "." or ",", and is needed only if the file leaves it in doubt.
+    """
+    import pandas as pd
+
+    if decimal not in (None, ".", ","):
+        raise DesignError(f'decimal must be "." or ",", not {decimal!r}')
+    file = Path(path)
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise DesignError(
+                f"a table is limited to {MAX_FILE_BYTES // 10**6} MB; "
+                "save larger sets of feature rows as a .npy file"
+            )
+        if file.suffix.lower() in (".xls", ".ods", ".numbers"):
+            raise DesignError(f"{file.suffix} files cannot be read; save it as .xlsx or .csv")
+        if file.suffix.lower() in (".xlsx", ".xlsm"):
+            lines = _workbook_lines(file, sheet, decimal or ".")
+        else:
+            lines = _delimited_lines(file.read_text(encoding=encoding))
+        numbers, cells = find_table(lines)
+        as_text = {match for name in text for match in matching_names(name, cells)}
+        columns = _typed_columns(cells, numbers, decimal, as_text)
+    except OSError as error:
+        raise DesignError(f"cannot read {file}: {error.strerror}") from None
+    except (UnicodeError, LookupError) as error:
+        raise DesignError(
+            f"{file}: {error}. Save it as 'CSV UTF-8', or name its encoding "
+            "(--encoding cp1252, --encoding utf-16)"
+        ) from None
+    except (DesignError, csv.Error) as error:
+        raise DesignError(f"{file}: {error}") from None
+    return pd.DataFrame(columns, index=pd.Index(numbers, name="line"))
+
+
+def _separator(content: str) -> str:
+    """The one that splits the most rows into the same number of cells."""
+
+    def agreement(separator: str) -> int:
+        rows = csv.reader(io.StringIO(content[:100_000]), delimiter=separator)
+        widths = Counter(len(row) for row in itertools.islice(rows, 200) if len(row) > 1)
+        return max(widths.values(), default=0)
+
+    best = max("\t;,", key=agreement)
+    return best if agreement(best) else ","
+
+
+def _delimited_lines(content: str) -> list[Line]:
+    # An unclosed quote would swallow the rest of the file, and this last line with it.
+    end = "end of the file"
+    reader = csv.reader(
+        io.StringIO(f"{content}\n{end}"), delimiter=_separator(content), skipinitialspace=True
+    )
+    lines, start = [], 1
+    for row in reader:
+        lines.append(Line(start, list(map(tidy, row))))
+        start = reader.line_num + 1
+    if lines[-1].cells != [end]:
+        raise DesignError(f"a quote on line {lines[-1].number} is never closed")
+    return lines[:-1]
+
+
+def _workbook_lines(file: Path, sheet: str | None, mark: str) -> list[Line]:
+    import openpyxl
+
+    def cell_text(value: object) -> str:
+        if isinstance(value, float):
+            return repr(value).replace(".", mark)
+        return "" if value is None else tidy(str(value))
+
+    sheets = {}
+    try:
+        with warnings.catch_warnings(), file.open("rb") as stream:
+            warnings.simplefilter("ignore", UserWarning)  # about styles, which are not read
+            for page in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
+                page.reset_dimensions()  # some programs record a wrong size
+                rows = [list(map(cell_text, row)) for row in page.iter_rows(values_only=True)]
+                if any(map(any, rows)) and (sheet or page.sheet_state == "visible"):
+                    sheets[page.title] = rows
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise DesignError(f"this is not a readable xlsx workbook ({error})") from None
+    chosen = list(sheets) if sheet is None else matching_names(sheet, sheets)
+    if not sheets:
+        return []
+    if len(chosen) != 1:
+        raise DesignError(f"choose one of the sheets {listing(sheets)} (--sheet NAME)")
+    rows = sheets[chosen[0]]
+    width = max(map(len, rows))
+    return [Line(number, row + [""] * (width - len(row))) for number, row in enumerate(rows, 1)]
+
+
+def _typed_columns(
+    cells: dict[str, list[str]], lines: list[int], decimal: str | None, as_text: set[str]
+) -> dict[str, list[Any]]:
+    distinct = {name: [*filter(None, dict.fromkeys(column))] for name, column in cells.items()}
+    marks = {name: "" if name in as_text else possible_marks(distinct[name]) for name in cells}
+    # Columns that can be read in one way only speak for the rest of the file.
+    proven = {mark for mark in marks.values() if len(mark) == 1}
+    columns = {}
+    for name, column in cells.items():
+        mark = marks[name]
+        if decimal:
+            mark = decimal if decimal in mark else ""
+        elif len(mark) == 2:
+            dotted = next((cell for cell in distinct[name] if "." in cell), None)
+            if dotted and "," in proven:
+                raise DesignError(
+                    f"line {lines[column.index(dotted)]}, column {name!r}: {dotted} is ambiguous "
+                    "in a file with decimal commas; state the decimal mark (--decimal ,)"
+                )
+            if any("," in cell for cell in distinct[name]):
+                mark = "," if proven == {","} else ""
+            else:
+                mark = "."
+        elif (mark == "." and not _groups_plainly(distinct[name], ",")) or (mark == "," and not _groups_plainly(distinct[name], ".")):
+            mark = ""
+        values = _values(distinct[name], mark)
+        columns[name] = [values.get(cell, math.nan) for cell in column]
+    return columns
+
+
+def _groups_plainly(cells: list[str], grouping: str) -> bool:
+    """False when 1,250 stands among numbers like 0.5, where its comma may be a slip."""
+    grouped = [cell for cell in cells if grouping in cell]
+    return not grouped or any(cell.count(",") + cell.count(".") > 1 for cell in grouped)
+
+
+def _values(cells: list[str], mark: str) -> dict[str, Any]:
+    if mark and max(map(len, cells), default=0) < 400:
+        numbers = {cell: to_number(cell, mark) for cell in cells}
+        # Longer whole numbers are identifiers, which floating point would round.
+        if all(isinstance(number, float) or abs(number) < 2**53 for number in numbers.values()):
+            return numbers
+    return {
+        cell: cell[1:] if cell[0] == "'" and RUNS_AS_FORMULA.match(cell) else cell for cell in cells
+    }
