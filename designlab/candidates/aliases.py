@@ -8,23 +8,23 @@ from designlab.files.names import find_name, tidy
 
 _ALIAS = re.compile(r"_v(\d+)_")
 _QUOTED = r"""(?P<string>"[^"]*"|'[^']*')"""
-_OPERATORS = re.compile(r"[-+*/:^~|]")
 
 
 class Aliases:
     """Names may hold spaces, dots or accents, in any letter case; backticks quote the rest."""
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: Iterable[str], operators: str = "[-+*/:^~|]") -> None:
+        self._operators = operators
         self.names = list(names)
         self.of = {name: f"_v{position}_" for position, name in enumerate(self.names)}
         bare = sorted(filter(self._may_stand_bare, self.names), key=len, reverse=True)
         choices = "|".join(r"\s+".join(map(re.escape, name.split())) for name in bare) or "(?!)"
         # Not a part of a longer word, an attribute, a function or a keyword argument.
-        mention = rf"(?<![\w.])(?P<bare>{choices})(?![\w.(]|\s*=(?!=))"
+        mention = rf"(?<![\w.])(?P<bare>{choices})(?![\w(]|\.(?!\w+\()|\s*=(?!=))"
         self._mention = re.compile(rf"`(?P<ticked>[^`]*)`|{mention}|{_QUOTED}", re.IGNORECASE)
 
     def _may_stand_bare(self, name: str) -> bool:
-        pieces = [piece.strip() for piece in _OPERATORS.split(name)]
+        pieces = [piece.strip() for piece in re.split(self._operators, name)]
         reads_as_formula = len(pieces) > 1 and all(p in self.of or p.isdigit() for p in pieces)
         return re.search(r"[^\W\d]", name) is not None and not reads_as_formula
 

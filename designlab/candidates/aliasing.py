@@ -66,7 +66,8 @@ def aliasing_error(
         squared = term.removeprefix("I(").removesuffix("**2)")
         if mixture:
             reasons.append(mixture)
-        elif squared != term and squared in sample and sample[squared].nunique() == 2:
+            break  # whatever else is aliased follows from this
+        if squared != term and squared in sample and sample[squared].nunique() == 2:
             reasons.append(
                 f"{term} is aliased, because {squared} has 2 levels and a square needs 3"
             )

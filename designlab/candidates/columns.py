@@ -38,7 +38,7 @@ class Column:
     def __str__(self) -> str:
         if self.levels is None:
             return f"number, {self.low:.10g} to {self.high:.10g}"
-        return f"category, {len(self.levels)} levels: {listing(self.levels, 8)}"
+        return f"category: {listing(self.levels, 8)}"
 
     def coded(self, values: Floats) -> Floats:
         if self.is_constant:
@@ -68,7 +68,10 @@ class Column:
         return self.categorical(np.array(recoded, dtype=int)[codes])
 
     def categorical(self, codes: Any) -> pd.Categorical:
-        return pd.Categorical.from_codes(codes, pd.Index(self.levels, dtype=object))
+        labels: Any = self.levels
+        return pd.Categorical.from_codes(
+            codes, dtype=pd.CategoricalDtype(pd.Index(labels, dtype=object))
+        )
 
 
 def label_text(label: object) -> str:
@@ -108,7 +111,7 @@ def _is_plain_number(cell: object) -> bool:
 
 def _without_zeros(cell: str) -> str:
     cell = cell.strip()
-    return cell.lstrip("0") or "0" if cell.isdigit() else cell
+    return (cell.lstrip("0") or "0") if cell.isdigit() else cell
 
 
 def _refuse_mistyped(cells: "pd.Series[Any]", remedy: str = "") -> None:
@@ -153,6 +156,13 @@ def _guess_type(cells: "pd.Series[Any]") -> str:
     counts = cells.value_counts()
     if all(map(_is_plain_number, counts.index)):
         is_text = all(isinstance(cell, str | bool) for cell in counts.index)
+        padded = [c for c in counts.index if isinstance(c, str) and c.strip() != _without_zeros(c)]
+        if padded:
+            raise DesignError(
+                f"{place(cells, cells == padded[0])}: {padded[0]!r} may be a number or a label. "
+                f'State the type (types={{{cells.name!r}: "number"}}, --number), or '
+                f"{_declare(cells.name)}"
+            )
         return "category" if is_text else "number"
     numeric = [_is_plain_number(cell) or resembles_number(str(cell)) for cell in counts.index]
     if 2 * counts[numeric].sum() >= len(cells):
@@ -211,7 +221,7 @@ def as_table(frame: object) -> pd.DataFrame:
             "read a file with read_table"
         )
     try:
-        table = pd.DataFrame(frame).rename(columns=lambda name: tidy(str(name)))  # type: ignore[arg-type]
+        table = pd.DataFrame(frame).rename(columns=lambda name: tidy(str(name)))
     except ValueError as error:
         raise DesignError(f"these columns do not form a table: {error}") from None
     if table.columns.has_duplicates:

@@ -3,7 +3,6 @@
 import ast
 import functools
 import numbers
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -15,15 +14,8 @@ from designlab.candidates.aliases import Aliases
 from designlab.errors import DesignError
 from designlab.files.names import find_name
 
-FUNCTIONS: dict[str, Any] = {
-    "np": np,
-    "pi": np.pi,
-    **{
-        name: getattr(np, name)
-        for name in ("abs", "sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan")
-        + ("minimum", "maximum")
-    },
-}
+_FROM_NUMPY = ("abs", "sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan", "pi")
+FUNCTIONS: dict[str, Any] = {"np": np} | {name: getattr(np, name) for name in _FROM_NUMPY}
 # Relative to the largest value compared: far above rounding error, far below a grid's step.
 _ROUNDING = 1e-13
 
@@ -35,7 +27,8 @@ class _Elementwise(ast.NodeTransformer):
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
         join = ast.BitAnd() if isinstance(node.op, ast.And) else ast.BitOr()
-        return functools.reduce(lambda a, b: ast.BinOp(a, join, b), map(self.visit, node.values))
+        parts: list[ast.expr] = [self.visit(value) for value in node.values]
+        return functools.reduce(lambda a, b: ast.BinOp(a, join, b), parts)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         sign = ast.Invert() if isinstance(node.op, ast.Not) else node.op
@@ -59,7 +52,7 @@ class Expression:
 
     def __init__(self, text: str, names: Iterable[str], kind: str = "column") -> None:
         self.text, self._kind = text, kind
-        self._aliases = Aliases(names)
+        self._aliases = Aliases(names, operators="[-+*/^]")
         aliased = self._aliases.substitute(text)
         self.names = self._aliases.mentioned(aliased)
         try:
@@ -98,10 +91,10 @@ def _tolerant_frame_type(tolerance: float) -> type[pd.DataFrame]:
 
         return compare
 
-    class TolerantSeries(pd.Series):  # type: ignore[type-arg]
+    class TolerantSeries(pd.Series):
         _constructor = property(type)
-        __le__, __ge__, __eq__ = (comparison(name, True) for name in ("le", "ge", "eq"))  # type: ignore[assignment]
-        __lt__, __gt__, __ne__ = (comparison(name, False) for name in ("lt", "gt", "ne"))  # type: ignore[assignment]
+        __le__, __ge__, __eq__ = (comparison(name, True) for name in ("le", "ge", "eq"))
+        __lt__, __gt__, __ne__ = (comparison(name, False) for name in ("lt", "gt", "ne"))
 
     class TolerantFrame(pd.DataFrame):
         _constructor = property(type)
@@ -124,8 +117,7 @@ class Region:
             for condition in given
         ]
         self._frame_type = _tolerant_frame_type(tolerance)
-        mentions = (c.names for c in self._conditions if isinstance(c, Expression))
-        self.names: list[str] = functools.reduce(operator.add, mentions, [])
+        self.names = [n for c in self._conditions if isinstance(c, Expression) for n in c.names]
 
     def contains(self, frame: pd.DataFrame) -> NDArray[np.bool_]:
         inside = np.ones(len(frame), dtype=bool)

@@ -93,7 +93,7 @@ class FeatureMap:
         if callable(model):
             if family is not None or coding not in ("auto", "raw"):
                 raise DesignError(
-                    "a mean function takes no family and no coding; describe its noise with variance"
+                    "a mean function takes no family and no coding; give its noise as variance"
                 )
             names = MeanFunction.columns_of(model, parameters, settings.names)
             arguments = {key: self._describe(name, None) for key, name in names.items()}

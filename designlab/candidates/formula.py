@@ -79,12 +79,12 @@ class Formula:
         self._require_known_names()
         used = aliases.mentioned(" ".join(" ".join(term) for term in self._terms))
         self.columns = [column(name) for name in aliases.mentioned(expanded) if name in used]
-        # C(x > 3) or C(x) beside x: the levels depend on the values, so these cannot be coded.
-        self.makes_categories_of_numbers = any(
+        # I(x == 0), or C(x) beside x: particular values matter, so these cannot be coded.
+        self.singles_out_values = any(
             column(name).levels is None
             for term in self._terms
             for part in term
-            if part.startswith("C(")
+            if re.search(r"^C\(|[<>]|[=!]=|isin\(|isclose\(", part)
             for name in aliases.mentioned(part)
         )
         self._require_solvable_width()

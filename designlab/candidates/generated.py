@@ -87,7 +87,9 @@ class ProductRows(RowSource):
 
     def _at_points(self, points: Indices) -> Floats:
         outer, inner = np.divmod(points, len(self._inner))
-        return self._outer(outer) * self._inner.take(inner, axis=0)
+        rows = self._outer(outer)
+        rows *= self._inner.take(inner, axis=0)
+        return rows
 
     def take(self, indices: Indices) -> Floats:
         return self._at_points(self._grid.points(np.asarray(indices)))

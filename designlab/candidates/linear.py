@@ -72,7 +72,7 @@ class LinearModel(Model):
     def _coded(self, frame: pd.DataFrame, slope: float = 1.0, shift: float = 0.0) -> pd.DataFrame:
         columns = {name: frame[name].array for name in frame.columns}
         for column in self._numeric:
-            columns[column.name] = slope * column.coded(frame[column.name].to_numpy()) + shift  # type: ignore[assignment]
+            columns[column.name] = slope * column.coded(frame[column.name].to_numpy()) + shift
         return pd.DataFrame(columns)
 
     def _probe(self, size: int) -> pd.DataFrame:
@@ -90,7 +90,7 @@ class LinearModel(Model):
     def _coding_keeps_span(self) -> bool:
         if all((column.low, column.high) == (-1, 1) for column in self._numeric):
             return True
-        if self.formula.makes_categories_of_numbers or self.formula.omits_intercept:
+        if self.formula.singles_out_values or self.formula.omits_intercept:
             return False
         try:
             probe = self._probe(400)

@@ -44,6 +44,10 @@ def setting_text(frame: pd.DataFrame, flagged: Any) -> str:
     return listing(f"{name} = {label_text(frame[name].iloc[position])}" for name in frame.columns)
 
 
+def _guess_text(terms: Sequence[str], values: Floats) -> str:
+    return listing(f"{term} = {value:g}" for term, value in zip(terms, values, strict=True))
+
+
 class GeneralisedLinearModel(Model):
     """Rows f(x) |dμ/dη| / √Var(y), at η = f(x)ᵀθ with θ guessed in natural units."""
 
@@ -57,11 +61,11 @@ class GeneralisedLinearModel(Model):
         self.accuracy = linear.accuracy
         self.linked_names = [[column.name for column in self.columns]]
         self._parameters = self._ordered(parameters)
-        guesses = zip(self.terms, self._parameters, strict=True)
-        self.description = f"{linear.description}; {self._family}, at {listing(f'{t} = {v:g}' for t, v in guesses)}"
+        guesses = _guess_text(self.terms, self._parameters)
+        self.description = f"{linear.description}; {self._family}, at {guesses}"
         features, predictor = linear.gradients(reference), self._predictor(reference)
         if np.isfinite(features).all() and np.isfinite(predictor).all():
-            self.guess = np.linalg.lstsq(features, predictor)[0]
+            self.guess = np.linalg.lstsq(features, predictor)[0].astype(float)
 
     def _ordered(self, parameters: Parameters) -> Floats:
         if isinstance(parameters, Mapping):
@@ -136,7 +140,7 @@ class MeanFunction(Model):
         self.guess = self._guess = finite_vector(list(parameters.values()), "parameters")
         self.columns = list(arguments.values())
         self.linked_names = [[column.name for column in self.columns]]
-        guesses = listing(f"{t} = {v:g}" for t, v in zip(self.terms, self.guess, strict=True))
+        guesses = _guess_text(self.terms, self.guess)
         self.description = f"the mean function {getattr(mean, '__name__', '')}, at {guesses}"
         sample = reference.iloc[:: 1 + len(reference) // 2000]
         self._steps = [

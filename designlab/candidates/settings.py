@@ -96,7 +96,7 @@ class Grid(Settings):
         return np.flatnonzero(np.unpackbits(self._bits[block]).view(bool)) + block * _BLOCK
 
     def _blocks_of(self, indices: Any) -> Indices:
-        return np.searchsorted(self._counts_before, indices, side="right") - 1
+        return np.asarray(np.searchsorted(self._counts_before, indices, side="right") - 1)
 
     def points(self, indices: Indices) -> Indices:
         """The positions in the whole grid of these candidates."""

@@ -139,31 +139,33 @@ def _typed_columns(
     proven = {mark for mark in marks.values() if len(mark) == 1}
     columns = {}
     for name, column in cells.items():
-        mark = marks[name]
-        if decimal:
-            mark = decimal if decimal in mark else ""
-        elif len(mark) == 2:
-            dotted = next((cell for cell in distinct[name] if "." in cell), None)
-            if dotted and "," in proven:
+        dotted = next((cell for cell in distinct[name] if "." in cell), None)
+        # Left as text, such cells would pass for labels, so they are refused here.
+        if dotted and "." in marks[name] and "," not in dotted:
+            in_doubt = marks[name] == ".," and decimal is None and "," in proven
+            if in_doubt or (marks[name], decimal) == (".", ","):
                 raise DesignError(
-                    f"line {lines[column.index(dotted)]}, column {name!r}: {dotted} is ambiguous "
-                    "in a file with decimal commas; state the decimal mark (--decimal ,)"
+                    f"row {lines[column.index(dotted)]}, column {name!r}: {dotted} is ambiguous in "
+                    "a file with decimal commas; use one decimal mark, or state it (--decimal ,)"
                 )
-            if any("," in cell for cell in distinct[name]):
-                mark = "," if proven == {","} else ""
-            else:
-                mark = "."
-        elif (mark == "." and not _groups_plainly(distinct[name], ",")) or (mark == "," and not _groups_plainly(distinct[name], ".")):
-            mark = ""
+        mark = _decimal_mark(distinct[name], marks[name], proven, decimal)
         values = _values(distinct[name], mark)
-        columns[name] = [values.get(cell, math.nan) for cell in column]
+        columns[_unguarded(name)] = [values.get(cell, math.nan) for cell in column]
     return columns
 
 
-def _groups_plainly(cells: list[str], grouping: str) -> bool:
-    """False when 1,250 stands among numbers like 0.5, where its comma may be a slip."""
-    grouped = [cell for cell in cells if grouping in cell]
-    return not grouped or any(cell.count(",") + cell.count(".") > 1 for cell in grouped)
+def _decimal_mark(cells: list[str], possible: str, proven: set[str], stated: str | None) -> str:
+    """The mark to read a column with, or "" to leave it as text."""
+    if stated:
+        return stated if stated in possible else ""
+    if possible == ".,":
+        if any("," in cell for cell in cells):
+            return "," if proven == {","} else ""
+        return "."
+    # Among numbers like 0.5, the comma in 1,250 may be a slip. In 1,250.5 it is not.
+    grouped = [cell for cell in cells if ("," if possible == "." else ".") in cell]
+    is_plain = not grouped or any(cell.count(",") + cell.count(".") > 1 for cell in grouped)
+    return possible if is_plain else ""
 
 
 def _values(cells: list[str], mark: str) -> dict[str, Any]:
@@ -172,6 +174,8 @@ def _values(cells: list[str], mark: str) -> dict[str, Any]:
         # Longer whole numbers are identifiers, which floating point would round.
         if all(isinstance(number, float) or abs(number) < 2**53 for number in numbers.values()):
             return numbers
-    return {
-        cell: cell[1:] if cell[0] == "'" and RUNS_AS_FORMULA.match(cell) else cell for cell in cells
-    }
+    return {cell: _unguarded(cell) for cell in cells}
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and RUNS_AS_FORMULA.match(cell) else cell

@@ -1,0 +1,136 @@
+import openpyxl
+import pandas as pd
+import pytest
+
+import designlab as dl
+
+CLEAN = "dose,température,label\n0.5,-20,café\n1.25,30,b\n1200,45.5,c\n"
+EXPECTED = {"dose": [0.5, 1.25, 1200], "température": [-20, 30, 45.5], "label": ["café", "b", "c"]}
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return dl.read_table(path, **options)
+
+    return read
+
+
+SAVED_FORMS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": EUROPEAN,
+    "grouped digits": EUROPEAN.replace("1200", "1.200,0"),
+    "grouped by spaces": EUROPEAN.replace("1200", "1\u202f200"),
+    "quoted decimal commas": '"' + EUROPEAN.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "title": "Trial 7\n\n" + CLEAN,
+    "title with commas": "Trial 7, spring;;\n;;\n" + EUROPEAN,
+    "export details": "Exported:,2024-01-05\nBy:,lab\n\n" + CLEAN,
+    "separator line": "sep=;\n" + EUROPEAN,
+    "group names above": "inputs,,notes\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n,,\n   \n\n"),
+    "spaces": CLEAN.replace(",", " , ").replace("\n", " \n"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "leading empty column": "," + CLEAN.replace("\n", "\n,"),
+    "decomposed accents": CLEAN.replace("é", "e\u0301"),
+    "typographic minus": CLEAN.replace("-", "\u2212"),
+    "exponents": CLEAN.replace("1200", "1.2E+03"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_each_saved_form_gives_the_clean_table(read, form):
+    assert read(SAVED_FORMS[form]).to_dict("list") == EXPECTED
+
+
+def test_the_index_is_the_line_in_the_file(read):
+    assert read('Title\n\na,b\n1,"two\nlines"\n\n3,x\n').index.tolist() == [4, 7]
+
+
+@pytest.mark.parametrize("rows", ["0,1,x\n1,2,y\n", "p,q,x\nr,s,y\n"])
+def test_a_missing_first_name_loses_no_row(read, rows):
+    table = read(",a,b\n" + rows)
+    assert (list(table), len(table)) == (["Unnamed: 0", "a", "b"], 2)
+
+
+def test_only_an_empty_cell_is_missing(read):
+    table = read("id,score,site\n1,,NA\n2,3,None\n")
+    assert table["score"].isna().tolist() == [True, False]
+    assert table["site"].tolist() == ["NA", "None"]
+
+
+def test_labels_keep_their_digits(read):
+    table = read("lot,tag,serial\n1.10,007,12345678901234567891\n1.1,12,2\n", text=["LOT"])
+    assert table.iloc[0].tolist() == ["1.10", "007", "12345678901234567891"]
+
+
+@pytest.mark.parametrize(("decimal", "first"), [(",", 1.25), (".", 1250)])
+def test_three_digits_after_a_comma_need_the_decimal_mark(read, decimal, first):
+    content = "a;b\n1,250;1\n2,500;2\n"
+    with pytest.raises(dl.DesignError, match=r"row 2 .*'a'.*ambiguous.*--decimal"):
+        dl.Candidates.from_table(read(content), "a")
+    assert read(content, decimal=decimal)["a"].iloc[0] == first
+
+
+def test_other_columns_settle_the_decimal_mark(read):
+    assert read("a;b\n1,250;0,5\n2,500;2\n")["a"].tolist() == [1.25, 2.5]
+
+
+def test_one_decimal_comma_among_points_is_not_read_as_thousands(read):
+    with pytest.raises(dl.DesignError, match=r"row 3 .*'1,250'"):
+        dl.Candidates.from_table(read("a;b\n0.5;1\n1,250;2\n2.75;3\n"), "a")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        ("", {}, "empty"),
+        ("a,b\n", {}, "no rows"),
+        ("1,2\n3,4\n", {}, "add a header"),
+        ("a,a\n1,2\n", {}, "both named 'a'"),
+        ("a,b\n1,2\n1,5,2\n3,4\n", {}, "line 3 has 3 cells"),
+        ("a,b,c\n1,2,3\n1,3\n3,4,5\n", {}, "line 3 has 2 cells"),
+        ('a,b\n1,"x\n2,y\n', {}, "quote on line 2"),
+        ("a;b\n1.250;0,5\n2.500;2\n", {}, r"row 2, column 'a': 1\.250 is ambiguous"),
+        ("a,b\n0.5,1\n", {"decimal": ","}, r"row 2, column 'a'"),
+        (CLEAN.encode("cp1252"), {}, "--encoding"),
+        (CLEAN, {"encoding": "no such"}, "unknown encoding"),
+    ],
+)
+def test_an_unusable_file_is_refused_with_the_cause(read, content, options, cause):
+    with pytest.raises(dl.DesignError, match=cause):
+        read(content, **options)
+
+
+def test_a_named_encoding(read):
+    assert read(CLEAN.encode("utf-16"), encoding="utf-16").to_dict("list") == EXPECTED
+
+
+def test_missing_and_broken_files(tmp_path):
+    (tmp_path / "text.xlsx").write_text(CLEAN)
+    for name, cause in [("absent.csv", "No such file"), ("text.xlsx", "not a readable xlsx")]:
+        with pytest.raises(dl.DesignError, match=cause):
+            dl.read_table(tmp_path / name)
+
+
+def test_a_workbook_with_a_title_and_several_sheets(tmp_path):
+    path = tmp_path / "table.XLSX"
+    workbook = openpyxl.Workbook()
+    for row in [["Trial 7"], [], list(EXPECTED), *pd.DataFrame(EXPECTED).to_numpy().tolist()]:
+        workbook.active.append(row)
+    notes = workbook.create_sheet("Notes")
+    workbook.save(path)
+    assert dl.read_table(path).to_dict("list") == EXPECTED
+    notes.append(["remember the blanks"])
+    workbook.save(path)
+    with pytest.raises(dl.DesignError, match="Sheet, Notes"):
+        dl.read_table(path)
+    table = dl.read_table(path, sheet="sheet", decimal=",")
+    assert (table.to_dict("list"), table.index[0]) == (EXPECTED, 4)
