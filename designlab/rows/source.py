@@ -58,6 +58,7 @@ class RowSource(ABC):
         self,
         summarise: Callable[[Floats, int], Summary],
         merge: Callable[[list[Summary]], Summary],
+        threads: int | None = None,
     ) -> Summary:
         """Merge `summarise(chunk, its first position)` over all chunks, in their order.
 
@@ -72,9 +73,9 @@ class RowSource(ABC):
         if len(starts) == 1:
             return merge([visit(0)])
         merged: list[Summary] = []
-        with ThreadPoolExecutor(allowed_threads()) as threads:
+        with ThreadPoolExecutor(threads or allowed_threads()) as workers:
             for first in range(0, len(starts), 64):
-                merged = [merge([*merged, *threads.map(visit, starts[first : first + 64])])]
+                merged = [merge([*merged, *workers.map(visit, starts[first : first + 64])])]
         return merged[0]
 
 

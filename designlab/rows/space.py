@@ -19,7 +19,7 @@ _SAMPLE_LEVERAGE_LIMIT = 1e8
 
 @dataclass(frozen=True)
 class Pool:
-    """The rows that scored highest under `witness`. No other row scored above `floor`."""
+    """Rows kept at hand. Under `witness`, no other row scored above `floor`."""
 
     witness: Floats
     indices: Indices
@@ -114,7 +114,8 @@ class Space:
         started = time.monotonic()
         indices, scores = scan.top_scores(self.source, self.span, witness, self._pool_size)
         floor = float(scores.min()) if len(indices) < self.n_rows else -np.inf
-        indices = np.sort(indices)
+        # The sample shows solvers the regions that this witness overlooks.
+        indices = np.union1d(indices, self._sample)
         with np.errstate(over="ignore", invalid="ignore"):
             self.pool = Pool(witness, indices, self.take(indices), floor)
         self.scans += 1

@@ -1,0 +1,1 @@
+"""Solvers only propose. Their answers count once the certificate has been recomputed."""

@@ -1,0 +1,3 @@
+"""Judge a design before the experiment, and fit the model after it."""
+
+__all__: list[str] = []

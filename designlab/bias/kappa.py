@@ -1,0 +1,163 @@
+"""κ*: the regret that estimating the bias costs against the worst parameter."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from designlab.bias.delta import allocation_frame, variance_of, whitened_bias
+from designlab.bias.gauge import gauge_diameter
+from designlab.bias.regret_game import RegretGame
+from designlab.certificate import proven_efficiency, warn_if_short
+from designlab.checks import Floats, Indices, proper_fraction, require_finite
+from designlab.errors import DesignError
+from designlab.progress import Watch
+from designlab.rows.inputs import CandidatesLike, Inputs
+from designlab.rows.source import ArrayRows
+from designlab.rows.space import Space
+from designlab.solution import Status, percent_down
+from designlab.solvers.choice import conic_backend, elfving_method
+from designlab.solvers.elfving import solve_elfving
+from designlab.threads import single_threaded_blas
+
+MAX_ROWS = 1_000_000
+MAX_DISTINCT_ACTIONS = 20_000
+MAX_FEATURES = 50
+
+
+@dataclass(frozen=True, eq=False)
+class KappaCertificate:
+    """Why bound <= κ* <= value.
+
+    Below: every row θ of `parameters` has |a·θ| <= 1 on all actions. Under `probabilities` their
+    mean gaps Δ satisfy |a·witness| <= √Δ, so κ* >= κ(Δ) >= bound = witness[-1]².
+
+    Above: for each action x', coefficients[x'] @ features[bases[x']] = (Σ μ (x' - x), 0). So the
+    regret of μ is at most ‖coefficients[x']‖₁ whenever x' is the best action.
+    """
+
+    bound: float
+    parameters: Floats = field(repr=False)
+    probabilities: Floats = field(repr=False)
+    witness: Floats = field(repr=False)
+    bases: Indices = field(repr=False)
+    coefficients: Floats = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KappaStar:
+    """How hard a bias is to measure: ½ max_gap × bias_variance <= κ* <= max_gap × bias_variance."""
+
+    value: float
+    allocation: Floats
+    """Runs that estimate the bias with variance 1, at a regret of at most `value`."""
+    efficiency: float
+    """A proven lower bound on κ* / value."""
+    status: Status
+    separation: float
+    """ρ: the largest ratio of the least to the greatest distance from a separating hyperplane."""
+    hyperplane: Floats | None
+    """Its unit normal n in the space of the covariates, with z (n·x) > 0; None when ρ = 0."""
+    bias_variance: float
+    """The least variance of the bias from one run in all: ((1 + ρ) / (1 - ρ))²."""
+    max_gap: float
+    """Δ_max: the largest gap under any θ whose feedback lies in [-1, 1]."""
+    certificate: KappaCertificate
+
+    @property
+    def support(self) -> Indices:
+        return np.flatnonzero(self.allocation)
+
+    def to_frame(self) -> Any:
+        return allocation_frame(self.allocation)
+
+    def __repr__(self) -> str:
+        return (
+            f"KappaStar(value={self.value:.7g}, efficiency>={percent_down(self.efficiency)}, "
+            f"status={self.status!r}, separation={self.separation:.6g}, "
+            f"bias_variance={self.bias_variance:.7g}, max_gap={self.max_gap:.7g})"
+        )
+
+
+def _distinct_actions(inputs: Inputs) -> tuple[Floats, Indices, Indices]:
+    """The distinct rows, the first position of each, and which of them each row is."""
+    n_rows, n_columns = inputs.source.n_rows, inputs.source.n_columns
+    if n_rows > MAX_ROWS or n_columns > MAX_FEATURES:
+        raise DesignError(
+            f"κ* is limited to {MAX_ROWS:,} rows and {MAX_FEATURES} columns, "
+            f"but features has shape {(n_rows, n_columns)}"
+        )
+    rows = inputs.source.chunk(0, n_rows)
+    require_finite(rows, "features")
+    if len(wrong := np.flatnonzero(np.abs(rows[:, -1]) != 1)):
+        raise DesignError(
+            f"the last column of features is the group and must be +1 or -1, but row {wrong[0]} "
+            f"has {rows[wrong[0], -1]:g}; for groups coded 0 and 1, use 2z - 1"
+        )
+    distinct, first, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+    if len(distinct) > MAX_DISTINCT_ACTIONS:
+        raise DesignError(
+            f"κ* is limited to {MAX_DISTINCT_ACTIONS:,} distinct actions, not {len(distinct):,}"
+        )
+    return distinct, first, inverse.ravel()
+
+
+def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "auto") -> KappaStar:
+    """κ* = min over μ with eᵀV(μ)⁺e <= 1 of max over θ with all |a·θ| <= 1 of Σ μ Δ(θ).
+
+    features: k rows (x, z), with the group z = ±1 in the last column.
+    solver: "auto", "conic" (cvxpy with SCS) or "conic:NAME".
+    """
+    tol, backend = proper_fraction(tol, "tol"), conic_backend(solver)
+    inputs = Inputs.of(features, "features")
+    actions, first, inverse = _distinct_actions(inputs)
+    with single_threaded_blas():
+        space = Space(ArrayRows(actions), inputs.names)
+        bias, rounding = whitened_bias(space), space.span.rounding_error
+
+        # Elfving's dual vector is the separating hyperplane, and its value the bias variance.
+        found = solve_elfving(space, bias, None, elfving_method(backend), Watch(), tol)
+        amounts = np.abs(found.coefficients) / np.abs(found.coefficients).sum()
+        bias_variance = variance_of(space, bias, found.indices, amounts)
+        least_variance = (bias @ found.dual) ** 2 / space.scores(found.dual[None]).max()
+
+        covariates = actions.copy()
+        covariates[:, -1] = 0
+        # Gaps ignore a common shift, and removing it first avoids cancellation.
+        points = space.span.whiten(covariates - covariates[0])
+        game = RegretGame(space, bias, points, backend, tol)
+        plan, mixture = game.solve(found.indices, amounts)
+        center = plan.amounts @ points[plan.indices] / plan.amounts.sum()
+        max_gap, gap_bound = gauge_diameter(
+            game.rows, points, actions[:, -1], center, plan.gauges.bases
+        )
+
+    ratios = [least_variance / bias_variance]
+    if plan.regret:
+        ratios += [mixture.bound / plan.regret, max_gap / gap_bound]
+    efficiency = min(proven_efficiency(ratio, rounding) for ratio in ratios)
+    warn_if_short(efficiency, tol)
+    allocation = np.zeros(len(inverse))
+    allocation[first[plan.indices]] = plan.amounts
+    separation = float((np.sqrt(bias_variance) - 1) / (np.sqrt(bias_variance) + 1))
+    whitener = space.span.whitener
+    normal = -(whitener @ found.dual)[:-1]
+    is_separated = separation > 1e-9 and (actions[:, -1] * (actions[:, :-1] @ normal) > 0).all()
+    return KappaStar(
+        value=plan.regret,
+        allocation=allocation,
+        efficiency=efficiency,
+        status="optimal" if efficiency >= 1 - tol else "suboptimal",
+        separation=separation if is_separated else 0.0,
+        hyperplane=normal / np.linalg.norm(normal) if is_separated else None,
+        bias_variance=bias_variance,
+        max_gap=max_gap,
+        certificate=KappaCertificate(
+            bound=mixture.bound,
+            parameters=mixture.parameters @ whitener.T,
+            probabilities=mixture.probabilities,
+            witness=whitener @ mixture.witness,
+            bases=first[plan.gauges.bases][inverse],
+            coefficients=plan.gauges.coefficients[inverse],
+        ),
+    )

@@ -1,0 +1,141 @@
+"""The min-max behind κ*, solved by adding the worst parameters a few at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from designlab.bias.delta import kappa_lower_bound, variance_of
+from designlab.bias.gauge import Gauges, bound_gauges
+from designlab.checks import Floats, Indices
+from designlab.linalg import Information
+from designlab.progress import Watch
+from designlab.rows.scan import largest
+from designlab.rows.space import Space
+from designlab.solvers.choice import elfving_method
+from designlab.solvers.elfving import solve_elfving
+from designlab.solvers.support import caratheodory
+
+_MAX_ROUNDS = 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An allocation of variance 1, with the proof of its worst regret."""
+
+    indices: Indices
+    amounts: Floats
+    gauges: Gauges
+
+    @property
+    def regret(self) -> float:
+        return float(self.gauges.upper.max())
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Admissible parameters whose mean gaps cost every allocation at least `bound`."""
+
+    parameters: Floats
+    probabilities: Floats
+    witness: Floats
+    bound: float
+
+
+class RegretGame:
+    """`points` are the whitened (x, 0), up to a common shift, so that rewards are points @ θ."""
+
+    def __init__(
+        self, space: Space, bias: Floats, points: Floats, backend: str | None, tol: float
+    ) -> None:
+        self.space, self.bias, self.points = space, bias, points
+        self.rows = space.take(np.arange(space.n_rows))
+        self._backend, self._tol = backend, tol
+        self._bases = np.tile(space.spanning, (space.n_rows, 1))
+        self._cuts_per_round = 2 * space.rank
+
+    def _plan(self, indices: Indices, amounts: Floats) -> Plan | None:
+        variance = variance_of(self.space, self.bias, indices, amounts)
+        if variance == np.inf:
+            return None
+        amounts = amounts * variance
+        shortfalls = amounts.sum() * self.points - amounts @ self.points[indices]
+        gauges = bound_gauges(self.rows, shortfalls, self._bases, 0.0, self._cuts_per_round)
+        self._bases = gauges.bases
+        return Plan(indices, amounts, gauges)
+
+    def _mixture(self, parameters: Floats, probabilities: Floats) -> Mixture:
+        used = probabilities > 0
+        parameters, probabilities = (
+            parameters[used],
+            probabilities[used] / probabilities[used].sum(),
+        )
+        parameters = parameters / np.abs(self.rows @ parameters.T).max(axis=0)[:, None].clip(1)
+        rewards = self.points @ parameters.T
+        costs = np.sqrt((rewards.max(axis=0) - rewards) @ probabilities)
+        method = elfving_method(self._backend)
+        found = solve_elfving(self.space, self.bias, costs, method, Watch(), self._tol)
+        bound, witness = kappa_lower_bound(self.space, self.bias, costs, found)
+        return Mixture(parameters, probabilities, witness, bound)
+
+    def _sparse(self, plan: Plan, acceptable: float) -> Plan:
+        """The same plan on at most 2r + 1 actions, if its regret stays acceptable."""
+        for threshold in (1e-3, 1e-5, 1e-7, 1e-9, 0.0):
+            is_kept = plan.amounts > threshold * plan.amounts.max()
+            indices, amounts = plan.indices[is_kept], plan.amounts[is_kept]
+            rows = self.rows[indices]
+            root = Information.of(rows * np.sqrt(amounts)[:, None]).root
+            # Keeping V u = e keeps the variance, and keeping Σμ and Σμx keeps every regret.
+            responses = rows @ (root @ (self.bias @ root))
+            ones = np.ones(len(rows))
+            moments = np.column_stack([rows * responses[:, None], self.points[indices], ones])
+            amounts = caratheodory(moments, amounts, ones)
+            sparse = self._plan(indices[amounts > 0], amounts[amounts > 0])
+            if sparse is not None and sparse.regret <= acceptable:
+                return sparse
+        return plan
+
+    def solve(self, indices: Indices, amounts: Floats) -> tuple[Plan, Mixture]:
+        """Start from any allocation that estimates the bias."""
+        latest = best = self._plan(indices, amounts)
+        assert best is not None
+        parameters = np.zeros((0, self.space.rank))
+        mixture = Mixture(np.zeros((1, self.space.rank)), np.ones(1), 0 * self.bias, 0.0)
+        if not self.points.any():
+            return best, mixture
+        from designlab.solvers.conic import solve_minimax_regret
+
+        mass = float(best.amounts.sum())
+        modelled, wanted = 0.0, self._tol / 4
+        for _ in range(_MAX_ROUNDS):
+            if latest is None or latest.regret <= modelled * (1 + wanted / 10):
+                break
+            worst = largest(latest.gauges.lower, self._cuts_per_round)
+            fresh = latest.gauges.parameters[worst[latest.gauges.lower[worst] > modelled]]
+            grown = np.concatenate([parameters, fresh, -fresh])
+            grown = grown[np.sort(np.unique(grown.round(11), axis=0, return_index=True)[1])]
+            if len(grown) == len(parameters):
+                break
+            parameters = grown
+            solution = solve_minimax_regret(
+                self._backend or "CLARABEL",
+                self.rows,
+                self.points,
+                parameters * (mass / best.regret),
+                self.bias / np.sqrt(mass),
+            )
+            if solution is None:
+                break
+            allocation, probabilities = solution
+            latest = self._plan(np.arange(len(self.rows)), np.maximum(allocation, 1e-14) * mass)
+            if latest is not None:
+                rewards = self.points @ parameters.T
+                modelled = float((latest.amounts @ (rewards.max(axis=0) - rewards)).max())
+                best = min(best, latest, key=lambda plan: plan.regret)
+            if best.regret <= modelled * (1 + wanted):
+                proof = self._mixture(parameters, probabilities)
+                mixture = max(mixture, proof, key=lambda each: each.bound)
+                if best.regret <= mixture.bound * (1 + 2 * wanted):
+                    break
+        if mixture.bound == 0 and len(parameters):
+            mixture = self._mixture(parameters, np.ones(len(parameters)))
+        return self._sparse(best, max(mixture.bound * (1 + 3 * wanted), best.regret)), mixture

@@ -1,0 +1,1 @@
+"""Restrictions on a design."""

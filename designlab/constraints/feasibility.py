@@ -1,0 +1,56 @@
+"""Find a feasible allocation, or prove that there is none."""
+
+import numpy as np
+
+from designlab.checks import Floats, Indices
+from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, Polytope
+from designlab.errors import InfeasibleError
+from designlab.linear_program import minimise_linear
+from designlab.rows.scan import largest
+
+
+def _rows_to_fill(polytope: Polytope, preference: Floats, count: int) -> Indices:
+    """At least `count` usable rows in order of preference, and enough to hold the whole size."""
+    if polytope.upper is None:
+        return largest(preference, count)
+    preference = np.where(polytope.upper > 0, preference, -np.inf)
+    room = polytope.upper if polytope.prices is None else polytope.upper * polytope.prices
+    while room[rows := largest(preference, count)].sum() < 1.5 * polytope.total:
+        if count >= len(room):
+            break
+        count += count // 2 + 1
+    return rows[polytope.upper[rows] > 0]
+
+
+def feasible_rows(polytope: Polytope, labels: list[str], preference: Floats) -> Indices:
+    """Rows that can carry a feasible allocation, by column generation on the total violation."""
+    n_constraints = len(polytope.rhs)
+    active = np.sort(_rows_to_fill(polytope, preference, 16))
+    while n_constraints:
+        face = polytope.restrict(active)
+        matrix, rhs, is_limit = face.system()
+        elastic = np.eye(n_constraints + 1)[1:]
+        caps = np.full(len(active) + 2 * n_constraints, np.inf)
+        caps[: len(active)] = np.inf if face.upper is None else face.upper
+        amounts, duals = minimise_linear(
+            np.concatenate([np.zeros(len(active)), np.ones(2 * n_constraints)]),
+            np.concatenate([matrix.T, elastic, -elastic]),
+            np.where(is_limit, -np.inf, rhs),
+            rhs,
+            caps,
+        )
+        if face.violations(amounts[: len(active)]).max() <= FEASIBILITY_TOLERANCE / 100:
+            break
+        multipliers = -duals[1:]
+        net = polytope.net_scores(np.zeros(len(preference)), multipliers)
+        entering = np.setdiff1d(_rows_to_fill(polytope, net, 16), active)
+        # Farkas's lemma: a feasible x would give 0·x <= maximum < 0.
+        if polytope.maximum(net, multipliers)[0] < -FEASIBILITY_TOLERANCE or not len(entering):
+            involved = [labels[row] for row in np.flatnonzero(np.abs(multipliers) > 1e-9)]
+            bounds = "" if polytope.upper is None else " within the bounds on each weight"
+            raise InfeasibleError(
+                f"the constraints cannot be met: no design{bounds} satisfies "
+                + " together with ".join(dict.fromkeys(involved or labels))
+            )
+        active = np.union1d(active, entering)
+    return active

@@ -1,0 +1,118 @@
+"""The feasible allocations, and the largest value that a linear function takes on them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from designlab.checks import Floats, Indices
+from designlab.linear_program import minimise_linear
+from designlab.rows.scan import largest
+
+FEASIBILITY_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Polytope:
+    """0 <= x <= upper, with matrix @ x = rhs (<= where `is_limit`), and one size constraint.
+
+    The size constraint is Σx = total, or, under a budget, prices·x <= total.
+    """
+
+    total: float
+    matrix: Floats
+    rhs: Floats
+    is_limit: NDArray[np.bool_]
+    upper: Floats | None = None
+    prices: Floats | None = None
+
+    @classmethod
+    def simplex(cls, n_rows: int) -> Self:
+        return cls(1.0, np.zeros((0, n_rows)), np.zeros(0), np.zeros(0, dtype=bool))
+
+    @property
+    def is_simplex(self) -> bool:
+        return self.upper is None and self.prices is None and len(self.rhs) == 0
+
+    def restrict(self, indices: Indices) -> Self:
+        """The face on which all other rows have no weight."""
+        return replace(
+            self,
+            matrix=self.matrix[:, indices],
+            upper=None if self.upper is None else self.upper[indices],
+            prices=None if self.prices is None else self.prices[indices],
+        )
+
+    def system(self) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+        """Matrix, right-hand side and kinds of all the constraints, with the size first."""
+        size = np.ones(self.matrix.shape[1]) if self.prices is None else self.prices
+        return (
+            np.concatenate([size[None], self.matrix]),
+            np.concatenate([[self.total], self.rhs]),
+            np.concatenate([[self.prices is not None], self.is_limit]),
+        )
+
+    def violations(self, weights: Floats) -> Floats:
+        """By how much each constraint of `system` is broken."""
+        matrix, rhs, is_limit = self.system()
+        excess = matrix @ weights - rhs
+        return np.where(is_limit, excess.clip(0), np.abs(excess))
+
+    def admissible(self, multipliers: Floats) -> Floats:
+        return np.where(self.is_limit, multipliers.clip(0), multipliers)
+
+    def net_scores(self, scores: Floats, multipliers: Floats) -> Floats:
+        """What a unit of size earns on each row, after paying for the linear constraints."""
+        if len(self.rhs):
+            scores = scores - self.admissible(multipliers) @ self.matrix
+        return scores if self.prices is None else scores / self.prices
+
+    def maximum(self, net: Floats, multipliers: Floats) -> tuple[float, float]:
+        """A bound on scores·x by weak duality, and the net score of the last row that it fills.
+
+        With the linear constraints priced in, what remains is a fractional knapsack.
+        """
+        paid = float(self.admissible(multipliers) @ self.rhs) if len(self.rhs) else 0.0
+        least = -np.inf if self.prices is None else 0.0
+        if self.upper is None:
+            level = max(float(net.max()), least)
+            return paid + self.total * level, level
+        room = self.upper if self.prices is None else self.upper * self.prices
+        count = 256
+        while room[best := largest(net, count)].sum() < self.total and count < len(net):
+            count *= 8
+        best = best[np.argsort(-net[best])]
+        last = min(int(np.searchsorted(np.cumsum(room[best]), self.total)), len(best) - 1)
+        level = max(float(net[best[last]]), least)
+        if self.prices is not None and room[best].sum() < self.total:
+            level = 0.0
+        above = best[net[best] > level]
+        return paid + self.total * level + float((net[above] - level) @ room[above]), level
+
+    def best_multipliers(self, scores: Floats) -> Floats:
+        """Multipliers that make `maximum` tight."""
+        if len(self.rhs) == 0:
+            return np.zeros(0)
+        matrix, rhs, is_limit = self.system()
+        unit = float(np.abs(scores).max()) or 1.0
+        low = np.where(is_limit, -np.inf, rhs)
+        return -unit * minimise_linear(-scores / unit, matrix.T, low, rhs, self.upper)[1][1:]
+
+    def repair(self, weights: Floats) -> Floats | None:
+        """Nearby feasible weights with no new support, or None if none were found."""
+        if self.is_simplex:
+            return weights * (self.total / weights.sum()) if weights.any() else None
+        matrix, rhs, is_limit = self.system()
+        upper = np.inf if self.upper is None else self.upper
+        weights = np.clip(weights, 0, upper)
+        binding = ~is_limit
+        for _ in range(8):
+            binding |= matrix @ weights > rhs
+            residual = (rhs - matrix @ weights)[binding]
+            if np.abs(residual).max(initial=0) < 1e-15:
+                break
+            freedom = np.sqrt(np.minimum(weights, upper - weights))
+            step = np.linalg.lstsq(matrix[binding] * freedom, residual, rcond=1e-12)[0]
+            weights = np.clip(weights + freedom * step, 0, upper)
+        return weights if self.violations(weights).max() < FEASIBILITY_TOLERANCE / 100 else None

@@ -1,0 +1,232 @@
+"""Constraints as users state them, and their translation into a polytope."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from designlab.checks import (
+    Floats,
+    finite_matrix,
+    finite_vector,
+    nonnegative_vector,
+    positive_number,
+    real_array,
+)
+from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, Polytope
+from designlab.errors import DesignError, InfeasibleError
+
+MAX_CONSTRAINT_ENTRIES = 2 * 10**8
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Constraints:
+    """Restrictions on a design, and information already in hand. They combine freely.
+
+    Weights are shares of the new runs, and sum to 1.
+
+    n_runs: the number of new runs. It gives `max_repeats`, `budget`, `existing` and `prior` their
+        scale. With a budget it may be left out, and the number of runs is then free.
+    min_weight, max_weight: bounds on each weight; one number, or one per candidate.
+    max_repeats: a bound on each candidate's runs; one number, or one per candidate.
+    equalities, inequalities: a pair (A, b), for A @ weights == b and A @ weights <= b.
+    groups, quotas: one label per candidate, and {label: share or (lowest, highest)}.
+    cost, budget: the cost of one run of each candidate, and the most that all may cost.
+    existing: runs already done; feature rows, or a frame in natural units.
+    prior: an information matrix already in hand, in the units of XᵀX.
+    """
+
+    n_runs: float | None = None
+    min_weight: ArrayLike | None = None
+    max_weight: ArrayLike | None = None
+    max_repeats: ArrayLike | None = None
+    equalities: tuple[ArrayLike, ArrayLike] | None = None
+    inequalities: tuple[ArrayLike, ArrayLike] | None = None
+    groups: ArrayLike | None = None
+    quotas: Mapping[Any, float | tuple[float | None, float | None]] | None = None
+    cost: ArrayLike | None = None
+    budget: float | None = None
+    existing: Any = None
+    prior: ArrayLike | None = None
+
+
+@dataclass(frozen=True)
+class Region:
+    """Feasible numbers of runs: unit × (lower + x), for x in the polytope."""
+
+    polytope: Polytope
+    labels: list[str]
+    unit: float
+    lower: Floats | None
+
+
+Row = tuple[Floats, float, bool, str]
+
+
+def _per_row(values: ArrayLike, name: str, n_rows: int) -> Floats:
+    array = real_array(values, name).astype(float)
+    checked = np.where(np.isposinf(array), 0, array) if name.startswith("max") else array
+    nonnegative_vector(np.atleast_1d(checked), name, None if array.ndim == 0 else n_rows)
+    return np.broadcast_to(array, n_rows)
+
+
+def _linear_rows(pair: Any, name: str, n_rows: int) -> Iterator[Row]:
+    if pair is None:
+        return
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise DesignError(f"{name} must be a pair (A, b), with one column of A per candidate")
+    matrix = finite_matrix(np.atleast_2d(real_array(pair[0], name)), f"A of {name}")
+    if matrix.shape[1] != n_rows:
+        raise DesignError(
+            f"A of {name} must have {n_rows} columns, one per candidate, not {matrix.shape[1]}"
+        )
+    rhs = finite_vector(np.atleast_1d(real_array(pair[1], name)), f"b of {name}", len(matrix))
+    for index, (row, limit) in enumerate(zip(matrix, rhs, strict=True)):
+        yield row, limit, name == "inequalities", f"row {index} of the {name}"
+
+
+def _quota_rows(constraints: Constraints, n_rows: int) -> Iterator[Row]:
+    if constraints.groups is None and constraints.quotas is None:
+        return
+    if constraints.groups is None or not isinstance(constraints.quotas, Mapping):
+        raise DesignError(
+            "groups (one label per candidate) and quotas ({label: share}) go together"
+        )
+    groups = np.asarray(constraints.groups, dtype=object)
+    if groups.shape != (n_rows,):
+        raise DesignError(
+            f"groups must hold {n_rows} labels, one per candidate, not {groups.shape}"
+        )
+    label: Hashable
+    for label, quota in constraints.quotas.items():
+        members = (groups == label).astype(float)
+        name = f"the quota of group {label!r}"
+        if not members.any():
+            raise DesignError(f"{name} names a group that no candidate is in")
+        is_range = isinstance(quota, tuple | list)
+        shares = list(quota) if isinstance(quota, tuple | list) else [quota, quota]
+        given = nonnegative_vector([share or 0 for share in shares], name)
+        if len(shares) != 2 or given.max() > 1 or (not is_range and quota is None):
+            raise DesignError(f"{name} must be a share from 0 to 1, or a pair of them: {quota!r}")
+        if not is_range:
+            yield members, given[0], False, name
+            continue
+        if given[0] > 0:
+            yield -members, -given[0], True, name
+        if shares[1] is not None:
+            yield members, given[1], True, name
+
+
+def _forbid_forced_zeros(polytope: Polytope, upper: Floats) -> Floats:
+    """Cap at zero the rows that a constraint rules out, so that the usable span is known."""
+    # Under Σx = total, A x <= b is (A - b/total) x <= 0.
+    shift = (
+        polytope.rhs / polytope.total if polytope.prices is None else np.zeros(len(polytope.rhs))
+    )
+    rows = polytope.matrix - shift[:, None]
+    signed = [*rows, *-rows[~polytope.is_limit]]
+    while True:
+        usable = upper > 0
+        ruled_out = np.zeros(len(upper), dtype=bool)
+        for row in signed:
+            if row[usable].min(initial=0) > -1e-15 and (row[usable] < 1e-15).any():
+                ruled_out |= usable & (row > 1e-12)
+        if not ruled_out.any():
+            return upper
+        upper = np.where(ruled_out, 0.0, upper)
+
+
+def _size(constraints: Constraints, n_rows: int) -> tuple[float, Floats | None, list[Row]]:
+    """Runs per unit of x; the prices, if the number of runs is free; else the budget's row."""
+    if (constraints.cost is None) != (constraints.budget is None):
+        raise DesignError("cost (per run of each candidate) and budget go together")
+    n_runs = None if constraints.n_runs is None else positive_number(constraints.n_runs, "n_runs")
+    if constraints.cost is None:
+        for name in ("max_repeats", "existing"):
+            if n_runs is None and getattr(constraints, name) is not None:
+                raise DesignError(f"{name} counts runs, so it needs n_runs or a budget")
+        return n_runs or 1.0, None, []
+    cost = _per_row(constraints.cost, "cost", n_rows)
+    budget = positive_number(constraints.budget, "budget")
+    if n_runs is not None:
+        if cost.min() * n_runs > budget * (1 + 1e-12):
+            raise InfeasibleError(
+                f"the budget of {budget:g} cannot be met: {n_runs:g} runs cost at least "
+                f"{cost.min() * n_runs:g}"
+            )
+        return n_runs, None, [(cost, budget / n_runs, True, "the budget")]
+    if cost.min() == 0:
+        raise DesignError(
+            f"candidate {int(cost.argmin())} costs nothing, so the budget does not limit the "
+            "number of runs; give n_runs, or a positive cost"
+        )
+    if constraints.min_weight is not None or constraints.max_weight is not None:
+        raise DesignError("bounds on weights need n_runs when there is a budget; use max_repeats")
+    typical = float(np.median(cost))
+    return budget / typical, cost / typical, []
+
+
+def _bounds(constraints: Constraints, n_rows: int, unit: float) -> tuple[Floats, Floats]:
+    lower, upper = np.broadcast_to(0.0, n_rows), np.broadcast_to(np.inf, n_rows)
+    if constraints.min_weight is not None:
+        lower = _per_row(constraints.min_weight, "min_weight", n_rows)
+    if constraints.max_weight is not None:
+        upper = _per_row(constraints.max_weight, "max_weight", n_rows)
+    if constraints.max_repeats is not None:
+        upper = np.minimum(upper, _per_row(constraints.max_repeats, "max_repeats", n_rows) / unit)
+    if (lower > upper).any():
+        row = int(np.argmax(lower > upper))
+        raise InfeasibleError(f"candidate {row} has a lower bound above its upper bound")
+    if lower.sum() > 1 + FEASIBILITY_TOLERANCE / 100:
+        raise InfeasibleError(f"the lower bounds add up to {lower.sum():g}, which is more than 1")
+    return lower, upper
+
+
+def feasible_region(constraints: Constraints, n_rows: int) -> Region:
+    unit, prices, budget_rows = _size(constraints, n_rows)
+    rows: list[Row] = []
+    for group in (
+        budget_rows,
+        _linear_rows(constraints.equalities, "equalities", n_rows),
+        _linear_rows(constraints.inequalities, "inequalities", n_rows),
+        _quota_rows(constraints, n_rows),
+    ):
+        for row in group:
+            rows.append(row)
+            if len(rows) * n_rows > MAX_CONSTRAINT_ENTRIES:
+                raise DesignError(
+                    f"constraints × candidates is limited to {MAX_CONSTRAINT_ENTRIES:,}"
+                )
+    bounds = (constraints.min_weight, constraints.max_weight, constraints.max_repeats)
+    if not rows and prices is None and all(bound is None for bound in bounds):
+        return Region(Polytope.simplex(n_rows), [], unit, None)
+
+    lower, upper = _bounds(constraints, n_rows, unit)
+    room = float(np.minimum(upper, 1).sum())
+    if room == 0 or (prices is None and room < 1 - FEASIBILITY_TOLERANCE / 100):
+        raise InfeasibleError(
+            f"the upper bounds leave room for only {room:.6g} of the runs; raise them, "
+            "or add candidates"
+        )
+    matrix = np.array([row[0] for row in rows]).reshape(len(rows), n_rows)
+    rhs = np.array([row[1] for row in rows], dtype=float)
+    if prices is not None:
+        # A constraint on shares, when the number of runs is free.
+        matrix, rhs = matrix - rhs[:, None], np.zeros(len(rows))
+    scale = np.maximum(np.abs(matrix).max(axis=1), np.abs(rhs))
+    scale[scale == 0] = 1
+    matrix /= scale[:, None]
+    is_limit = np.array([row[2] for row in rows], dtype=bool)
+    total = max(1 - float(lower.sum()), 0.0)
+    rhs = rhs / scale - (matrix @ lower if total < 1 else 0)
+    if total < 1:
+        upper = upper - lower
+    if rows and total > 0:
+        upper = _forbid_forced_zeros(Polytope(total, matrix, rhs, is_limit, None, prices), upper)
+    # No weight can pass twice the whole size, so that stands in for a missing cap.
+    slack_cap = 2 * max(total, 1e-9) / (1.0 if prices is None else prices)
+    caps = None if (2 * upper >= slack_cap).all() else np.minimum(upper, slack_cap)
+    polytope = Polytope(total, matrix, rhs, is_limit, caps, prices)
+    return Region(polytope, [row[3] for row in rows], unit, lower if total < 1 else None)

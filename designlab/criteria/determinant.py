@@ -1,0 +1,109 @@
+"""D, and Ds: the volume of the confidence ellipsoid of all parameters, or of some contrasts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from designlab.checks import Floats
+from designlab.criteria.objective import Criterion, Dual, Objective, SmoothObjective
+from designlab.errors import DesignError
+from designlab.linalg import Information, Span, triangular_factor
+from designlab.rows.inputs import Inputs
+from designlab.rows.space import Space
+
+
+def _mean_log_square(triangle: Floats) -> float:
+    return 2 * float(np.log(np.abs(triangle.diagonal())).sum()) / len(triangle)
+
+
+def _determinant_polar(square: Floats) -> float:
+    if square.shape[0] != square.shape[1]:
+        return 0.0
+    return len(square) * float(np.exp(2 * np.linalg.slogdet(square)[1] / len(square)))
+
+
+class Determinant(SmoothObjective):
+    """φ = det(M)^(1/r), with the polar r det(N)^(1/r)."""
+
+    description = "D"
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.curvature = self.n_contrasts = space.rank
+
+    def information(self, matrix: Information) -> float:
+        return float(np.exp(-_mean_log_square(matrix.root))) if matrix.basis is None else 0.0
+
+    def direction(self, root: Floats) -> tuple[float, Floats | None]:
+        return -_mean_log_square(root), None
+
+    def polar(self, dual: Dual) -> float:
+        return _determinant_polar(dual.witness)
+
+    def value(self, information: float) -> float:
+        return information * float(np.exp(self.space.span.log_volume / self.space.rank))
+
+
+class SubsetDeterminant(SmoothObjective):
+    """φ = det(C M⁺ Cᵀ)^(-1/q), with the polar q |det HCᵀ|^(2/q)."""
+
+    def __init__(self, space: Space, contrasts: Floats) -> None:
+        super().__init__(space)
+        whitened = space.whiten_estimable(contrasts, "the contrast")
+        independence = Span.of(whitened.T)
+        if independence.rank < len(contrasts):
+            names = [f"contrast {row}" for row in range(len(contrasts))]
+            dependent = min(set(range(len(contrasts))) - set(independence.kept))
+            raise DesignError(
+                "Ds needs linearly independent contrasts, but "
+                f"{independence.relation(dependent, names)}; drop one of them, or use LOptimal"
+            )
+        # Only the contrasts' span decides the design, so an orthonormal basis replaces them.
+        self.contrasts = independence.whiten(whitened.T).T / np.sqrt(space.rank)
+        self._log_unit = independence.log_volume / len(contrasts) + np.log(space.rank)
+        self._given = contrasts
+        self.curvature = self.n_contrasts = len(contrasts)
+        self.description = f"Ds for {len(contrasts)} contrast{'s' * (len(contrasts) > 1)}"
+
+    def information(self, matrix: Information) -> float:
+        variances = matrix.variances(self.contrasts, self.space.span.range_tolerance)
+        if np.isinf(variances).any() or matrix.root.shape[1] < self.n_contrasts:
+            return 0.0
+        return float(np.exp(-_mean_log_square(triangular_factor((self.contrasts @ matrix.root).T))))
+
+    def direction(self, root: Floats) -> tuple[float, Floats | None]:
+        basis, triangle = np.linalg.qr((self.contrasts @ root).T)
+        return -_mean_log_square(triangle), basis / np.sqrt(self.n_contrasts)
+
+    def dual_from(self, root: Floats) -> Dual:
+        return Dual(np.linalg.qr(root @ self.contrasts.T)[0].T @ root)
+
+    def polar(self, dual: Dual) -> float:
+        return _determinant_polar(dual.witness @ self.contrasts.T)
+
+    def value(self, information: float) -> float:
+        return information * float(np.exp(-self._log_unit))
+
+    def published_contrasts(self, dual: Dual) -> Floats:
+        return self._given.copy()
+
+
+class DOptimal(Criterion):
+    _covers_all_candidates = True
+
+    def _bind(self, inputs: Inputs, space: Space, constrained: bool) -> Objective:
+        return Determinant(space)
+
+
+@dataclass(frozen=True, eq=False)
+class DsOptimal(Criterion):
+    """Maximise det(C M⁺ Cᵀ)^(-1/q) for q linearly independent contrasts C, one per row.
+
+    With a `Candidates`, a contrast may be text over the names of its terms, such as "a - b".
+    """
+
+    contrasts: Any
+
+    def _bind(self, inputs: Inputs, space: Space, constrained: bool) -> Objective:
+        return SubsetDeterminant(space, inputs.contrasts(self.contrasts, "contrasts"))

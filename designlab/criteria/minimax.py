@@ -1,0 +1,131 @@
+"""G, and minimax variance: the largest variance among a set of targets."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from designlab.checks import Floats
+from designlab.criteria.determinant import Determinant
+from designlab.criteria.objective import Criterion, Dual, Objective
+from designlab.criteria.targets import CandidateTargets, ListedTargets, PairwiseTargets, Targets
+from designlab.criteria.trace import aligned_witness
+from designlab.errors import DesignError
+from designlab.linalg import Information, squared_norms
+from designlab.rows.inputs import Inputs
+from designlab.rows.space import Space
+
+MAX_PAIRWISE_POINTS = 1_000_000
+
+
+class LargestVariance(Objective):
+    """φ = 1 / max yᵀM⁺y. Any mixture of the targets gives a sum of variances that bounds it."""
+
+    def __init__(self, space: Space, targets: Targets, description: str) -> None:
+        super().__init__(space)
+        self._spanning = targets.spanning
+        if len(self._spanning) == 0:
+            raise DesignError(f"{description}: all are zero, so there is nothing to estimate")
+        self.targets = targets
+        self.description = description
+        self._batch = max(space.rank * (space.rank + 1) // 2, 32)
+        first = np.concatenate([self._spanning, targets.worst(np.eye(space.rank), self._batch)])
+        self._unit = float(np.sqrt(squared_norms(first).max()))
+        self.modelled = np.unique(first, axis=0) / self._unit
+        """The targets that solvers see; `sharpen` adds to them."""
+
+    def information(self, matrix: Information) -> float:
+        if np.isinf(matrix.variances(self._spanning, self.space.span.range_tolerance)).any():
+            return 0.0
+        worst = self.targets.worst(matrix.root, 1) / self._unit
+        return 1 / float(squared_norms(worst @ matrix.root).max())
+
+    def sharpen(self, matrix: Information) -> bool:
+        level = squared_norms(self.modelled @ matrix.root).max()
+        worst = self.targets.worst(matrix.root, self._batch) / self._unit
+        missing = worst[squared_norms(worst @ matrix.root) > level * (1 + 1e-10)]
+        self.modelled = np.unique(np.concatenate([self.modelled, missing]), axis=0)
+        return len(missing) > 0
+
+    def dual_from(self, root: Floats, probabilities: Floats | None = None) -> Dual:
+        """`probabilities` are over the modelled targets, and uniform by default."""
+        shares = np.ones(len(self.modelled)) if probabilities is None else probabilities.clip(0)
+        mixture = self.modelled * np.sqrt(shares / shares.sum())[:, None]
+        contrasts = mixture[shares > 0]
+        witness = aligned_witness(root, contrasts)
+        return Dual(witness, contrasts=contrasts)
+
+    def polar(self, dual: Dual) -> float:
+        return float((dual.witness * dual.contrasts).sum()) ** 2  # type: ignore[operator]
+
+    def value(self, information: float) -> float:
+        return self._unit**2 / information if information else np.inf
+
+    def published_contrasts(self, dual: Dual) -> Floats | None:
+        assert dual.contrasts is not None
+        return self.space.span.unwhiten(dual.contrasts * self._unit)
+
+
+class KieferWolfowitz(Determinant):
+    """G without constraints: solved as D, graded by the largest variance, whose optimum is r."""
+
+    description = "G"
+
+    def score(self, matrix: Information) -> float:
+        if matrix.basis is not None:
+            return 0.0
+        return 1 / float(self.space.strongest(matrix.root.T)[1].max())
+
+    def ceiling(self, peak: float, dual: Dual) -> float:
+        return 1 / self.space.rank
+
+    def value(self, information: float) -> float:
+        return 1 / information if information else np.inf
+
+
+@dataclass(frozen=True, eq=False)
+class MinimaxVariance(Criterion):
+    """Minimise the largest yᵀM⁺y over the targets y, which need not be candidates.
+
+    `targets` holds feature rows, contrasts as text, or a frame in natural units; None stands for
+    the candidates. With `pairwise`, the targets are the differences of any two of those rows.
+    """
+
+    targets: Any = None
+    _: KW_ONLY
+    pairwise: bool = False
+
+    @property
+    def _covers_all_candidates(self) -> bool:
+        return self.targets is None
+
+    def _bind(self, inputs: Inputs, space: Space, constrained: bool) -> Objective:
+        if self.targets is None and not self.pairwise:
+            if constrained:
+                return LargestVariance(space, CandidateTargets(space), "G")
+            return KieferWolfowitz(space)
+        if self.targets is None:
+            _require_pairable(space.n_rows)
+            rows = space.source.chunk(0, space.n_rows)
+        elif hasattr(self.targets, "columns"):
+            rows = inputs.features(self.targets, "targets")
+        else:
+            rows = inputs.contrasts(self.targets, "targets")
+        if not self.pairwise:
+            listed = ListedTargets(space.whiten_estimable(rows, "the target"))
+            return LargestVariance(space, listed, f"minimax variance over {len(rows)} targets")
+        _require_pairable(len(rows))
+        differences = rows - rows[0]
+        if self.targets is None:
+            points = space.span.whiten(differences)
+        else:
+            points = space.whiten_estimable(differences, "the difference from the first target")
+        description = f"minimax variance over the differences of {len(rows)} rows"
+        return LargestVariance(space, PairwiseTargets(points), description)
+
+
+def _require_pairable(n_points: int) -> None:
+    if n_points > MAX_PAIRWISE_POINTS:
+        raise DesignError(
+            f"pairwise differences of {n_points:,} rows: the limit is {MAX_PAIRWISE_POINTS:,} rows"
+        )

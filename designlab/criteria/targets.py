@@ -1,0 +1,72 @@
+"""Sets of targets too large to model at once, each able to name its worst members."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from designlab.checks import Floats
+from designlab.linalg import independent_rows, squared_norms
+from designlab.rows.scan import largest
+from designlab.rows.space import Space
+
+
+class Targets(ABC):
+    spanning: Floats
+    """A few whitened targets that span all of them."""
+
+    @abstractmethod
+    def worst(self, root: Floats, count: int) -> Floats:
+        """Up to `count` whitened targets y with large ‖y root‖, among them the largest."""
+
+
+class ListedTargets(Targets):
+    def __init__(self, whitened: Floats) -> None:
+        self.rows = whitened
+        self.spanning = whitened[independent_rows(whitened)]
+
+    def worst(self, root: Floats, count: int) -> Floats:
+        return self.rows[largest(squared_norms(self.rows @ root), count)]
+
+
+class CandidateTargets(Targets):
+    def __init__(self, space: Space) -> None:
+        self._space = space
+
+    @property
+    def spanning(self) -> Floats:  # type: ignore[override]
+        return self._space.take(self._space.spanning)
+
+    def worst(self, root: Floats, count: int) -> Floats:
+        scores = self._space.strongest(root.T)[1]
+        return self._space.pool.rows[largest(scores, count)]
+
+
+class PairwiseTargets(Targets):
+    """All differences of two points, without forming them."""
+
+    def __init__(self, whitened: Floats) -> None:
+        self.points = whitened
+        differences = whitened - whitened[0]
+        self.spanning = differences[independent_rows(differences)]
+
+    def worst(self, root: Floats, count: int) -> Floats:
+        mapped = self.points @ root
+        mapped -= mapped.mean(axis=0)
+        order = np.argsort(-squared_norms(mapped))
+        mapped = mapped[order]
+        squares = squared_norms(mapped)
+        radii = np.sqrt(squares)
+        partners = np.zeros(len(mapped), dtype=np.intp)
+        distances = np.zeros(len(mapped))
+        first, height = 0, 8
+        # Two points are no further apart than their radii add up to, which rules out most pairs.
+        while first < len(mapped) and 2 * radii[first] >= (diameter := np.sqrt(distances.max())):
+            reach = int(np.count_nonzero(radii >= diameter - radii[first]))
+            block = slice(first, first + min(height, 2**22 // max(reach - first, 1) + 1))
+            others = slice(first, max(reach, first + 1))
+            between = squares[others] - 2 * mapped[block] @ mapped[others].T
+            partners[block] = first + between.argmax(axis=1)
+            distances[block] = np.maximum(between.max(axis=1) + squares[block], 0)
+            first, height = block.stop, 2 * height
+        chosen = largest(distances[:first], count)
+        return self.points[order[chosen]] - self.points[order[partners[chosen]]]

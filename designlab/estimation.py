@@ -1,0 +1,158 @@
+"""Least squares with estimability and confidence widths, and the runs that a precision needs."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from designlab.checks import (
+    Floats,
+    finite_matrix,
+    finite_vector,
+    nonnegative_vector,
+    positive_integer,
+    positive_number,
+    proper_fraction,
+)
+from designlab.errors import DesignError, NotEstimableError
+from designlab.linalg import Span, inverse_root, squared_norms
+
+
+def _width_factor(noise: float, failure_probability: float, n_estimates: int) -> float:
+    """σ √(2 log(2k/δ)): the two-sided sub-Gaussian bound, with a union over k estimates."""
+    log_failure = math.log(proper_fraction(failure_probability, "failure_probability"))
+    log_tails = math.log(2 * positive_integer(n_estimates, "n_estimates"))
+    return positive_number(noise, "noise") * math.sqrt(2 * (log_tails - log_failure))
+
+
+def sample_size(
+    variance: float,
+    *,
+    precision: float,
+    failure_probability: float = 0.05,
+    noise: float = 1.0,
+    n_estimates: int = 1,
+) -> int:
+    """n = ⌈2σ² variance log(2k/δ) / ε²⌉, for which `round_up(n * weights)` is precise enough.
+
+    All k estimates are then within ε = `precision` of the truth with probability 1 - δ, under
+    σ-sub-Gaussian noise. `variance` is the largest cᵀM⁺c among them: the `value` of a G-, c- or
+    minimax-optimal design. Rounding up adds at most one run per support point.
+    """
+    ratio = _width_factor(noise, failure_probability, n_estimates) / positive_number(
+        precision, "precision"
+    )
+    runs = positive_number(variance, "variance") * ratio * ratio
+    if math.isinf(runs):
+        raise DesignError(f"a precision of {precision:g} needs more runs than a float can count")
+    return max(math.ceil(runs), 1)
+
+
+class LeastSquares:
+    """The fit θ̂ = V⁺ Σ a y, with V = Σ aaᵀ.
+
+    Methods take one contrast and return a number, or one contrast per row and return an array.
+    """
+
+    def __init__(self, features: Floats, counts: Floats, sums: Floats) -> None:
+        used = counts > 0
+        rows = features[used] if used.any() else np.zeros((1, features.shape[1]))
+        # Counts may differ by many orders of magnitude, so they have no say in the rank.
+        self._span = Span.of(rows)
+        self.rank = self._span.rank
+        self._root, self._solution = np.zeros((0, 0)), np.zeros(0)
+        if self.rank:
+            sizes = np.sqrt(counts[used])
+            weighted = self._span.whiten(rows) * sizes[:, None]
+            self._root = inverse_root(weighted / sizes.max()) / sizes.max()
+            orthonormal, self._solution = weighted @ self._root, np.zeros(self.rank)
+            for _ in range(3 if sizes.max() > 100 * sizes.min() else 1):
+                residuals = sums[used] / sizes - weighted @ self._solution
+                self._solution = self._solution + self._root @ (residuals @ orthonormal)
+
+    def __repr__(self) -> str:
+        return f"LeastSquares(coefficients={self.coefficients!r}, rank={self.rank})"
+
+    @cached_property
+    def _unwhitener(self) -> Floats:
+        """From whitened parameters to the shortest θ with the same predictions."""
+        whitener = self._span.whitener
+        if self.rank in (0, len(whitener)):
+            return whitener
+        loadings = self._span.loadings.T
+        order = np.argsort(-np.abs(loadings).max(axis=1))
+        basis, triangle = np.linalg.qr(loadings[order])
+        shortest: Floats = basis @ np.linalg.solve(triangle.T, whitener[self._span.kept])
+        return shortest[np.argsort(order)]
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """The solution of least norm. Below full rank, only its estimable contrasts mean anything."""
+        return self._unwhitener @ self._solution
+
+    @cached_property
+    def covariance_factor(self) -> Floats:
+        """F of shape (columns, rank), with FFᵀ = V⁺."""
+        return self._unwhitener @ self._root
+
+    def _rows(self, contrasts: ArrayLike) -> Floats:
+        return finite_matrix(contrasts, "contrasts", len(self._span.scale))
+
+    def estimable(self, contrasts: ArrayLike) -> Any:
+        """Whether c is in the range of V."""
+        return _shaped_like(contrasts, self._span.contains(self._rows(contrasts)))
+
+    def estimate(self, contrasts: ArrayLike) -> Any:
+        """cᵀθ̂. A contrast that cannot be estimated is refused."""
+        rows = self._rows(contrasts)
+        if self.rank < rows.shape[1] and len(broken := np.argwhere(self._span.outside(rows))):
+            row, column = broken[0]
+            names = [f"column {index}" for index in range(rows.shape[1])]
+            raise NotEstimableError(
+                f"contrast {row} cannot be estimated: in every observed row, "
+                f"{self._span.relation(column, names)}"
+            )
+        return _shaped_like(contrasts, self._span.whiten(rows) @ self._solution)
+
+    def variance(self, contrasts: ArrayLike) -> Any:
+        """cᵀV⁺c, in units of the noise variance; infinity where c cannot be estimated."""
+        rows = self._rows(contrasts)
+        variances = squared_norms(self._span.whiten(rows) @ self._root)
+        return _shaped_like(contrasts, np.where(self._span.contains(rows), variances, np.inf))
+
+    def width(
+        self, contrasts: ArrayLike, *, noise: float = 1.0, failure_probability: float = 0.05
+    ) -> Any:
+        """σ √(2 cᵀV⁺c log(2/δ)), which bounds each |cᵀ(θ̂ - θ)| with probability 1 - δ.
+
+        It needs σ-sub-Gaussian noise and a design fixed in advance, not one chosen adaptively.
+        """
+        return _width_factor(noise, failure_probability, 1) * self.variance(contrasts) ** 0.5
+
+
+def _shaped_like(contrasts: ArrayLike, results: np.typing.NDArray[Any]) -> Any:
+    return results[0].item() if np.ndim(contrasts) == 1 else results
+
+
+def least_squares(
+    features: ArrayLike,
+    observations: ArrayLike | None = None,
+    *,
+    counts: ArrayLike | None = None,
+    sums: ArrayLike | None = None,
+) -> LeastSquares:
+    """Fit k feature rows to one observation each, or to `sums` of `counts` observations each."""
+    rows = finite_matrix(features, "features")
+    if observations is not None and counts is None and sums is None:
+        responses = finite_vector(observations, "observations", len(rows))
+        return LeastSquares(rows, np.ones(len(rows)), responses)
+    if observations is not None or counts is None or sums is None:
+        raise DesignError("give either observations, or both counts and sums")
+    repeats = nonnegative_vector(counts, "counts", len(rows))
+    totals = finite_vector(sums, "sums", len(rows))
+    if totals[repeats == 0].any():
+        row = int(np.argmax((repeats == 0) & (totals != 0)))
+        raise DesignError(f"row {row} has a count of 0 but a sum of {totals[row]:g}")
+    return LeastSquares(rows, repeats, totals)

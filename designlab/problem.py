@@ -1,0 +1,148 @@
+"""A design problem, checked and put into whitened coordinates."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from designlab.checks import Floats, Indices, finite_matrix
+from designlab.constraints.polytope import Polytope
+from designlab.constraints.specification import Constraints, Region, feasible_region
+from designlab.criteria import Criterion, resolve_criterion
+from designlab.criteria.objective import Dual, Objective
+from designlab.errors import DesignError, NotEstimableError
+from designlab.linalg import Information, squared_norms, triangular_factor
+from designlab.rows import scan
+from designlab.rows.inputs import CandidatesLike, Inputs
+from designlab.rows.source import MaskedRows
+from designlab.rows.space import Space
+
+
+@dataclass(frozen=True)
+class Subproblem:
+    """The problem on a working set of whitened rows: maximise φ(heldᵀ held + Σ x b bᵀ)."""
+
+    objective: Objective
+    rows: Floats
+    held: Floats
+    polytope: Polytope
+
+    def weighted(self, weights: Floats) -> Floats:
+        weighted = self.rows * np.sqrt(weights)[:, None]
+        return np.concatenate([self.held, weighted]) if len(self.held) else weighted
+
+    def matrix(self, weights: Floats) -> Information:
+        return Information.of(self.weighted(weights))
+
+    def scores(self, witness: Floats) -> Floats:
+        return squared_norms(self.rows @ witness.T)
+
+    def peak(self, dual: Dual, scores: Floats) -> float:
+        """A bound on trace(H M Hᵀ) over the feasible designs, from each candidate's ‖Hb‖²."""
+        net = self.polytope.net_scores(scores, dual.multipliers)
+        return self.held_score(dual) + self.polytope.maximum(net, dual.multipliers)[0]
+
+    def held_score(self, dual: Dual) -> float:
+        return float(np.square(self.held @ dual.witness.T).sum()) if len(self.held) else 0.0
+
+    def gap(self, information: float, dual: Dual) -> float:
+        """One minus the efficiency that `dual` proves against the working set alone."""
+        peak = self.peak(dual, self.scores(dual.witness))
+        return 1 - information * self.objective.polar(dual) / peak if peak > 0 else 1.0
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What a solver hands to the certificate: weights on some candidates, and a proposed proof."""
+
+    indices: Indices
+    weights: Floats
+    dual: Dual
+
+
+@dataclass(frozen=True)
+class Problem:
+    inputs: Inputs
+    space: Space
+    objective: Objective
+    region: Region
+    held: Floats
+    """Whitened rows with the information of earlier runs, the prior and the lower bounds."""
+    n_existing: int
+    spanning_space: Space
+    """The space of the rows that may be used."""
+
+    @classmethod
+    def of(
+        cls, candidates: CandidatesLike, criterion: str | Criterion, constraints: Constraints | None
+    ) -> Self:
+        chosen = resolve_criterion(criterion)
+        if not isinstance(constraints, Constraints | None):
+            raise DesignError(
+                f"constraints must be a Constraints, not {type(constraints).__name__}"
+            )
+        constraints = constraints or Constraints()
+        inputs = Inputs.of(candidates)
+        region = feasible_region(constraints, inputs.source.n_rows)
+        existing = np.empty((0, inputs.source.n_columns))
+        if constraints.existing is not None and np.size(constraints.existing):
+            existing = inputs.features(constraints.existing, "existing")
+        known = np.concatenate([existing, _prior_rows(constraints, inputs.source.n_columns)])
+        space = Space(inputs.source, inputs.names, known)
+        usable = _usable_space(space, region, known)
+        if usable.rank < space.rank:
+            if chosen._covers_all_candidates:
+                raise NotEstimableError(
+                    f"the constraints rule out too many candidates: those left have rank "
+                    f"{usable.rank}, and the model needs {space.rank}"
+                )
+            space = usable
+        held = space.span.whiten(known) / np.sqrt(region.unit)
+        if region.lower is not None:
+            held = np.concatenate([held, _floor_rows(space, region.lower)])
+        if len(held) > space.rank:
+            held = triangular_factor(held)
+        constrained = len(held) > 0 or not region.polytope.is_simplex
+        objective = chosen._bind(inputs, space, constrained)
+        return cls(inputs, space, objective, region, held, len(existing), usable)
+
+    @property
+    def polytope(self) -> Polytope:
+        return self.region.polytope
+
+    def restrict(self, indices: Indices, rows: Floats | None = None) -> Subproblem:
+        rows = self.space.take(indices) if rows is None else rows
+        return Subproblem(self.objective, rows, self.held, self.polytope.restrict(indices))
+
+
+def _prior_rows(constraints: Constraints, n_columns: int) -> Floats:
+    """Rows whose outer products add up to the prior information."""
+    if constraints.prior is None:
+        return np.empty((0, n_columns))
+    prior = finite_matrix(constraints.prior, "prior")
+    if prior.shape != (n_columns, n_columns):
+        raise DesignError(f"prior must have shape {(n_columns, n_columns)}, not {prior.shape}")
+    scale = np.sqrt(np.abs(prior.diagonal()))
+    scale[scale == 0] = 1
+    correlation = prior / np.outer(scale, scale)
+    strengths, axes = np.linalg.eigh(correlation)
+    if not np.allclose(correlation, correlation.T, rtol=0, atol=1e-9) or strengths[0] < -1e-9:
+        raise DesignError("prior must be symmetric and positive semidefinite")
+    present = strengths > 1e-14 * n_columns
+    rows: Floats = (axes[:, present] * np.sqrt(strengths[present])).T * scale
+    return np.where(prior.diagonal() == 0, 0.0, rows)
+
+
+def _usable_space(space: Space, region: Region, known: Floats) -> Space:
+    upper = region.polytope.upper
+    if upper is None or upper.all():
+        return space
+    usable = upper > 0 if region.lower is None else (upper > 0) | (region.lower > 0)
+    return Space(MaskedRows(space.source, usable), space.names, known)
+
+
+def _floor_rows(space: Space, lower: Floats) -> Floats:
+    def weighted(rows: Floats, start: int) -> Floats:
+        return space.span.whiten(rows) * np.sqrt(lower[start : start + len(rows), None])
+
+    return scan.compressed_rows(space.source, weighted)

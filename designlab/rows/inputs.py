@@ -1,0 +1,62 @@
+"""What callers may pass as candidates, and as rows or contrasts that refer to them."""
+
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from designlab.candidates import Candidates
+from designlab.checks import Floats, finite_matrix, real_array, require_matrix_shape
+from designlab.errors import DesignError
+from designlab.rows.source import ArrayRows, RowSource
+
+CandidatesLike: TypeAlias = ArrayLike | Candidates
+
+
+@dataclass(frozen=True)
+class Inputs:
+    source: RowSource
+    names: list[str]
+    model: Candidates | None
+
+    @classmethod
+    def of(cls, candidates: CandidatesLike, name: str = "candidates") -> Self:
+        if isinstance(candidates, Candidates):
+            return cls(candidates.source, list(candidates.terms), candidates)
+        source: RowSource
+        if hasattr(candidates, "__dask_graph__") and hasattr(candidates, "chunks"):
+            from designlab.rows.cluster import DaskRows
+
+            source = DaskRows(candidates, name)
+        else:
+            array = real_array(candidates, name)
+            require_matrix_shape(array.shape, name)
+            source = ArrayRows(array)
+        labels = getattr(candidates, "columns", range(source.n_columns))
+        return cls(source, [f"column {label}" for label in labels], None)
+
+    def features(self, rows: Any, name: str) -> Floats:
+        """Feature rows from an array, or from a frame in the model's natural units."""
+        if self.model is not None and hasattr(rows, "columns"):
+            rows = self.model.transform(rows)
+        return finite_matrix(rows, name, self.source.n_columns)
+
+    def contrasts(self, contrasts: Any, name: str) -> Floats:
+        """One contrast per row, from numbers or from text over the names of the terms."""
+        if isinstance(contrasts, str):
+            contrasts = [contrasts]
+        if isinstance(contrasts, list | tuple):
+            contrasts = [self._parse(row) if isinstance(row, str) else row for row in contrasts]
+        matrix = finite_matrix(contrasts, name, self.source.n_columns)
+        if not np.any(matrix):
+            raise DesignError(f"{name}: every entry is zero, so there is nothing to estimate")
+        return matrix
+
+    def _parse(self, text: str) -> Floats:
+        if self.model is None:
+            raise DesignError(
+                f"the contrast {text!r} names terms, but a plain array has no term names; "
+                "give numbers, or build the candidates with Candidates.from_table"
+            )
+        return self.model.contrast(text)

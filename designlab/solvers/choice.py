@@ -1,0 +1,104 @@
+"""From a solver's name to the method that runs."""
+
+from functools import partial
+
+import numpy as np
+
+from designlab.checks import Floats, Indices
+from designlab.criteria.determinant import Determinant
+from designlab.criteria.objective import Dual, SmoothObjective
+from designlab.criteria.trace import Trace
+from designlab.errors import DesignError
+from designlab.problem import Problem, Proposal, Subproblem
+from designlab.progress import Watch
+from designlab.solvers.elfving import ElfvingMethod, solve_by_simplex, solve_elfving
+from designlab.solvers.frank_wolfe import solve_by_frank_wolfe
+from designlab.solvers.gradient import solve_by_gradient
+from designlab.solvers.newton import solve_by_newton
+from designlab.solvers.working_set import Method, solve_on_working_sets
+
+# Below this many rows, a Newton step costs little more than a gradient step.
+_GRADIENT_ROWS = 100
+
+
+def conic_backend(solver: str, others: tuple[str, ...] = ("auto",)) -> str | None:
+    """cvxpy's name for the solver in "conic" or "conic:NAME"; None for one of `others`."""
+    if solver in others:
+        return None
+    kind, _, name = str(solver).partition(":")
+    if kind != "conic":
+        choices = ", ".join(f'"{choice}"' for choice in (*others, "conic"))
+        raise DesignError(f'unknown solver {solver!r}: use {choices} or "conic:NAME"')
+    from designlab.solvers.conic import require_installed
+
+    require_installed(name.upper() or "SCS")
+    return name.upper() or "SCS"
+
+
+def elfving_method(backend: str | None) -> ElfvingMethod:
+    if backend is None:
+        return solve_by_simplex
+    from designlab.solvers.conic import solve_elfving_by_cone_program
+
+    return partial(solve_elfving_by_cone_program, backend)
+
+
+def _solve_smooth(
+    problem: Subproblem, start: Floats, accuracy: float, watch: Watch
+) -> tuple[Floats, Dual]:
+    """Gradient steps for as long as they are cheaper than Newton's method, which then finishes."""
+    assert isinstance(problem.objective, SmoothObjective)
+    size, rank = problem.rows.shape
+    is_regular = problem.objective.n_contrasts == rank
+    if size > _GRADIENT_ROWS and is_regular and problem.polytope.is_simplex:
+        steps = int(40 + size**3 / (size * rank**2 + 3e5) / 2)
+        start, dual, gap = solve_by_gradient(problem, start, accuracy / 3, watch, min(steps, 2000))
+        if gap <= accuracy / 3 or watch.expired:
+            return start, dual
+    # The last digits cost two more steps, and separate the support cleanly from its neighbours.
+    return solve_by_newton(problem, start, accuracy / 1000 if accuracy < 1e-5 else accuracy, watch)
+
+
+def _method(problem: Problem, solver: str, backend: str | None) -> Method:
+    objective, rank = problem.objective, problem.space.rank
+    if solver == "frank-wolfe":
+        if len(problem.held) or not problem.polytope.is_simplex:
+            raise DesignError('solver="frank-wolfe" takes no constraints; use "auto" or "conic"')
+        if not isinstance(objective, Determinant | Trace):
+            raise DesignError(
+                f'solver="frank-wolfe" solves D, G, A, I, c and L, not {objective.description}; '
+                'use "auto" or "conic"'
+            )
+
+        def solve(sub: Subproblem, start: Floats, gap: float, watch: Watch) -> tuple[Floats, Dual]:
+            return solve_by_frank_wolfe(sub, start, gap / 3, watch)
+
+        return Method(solve, 32 + 4 * rank)
+    if backend is None and isinstance(objective, SmoothObjective):
+        return Method(_solve_smooth, max(24 + 2 * rank, rank**2 // 2))
+    from designlab.solvers.conic import solve_by_cone_program
+
+    return Method(
+        partial(solve_by_cone_program, backend or "CLARABEL"), 40 + rank**2, is_gradual=False
+    )
+
+
+def propose(
+    problem: Problem,
+    solver: str,
+    tol: float,
+    watch: Watch,
+    initial: tuple[Indices, Floats] | None = None,
+) -> Proposal:
+    backend = conic_backend(solver, ("auto", "frank-wolfe"))
+    objective = problem.objective
+    is_plain = problem.polytope.is_simplex and len(problem.held) == 0
+    if is_plain and isinstance(objective, Trace) and objective.n_contrasts == 1:
+        # Elfving's theorem. It also covers singular optima, which Frank–Wolfe only creeps towards.
+        if solver != "frank-wolfe":
+            found = solve_elfving(
+                problem.space, objective.contrasts[0], None, elfving_method(backend), watch, tol
+            )
+            weights = np.abs(found.coefficients)
+            return Proposal(found.indices, weights / weights.sum(), Dual(found.dual[None]))
+    return solve_on_working_sets(problem, _method(problem, solver, backend), tol, watch, initial)

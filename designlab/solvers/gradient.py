@@ -1,0 +1,72 @@
+"""Spectral projected gradient: cheaper than Newton's method when the support is large."""
+
+import numpy as np
+
+from designlab.checks import Floats
+from designlab.criteria.objective import Dual, SmoothObjective
+from designlab.linalg import inverse_root
+from designlab.problem import Subproblem
+from designlab.progress import Watch
+
+_MEMORY = 8
+
+
+def _project(point: Floats, freedom: Floats) -> Floats:
+    """The nearest point of the simplex in the metric 1/freedom (Michelot's algorithm)."""
+    inside, free = point, freedom
+    while True:
+        level = (inside.sum() - 1) / free.sum()
+        kept = inside > level * free
+        if kept.all():
+            return np.maximum(point - level * freedom, 0)
+        inside, free = inside[kept], free[kept]
+
+
+def solve_by_gradient(
+    problem: Subproblem, start: Floats, accuracy: float, watch: Watch, max_steps: int
+) -> tuple[Floats, Dual, float]:
+    """Weights with exact zeros, their witness and their gap. For the plain simplex only."""
+    objective = problem.objective
+    assert isinstance(objective, SmoothObjective)
+
+    def evaluate(weights: Floats) -> tuple[float, Floats, Floats]:
+        used = np.flatnonzero(weights)
+        weighted = problem.rows[used]
+        weighted *= np.sqrt(weights[used, None])
+        root = inverse_root(np.concatenate([problem.held, weighted]))
+        return (*objective.gradient_witness(root), root)
+
+    weights = 0.9 * start + 0.1 / len(start) if start.any() else np.full(len(start), 1 / len(start))
+    height, witness, root = evaluate(weights)
+    scores = problem.scores(witness)
+    # The inverse of the Hessian's diagonal, up to a factor.
+    curvature = np.maximum(scores, scores @ weights) * problem.scores(root.T)
+    freedom = 1 / np.maximum(curvature, 0.1 * (curvature @ weights))
+    length, heights = 0.5, [height]
+    best = (weights, Dual(witness), np.inf)
+    for _ in range(max_steps):
+        earned = float(scores @ weights)
+        gap = float(scores.max()) - earned
+        if gap < best[2]:
+            best = (weights, Dual(witness), gap)
+        if gap <= accuracy or watch.expired:
+            break
+        move = _project(weights + length * freedom * (scores - earned), freedom) - weights
+        slope = float((scores - earned) @ move)
+        for _ in range(20):
+            try:
+                height, witness, _ = evaluate(weights + move)
+            except np.linalg.LinAlgError:
+                height = -np.inf
+            if height >= min(heights[-_MEMORY:]) + 1e-4 * slope - 1e-14:
+                break
+            move, slope = 0.3 * move, 0.3 * slope
+        else:
+            break
+        weights, previous, scores = weights + move, scores, problem.scores(witness)
+        heights.append(height)
+        bend = float(move @ (previous - scores))
+        if bend <= 0:
+            break
+        length = min(float(move @ (move / freedom)) / bend, 1e6)
+    return best

@@ -1,0 +1,180 @@
+"""Column generation: solve on a few rows, add the rows that violate the proof, and repeat."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from designlab.checks import Floats, Indices
+from designlab.constraints.feasibility import feasible_rows
+from designlab.criteria.objective import Dual
+from designlab.linalg import squared_norms
+from designlab.problem import Problem, Proposal, Subproblem
+from designlab.progress import Watch
+from designlab.rows.scan import largest
+from designlab.solvers.support import settle
+
+_MAX_ROUNDS = 300
+# A design this close is worth a full scan: the pool then holds every row that matters.
+_RESCAN_GAP = 0.02
+_MAX_VIOLATORS = 2048
+
+
+@dataclass(frozen=True)
+class Method:
+    """A solver for the working set."""
+
+    solve: Callable[[Subproblem, Floats, float, Watch], tuple[Floats, Dual]]
+    rows_per_round: int
+    """How many rows the method can take in one round at little extra cost."""
+    is_gradual: bool = True
+    """Whether asking for less accuracy saves time."""
+
+
+@dataclass(frozen=True)
+class _Prices:
+    """Candidates' net scores under a dual. Those above `level` would improve the design."""
+
+    indices: Indices
+    net: Floats
+    level: float
+    peak: float
+    take: Callable[[Indices], Floats]
+
+
+def _price(problem: Problem, working: Subproblem, dual: Dual, exhaustive: bool) -> _Prices:
+    """Unless `exhaustive`, an unconstrained problem looks only at the pool."""
+    space, polytope = problem.space, problem.polytope
+    own = working.polytope.net_scores(working.scores(dual.witness), dual.multipliers)
+    level = working.polytope.maximum(own, dual.multipliers)[1]
+    if polytope.is_simplex:
+        net = space.strongest(dual.witness)[1] if exhaustive else space.pool.scores(dual.witness)
+        peak = working.held_score(dual) + polytope.total * max(float(net.max()), level)
+        return _Prices(space.pool.indices, net, level, peak, space.pool.rows.__getitem__)
+    net = polytope.net_scores(space.scores(dual.witness), dual.multipliers)
+    peak = working.held_score(dual) + polytope.maximum(net, dual.multipliers)[0]
+    if polytope.upper is not None:
+        net = np.where(polytope.upper > 0, net, -np.inf)
+    return _Prices(np.arange(len(net)), net, level, peak, space.take)
+
+
+def _entering(
+    prices: _Prices, active: Indices, support: Floats, root: Floats, count: int
+) -> Indices:
+    """Positions in `prices` of the rows to add: the worst violators, and a spread of the rest."""
+    is_violator = prices.net > prices.level + 1e-13 * abs(prices.level)
+    places = np.searchsorted(prices.indices, active).clip(max=len(prices.indices) - 1)
+    is_violator[places[prices.indices[places] == active]] = False
+    violators = np.flatnonzero(is_violator)
+    if len(violators) <= count:
+        return violators
+    ranked = violators[largest(prices.net[violators], max(_MAX_VIOLATORS, count))]
+    ranked = ranked[np.argsort(-prices.net[ranked])]
+    if len(support) > 200:
+        return ranked[:count]
+    # On a fine grid the worst violators are all neighbours, so each support point names its own.
+    ranked = np.concatenate([ranked, violators[:: len(violators) // 512 + 1]])
+    ranked = ranked[np.argsort(-prices.net[ranked])]
+    anchors = support @ root
+    anchors /= np.sqrt(squared_norms(anchors))[:, None] + 1e-300
+    nearest = np.abs(prices.take(ranked) @ (root @ anchors.T)).argmax(axis=1)
+    leaders = ranked[np.unique(nearest, return_index=True)[1]]
+    spread = violators[:: 2 * len(violators) // count + 1]
+    return np.unique(np.concatenate([leaders, ranked[: count // 2], spread]))
+
+
+def _first_rows(problem: Problem, count: int) -> tuple[Indices, Indices]:
+    """Rows that keep every working set feasible and of full rank, and promising rows to add."""
+    space, polytope = problem.space, problem.polytope
+    usable = np.arange(min(space.n_rows, 2 * count + 1))
+    if space.n_rows <= 2 * count:
+        usable = usable if polytope.upper is None else usable[polytope.upper > 0]
+        if polytope.is_simplex:
+            return space.spanning, usable
+    anchors = problem.spanning_space.spanning
+    if polytope.is_simplex:
+        scores = space.pool.scores(space.pool.witness)
+        return anchors, space.pool.indices[largest(scores, count)]
+    preference = polytope.net_scores(space.scores(np.eye(space.rank)), np.zeros(len(polytope.rhs)))
+    anchors = np.union1d(anchors, feasible_rows(polytope, problem.region.labels, preference))
+    if polytope.upper is not None:
+        anchors = anchors[polytope.upper[anchors] > 0]
+    return anchors, usable if space.n_rows <= 2 * count else anchors
+
+
+def solve_on_working_sets(
+    problem: Problem,
+    method: Method,
+    tol: float,
+    watch: Watch,
+    initial: tuple[Indices, Floats] | None = None,
+) -> Proposal:
+    space, objective = problem.space, problem.objective
+    anchors, promising = _first_rows(problem, method.rows_per_round)
+    active = np.union1d(anchors, promising if initial is None else initial[0])
+    if problem.polytope.upper is not None:
+        active = active[problem.polytope.upper[active] > 0]
+    rows, weights = space.take(active), np.zeros(len(active))
+    if initial is not None:
+        weights[np.isin(active, initial[0])] = initial[1][np.isin(initial[0], active)]
+    wanted = max(0.9 * tol - space.span.rounding_error, 1e-14)
+    is_final = len(active) == space.n_rows or not method.is_gradual
+    gap, record, has_rescanned = 1.0 if initial is None else 1e-2, 0.0, False
+
+    for _ in range(_MAX_ROUNDS):
+        solved, working = active, problem.restrict(active, rows)
+        watch.reserve = space.scan_seconds
+        is_final = is_final or gap < 30 * wanted
+        dense, dual = method.solve(working, weights, wanted if is_final else 0.03 * gap, watch)
+        matrix = working.matrix(dense)
+        is_incomplete = objective.sharpen(matrix)
+        information = objective.information(matrix)
+        weights = dense
+        prices = _price(problem, working, dual, exhaustive=False)
+        gap = 1 - information * objective.polar(dual) / prices.peak
+        count = max(method.rows_per_round, int(np.count_nonzero(dense > dense.mean() / 100)) // 2)
+
+        if watch.expired:
+            break
+        if is_final and (gap <= wanted or prices.net.max() <= prices.level * (1 + wanted / 4)):
+            weights, dual = settle(working, dense, dual, wanted / 2)
+            prices = _price(problem, working, dual, exhaustive=True)
+            settled = objective.information(working.matrix(weights))
+            gap = 1 - settled * objective.polar(dual) / prices.peak
+            if gap <= wanted:
+                watch.report(gap, space.scans)
+                return Proposal(active, weights, dual)
+        elif gap < _RESCAN_GAP and not has_rescanned and problem.polytope.is_simplex:
+            prices, has_rescanned = _price(problem, working, dual, exhaustive=True), True
+            gap = 1 - information * objective.polar(dual) / prices.peak
+        watch.report(gap, space.scans)
+
+        alive = dense > dense.mean() / 100
+        entering = _entering(prices, active, rows[alive], matrix.root, count)
+        if len(entering) == 0 and is_final and not is_incomplete:
+            break
+        is_final = not method.is_gradual or len(entering) == 0
+        gap = min(gap, 1.0)
+
+        # Dropping rows only after real progress rules out cycling.
+        kept = np.ones(len(active), dtype=bool)
+        if information > record * (1 + wanted / 10):
+            record = information
+            net = working.polytope.net_scores(working.scores(dual.witness), dual.multipliers)
+            kept = alive | (net > prices.level - 0.1 * gap * abs(prices.level))
+            if not _is_safe_to_drop(working, kept):
+                kept |= np.isin(active, anchors)
+                if problem.polytope.is_simplex and not _is_safe_to_drop(working, kept):
+                    kept[:] = True
+        active = np.concatenate([active[kept], prices.indices[entering]])
+        rows = np.concatenate([rows[kept], prices.take(entering)])
+        weights = np.concatenate([dense[kept], np.zeros(len(entering))])
+    return Proposal(solved, *settle(working, dense, dual, wanted / 2))
+
+
+def _is_safe_to_drop(working: Subproblem, kept: np.typing.NDArray[np.bool_]) -> bool:
+    """Whether the kept rows alone are feasible and comfortably of full rank."""
+    if not working.polytope.is_simplex:
+        return False
+    matrix = working.matrix(kept / len(kept))
+    return matrix.basis is None and bool(np.abs(matrix.root).max() < 100)
