@@ -1,0 +1,1 @@
+"""The compiled tabu search. Importing any module here imports numba."""

@@ -1,0 +1,152 @@
+"""One walk of iterated tabu search (Glover).
+
+Each step makes the best move even if it is a loss. For a while a row that left may not return and
+one that came may not leave, unless that beats the best design since the last kick. When gains dry
+up, the walk returns to its best design and kicks it with random moves.
+"""
+
+import math
+
+from designlab.checks import Floats
+from designlab.exact.kernel.compiling import ZERO, entry, inner
+from designlab.exact.kernel.minimax import best_minimax_move, minimax_loss
+from designlab.exact.kernel.moves import compact, describe, load, may_replace, may_trade, record
+from designlab.exact.kernel.smooth import best_smooth_move
+from designlab.exact.kernel.tables import (
+    FAILED,
+    add_to_form,
+    estimable,
+    factorise,
+    fill,
+    tabulate,
+    tabulate_slot,
+    update,
+    woodbury,
+)
+from designlab.exact.layout import ROW, Counts, Cuts, Plan, Pool, Rules, Tables, Tally
+
+_GAIN = 1e-11  # a smaller fall in the loss is rounding error
+_REFRESH = 256  # steps between fresh factorisations
+
+
+@inner
+def _draw(uniforms: Floats, cursor: Counts, limit: int) -> int:
+    """A whole number below `limit`. NumPy draws the numbers, which saves compiling a generator."""
+    cursor[0] += 1
+    return int(uniforms[cursor[0] % len(uniforms)] * limit)
+
+
+@inner
+def _kick(
+    pool: Pool, rules: Rules, tally: Tally, tables: Tables, n_moves: int,
+    uniforms: Floats, cursor: Counts,
+) -> None:  # fmt: skip
+    """Make random moves that meet the restrictions and, without a ridge, keep V regular."""
+    slots, vectors, m = tally.slots, tables.vectors, len(pool.rows)
+    guarded = pool.ridge == 0.0 and factorise(pool, tally, tables) < FAILED
+    for attempt in range(8 * n_moves):
+        if n_moves == 0 or tally.size[0] + 4 > len(slots):
+            break
+        slot, row, partner = _draw(uniforms, cursor, tally.size[0]), _draw(uniforms, cursor, m), -1
+        old = slots[slot, ROW]
+        if len(pool.shifts) > 1 and attempt % 2:
+            partner = _draw(uniforms, cursor, tally.size[0])
+            row = slots[partner, ROW]
+            if not may_trade(slots, slot, partner):
+                continue
+        else:
+            if rules.coupled and attempt % 4 == 2:
+                row = m - 1  # where the number of runs is free, this row stands for no run
+            full = tally.row_runs[row] >= rules.caps[row]
+            if row == old or full or not may_replace(rules, tally, old, row):
+                continue
+        if guarded:
+            describe(pool, slots, vectors, slot, row, partner)
+            ratio, xx, xy, yy = woodbury(tables.forms[0], vectors, vectors[2], vectors[3])
+            if ratio < 0.05:
+                continue
+            add_to_form(tables.forms[0], vectors[2], vectors[3], xx, xy, yy)
+        record(rules, tally, slot, row, partner, ZERO)
+        compact(tally, tables.cross[:0])
+        n_moves -= 1
+
+
+@entry
+def walk(
+    pool: Pool, rules: Rules, plan: Plan, tally: Tally, tables: Tables, cuts: Cuts | None,
+    best: Counts, size: int, uniforms: Floats, cursor: Counts, stop: Counts,
+) -> tuple[int, float]:  # fmt: skip
+    """Walk from the first `size` slots of `best`, and leave there the best design met.
+
+    Returns that design's size and loss, which is FAILED if none was estimable. Another thread
+    may set `stop[0]` to end the walk. `cursor[0]` is the position reached in `uniforms`.
+    """
+    floors, exiled_until = tables.lines[2], tables.lines[3]
+    best_loss = episode_loss = loss = FAILED
+    step = last_gain = last_refresh = ZERO
+    episodes = 0
+    restart = stale = True
+    while stop[0] == 0:
+        if restart:
+            load(rules, tally, best, size)
+            n_moves = 2 + _draw(uniforms, cursor, plan.kick) if episodes else plan.first_kick
+            _kick(pool, rules, tally, tables, n_moves, uniforms, cursor)
+            fill(exiled_until, 0.0)
+            episodes += 1
+            episode_loss, last_gain, restart, stale = FAILED, step, False, True
+        if stale:
+            loss = factorise(pool, tally, tables)
+            if loss < FAILED:
+                tabulate(pool, tally, tables)
+            last_refresh = step
+        if cuts is not None and loss < FAILED:
+            loss = minimax_loss(pool, tables, cuts)
+        if loss < episode_loss - _GAIN:
+            episode_loss, last_gain = loss, step
+        if loss < best_loss - _GAIN and (pool.ridge == 0.0 or estimable(pool, tables)):
+            best_loss, size = loss, tally.size[0]
+            for slot in range(size):
+                for k in range(3):
+                    best[slot, k] = tally.slots[slot, k]
+        step += 1
+        # A walk that is still descending may run over, so that it ends at a local optimum.
+        spent = step > plan.steps and (last_gain < step - 1 or step > 4 * plan.steps)
+        if spent or best_loss <= plan.goal:
+            break
+        stuck = step - last_gain > plan.patience or tally.size[0] + 2 > len(tally.slots)
+        if loss >= FAILED or stuck:
+            restart = True
+            continue
+
+        aspiration = math.exp(loss - episode_loss + _GAIN)
+        for j in range(len(floors)):
+            floor = aspiration if exiled_until[j] > step else 0.0
+            floors[j] = floor if tally.row_runs[j] < rules.caps[j] else FAILED
+        if cuts is None:
+            move = best_smooth_move(pool, rules, tally, tables, floors, loss, aspiration, step)
+        else:
+            move = best_minimax_move(
+                pool, rules, tally, tables, cuts, floors, loss, aspiration, step
+            )
+        slot, row, partner = move
+        if slot < 0:
+            stale = False
+            continue
+
+        exile = 2 + plan.exile // 4 + _draw(uniforms, cursor, plan.exile)
+        hold = 1 + _draw(uniforms, cursor, plan.hold)
+        if partner < 0:
+            exiled_until[tally.slots[slot, ROW]] = step + exile
+        else:
+            hold += 1 + _draw(uniforms, cursor, plan.hold)
+        describe(pool, tally.slots, tables.vectors, slot, row, partner)
+        before = loss
+        loss, ratio = update(pool, tally, tables, loss)
+        old_size = tally.size[0]
+        record(rules, tally, slot, row, partner, step + hold)
+        for new_slot in range(old_size, tally.size[0]):
+            tabulate_slot(pool, tally, tables, new_slot)
+        compact(tally, tables.cross)
+        abrupt = not 1e-3 < ratio < 1e3 or abs(loss - before) > 5.0
+        stale = abrupt or step - last_refresh >= _REFRESH
+    return size, best_loss

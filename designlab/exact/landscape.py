@@ -1,0 +1,159 @@
+"""What the search climbs: the core's criterion on whole runs, and the kernel's view of it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from designlab.checks import Floats, Indices
+from designlab.criteria.determinant import SubsetDeterminant
+from designlab.criteria.eigenvalue import SmallestEigenvalue
+from designlab.criteria.minimax import KieferWolfowitz, LargestVariance
+from designlab.criteria.targets import CandidateTargets, PairwiseTargets, Targets
+from designlab.criteria.trace import Trace
+from designlab.exact import layout
+from designlab.exact.blocking import Blocking, adjusted
+from designlab.exact.guide import Guide
+from designlab.exact.layout import BLOCK, COUNT, ROW, Counts
+from designlab.linalg import Information, inverse_root, orthonormal_basis, triangular_factor
+from designlab.problem import Problem
+
+# A walk sees this many minimax targets at most. Every design it returns is valued on all of them.
+_MAX_TARGETS = 1024
+_NEW_TARGETS = 64
+_WEAKEST_REGULAR = 1e-4
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A design that meets the restrictions."""
+
+    slots: Counts
+    """One row for each distinct run: its candidate, its block and its count, in sorted order."""
+    score: float
+    """The criterion's score: larger is better, and 0 is not estimable."""
+    is_regular: bool
+    """Whether the information matrix is safely invertible."""
+
+
+def required_directions(problem: Problem) -> Floats:
+    """Orthonormal whitened rows that span what the criterion must estimate."""
+    objective = problem.objective
+    if isinstance(objective, Trace):
+        return orthonormal_basis(objective._required).T
+    if isinstance(objective, SubsetDeterminant):
+        return orthonormal_basis(objective.contrasts).T
+    if isinstance(objective, LargestVariance):
+        return orthonormal_basis(objective.targets.spanning).T
+    return np.eye(problem.space.rank)
+
+
+class Landscape:
+    """Values designs, and supplies working coordinates in which a good design has V near I.
+
+    `existing` holds the whitened rows of the earlier runs.
+    """
+
+    def __init__(
+        self, problem: Problem, blocking: Blocking, existing: Floats, guide: Guide
+    ) -> None:
+        self.problem = problem
+        self.blocking = blocking
+        self.existing = existing
+        self.required = required_directions(problem)
+        rank, n_extra = problem.space.rank, blocking.n_columns
+        self.may_be_singular = len(self.required) < rank
+        reference = problem.space.take(guide.support) * np.sqrt(guide.allocation)[:, None]
+        # Half an average run gives a scale to the directions that the relaxation leaves out.
+        root = inverse_root(np.concatenate([existing, reference, np.sqrt(0.5) * np.eye(rank)]))
+        self._transform = np.eye(rank + n_extra)
+        self._transform[:rank, :rank] = root
+        self._choose_loss(root)
+        self.shifts = blocking.columns @ self._transform[rank:]
+        self._earlier = self._to_working(existing) + blocking.existing @ self._transform[rank:]
+        self.base = self._earlier.T @ self._earlier
+        self.working_required = np.eye(rank + n_extra)
+        if self.may_be_singular:
+            self.working_required = self._to_working(self.required)
+
+    def _choose_loss(self, root: Floats) -> None:
+        """Set the kernel's loss, which is offset - power × log(score)."""
+        objective, rank = self.problem.objective, self.problem.space.rank
+        self.n_nuisance, self.power, offset = 0, 1, 0.0
+        self._all_targets: Targets | None = None
+        if isinstance(objective, KieferWolfowitz | LargestVariance):
+            self.kind = layout.WORST_TARGET
+            self.targets = self._to_working(self._first_targets(root))
+            offset = math.log(objective.value(1.0))
+        elif isinstance(objective, SubsetDeterminant):
+            self.kind, self.power = layout.SUBSET, len(objective.contrasts)
+            axes, triangle = np.linalg.qr(self._to_working(objective.contrasts).T, mode="complete")
+            self._transform = self._transform @ axes[:, ::-1]
+            self.n_nuisance = len(axes) - self.power
+            self.targets = np.zeros((0, len(axes)))
+            offset = -2 * float(np.log(np.abs(triangle.diagonal())).sum())
+        elif isinstance(objective, Trace | SmallestEigenvalue):
+            self.kind = layout.TRACE if isinstance(objective, Trace) else layout.WORST_DIRECTION
+            self.targets = self._to_working(objective.contrasts)
+        else:
+            self.kind, self.power = layout.DETERMINANT, rank
+            self.targets = np.zeros((0, len(self._transform)))
+            offset = -2 * float(np.log(np.abs(root.diagonal())).sum())
+        self._offset = offset - self.power * math.log(self.problem.region.unit)
+
+    def _first_targets(self, root: Floats) -> Floats:
+        objective, space = self.problem.objective, self.problem.space
+        targets = (
+            objective.targets if isinstance(objective, LargestVariance) else CandidateTargets(space)
+        )
+        if isinstance(targets, PairwiseTargets):
+            if math.comb(len(targets.points), 2) <= _MAX_TARGETS:
+                first, second = np.triu_indices(len(targets.points), 1)
+                return targets.points[first] - targets.points[second]
+        elif len(worst := targets.worst(root, _MAX_TARGETS + 1)) <= _MAX_TARGETS:
+            return worst
+        self._all_targets = targets
+        return np.concatenate([targets.worst(root, _MAX_TARGETS // 2), targets.spanning])
+
+    def _to_working(self, whitened: Floats) -> Floats:
+        return whitened @ self._transform[: whitened.shape[1]]
+
+    def rows(self, candidates: Indices) -> Floats:
+        """These candidates in working coordinates. Several threads call this at once."""
+        return self._to_working(self.problem.space.take(candidates))
+
+    def loss(self, score: float) -> float:
+        return self._offset - self.power * math.log(score) if score > 0 else math.inf
+
+    def information(self, whitened: Floats, runs: Floats | Counts, nuisance: Floats) -> Information:
+        """The information in these runs and the earlier ones, on the core's scale."""
+        roots = np.sqrt(runs)[:, None]
+        weighted = np.concatenate([self.existing, whitened * roots])
+        if nuisance.shape[1]:
+            earlier = np.tile(self.blocking.existing, (len(self.existing), 1))
+            weighted = adjusted(weighted, np.concatenate([earlier, nuisance * roots]))
+        return Information.of(weighted / math.sqrt(self.problem.region.unit))
+
+    def trial(self, slots: Counts) -> Trial:
+        slots = slots[np.lexsort((slots[:, ROW], slots[:, BLOCK]))]
+        whitened, counts = self.problem.space.take(slots[:, ROW]), slots[:, COUNT]
+        matrix = self.information(whitened, counts, self.blocking.columns[slots[:, BLOCK]])
+        score = self.problem.objective.score(matrix)
+        if score > 0 and self._all_targets is not None:
+            self._learn_targets(self._all_targets.worst(matrix.root, _NEW_TARGETS))
+        working = (self._to_working(whitened) + self.shifts[slots[:, BLOCK]]) * np.sqrt(counts)[
+            :, None
+        ]
+        weakest = np.linalg.eigvalsh(self.base + working.T @ working)[0]
+        return Trial(slots, score, bool(weakest > _WEAKEST_REGULAR**2))
+
+    def _learn_targets(self, worst: Floats) -> None:
+        """Put these targets first, so that the ones that have not mattered for longest drop out."""
+        targets = np.concatenate([self._to_working(worst), self.targets])
+        first = np.unique(targets.round(10), axis=0, return_index=True)[1]
+        self.targets = targets[np.sort(first)[:_MAX_TARGETS]]
+
+
+def averaged(targets: Floats) -> Floats:
+    """A few targets with the same sum of variances."""
+    return np.ascontiguousarray(triangular_factor(targets))

@@ -1,0 +1,138 @@
+"""The arrays that the compiled search reads and writes. Importing them does not import numba.
+
+A walk sees m pool rows of r features, in B blocks. Row j run in block b has the features
+`rows[j] + shifts[b]`; without blocks, B = 1 and the shift is zero. A design is a list of slots,
+one for each distinct pair of a row and a block, so the work does not grow with repeats.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from designlab.checks import Floats
+
+Counts = NDArray[np.int64]
+
+# The loss that a walk lowers. V is the information matrix and K holds the targets, one per row.
+DETERMINANT = 0  # -log det V
+SUBSET = 1  # log det of the part of V⁻¹ past the first `n_nuisance` coordinates
+TRACE = 2  # log trace(K V⁻¹ Kᵀ)
+WORST_TARGET = 3  # log of the largest diagonal entry of K V⁻¹ Kᵀ
+WORST_DIRECTION = 4  # log of its largest eigenvalue
+
+# The columns of a slot.
+ROW, BLOCK, COUNT, HELD_UNTIL = range(4)
+
+UNLIMITED = 2**60
+MAX_CUTS = 48
+
+
+class Pool(NamedTuple):
+    """What one walk may choose from, and what it aims at."""
+
+    rows: Floats  # (m, r)
+    columns: Floats  # (r, m): the transpose
+    shifts: Floats  # (B, r)
+    base: Floats  # (r, r): information that no move changes, the ridge included
+    kind: int
+    targets: Floats  # (q, r)
+    required: Floats  # rows that span what must be estimable
+    n_nuisance: int
+    ridge: float  # above 0 when the walk may visit singular designs
+
+
+class Rules(NamedTuple):
+    """The restrictions on the rows of a pool."""
+
+    caps: Counts  # (m,)
+    groups: Counts  # (m,)
+    lows: Counts  # (number of groups,)
+    highs: Counts
+    costs: Floats  # (m,)
+    budget: float
+    appeal: Floats  # (m,): a factor on a row's score, lower for dear rows
+    coupled: bool  # whether the rows that may enter depend on the one that leaves
+
+
+class Plan(NamedTuple):
+    """How one walk spends its steps."""
+
+    steps: int
+    patience: int  # steps without a gain, before a kick
+    first_kick: int  # random moves made at the start
+    kick: int  # the most random moves in a later kick
+    exile: int  # the most steps for which a row that left may not return
+    hold: int  # the most steps for which a row that came may not leave
+    goal: float  # the loss at which to stop
+
+
+class Tally(NamedTuple):
+    """The current design."""
+
+    slots: Counts  # (capacity, 4)
+    size: Counts  # (1,): the slots in use
+    row_runs: Counts  # (m,)
+    group_runs: Counts
+    spent: Floats  # (1,)
+
+
+class Tables(NamedTuple):
+    """Quadratic forms Q and their values on the pool, which is all that scoring a swap needs.
+
+    The first form is V⁻¹. TRACE adds V⁻¹KᵀKV⁻¹, and SUBSET the inverse of V's nuisance part.
+    """
+
+    forms: Floats  # (F, r, r)
+    own: Floats  # (F, B, m): aᵀQa
+    cross: Floats  # (F, capacity, m): sᵀQa, for a slot s and the rows a in its block
+    square: Floats  # (2, r, r): scratch, as is the rest
+    vectors: Floats  # (10, r)
+    lines: Floats  # (6, m)
+
+
+class Cuts(NamedTuple):
+    """Directions y whose variance bounds a minimax loss from below."""
+
+    solved: Floats  # (q, r): K V⁻¹
+    spread: Floats  # the diagonal of K V⁻¹ Kᵀ as (1, q), or all of it for WORST_DIRECTION
+    trial: Floats  # shaped like `spread`
+    reach: Floats  # (2, q)
+    direction: Floats  # (r,): V⁻¹y for the newest y
+    variances: Floats  # (MAX_CUTS,): yᵀV⁻¹y
+    on_rows: Floats  # (MAX_CUTS, m): yᵀV⁻¹ times each row
+    on_shifts: Floats  # (MAX_CUTS, B)
+
+
+def workspace(pool: Pool, rules: Rules, capacity: int) -> tuple[Tally, Tables, Cuts | None]:
+    (m, r), n_blocks, q = pool.rows.shape, len(pool.shifts), len(pool.targets)
+    n_forms = 2 if pool.kind in (SUBSET, TRACE) else 1
+    tally = Tally(
+        np.zeros((capacity, 4), np.int64),
+        np.zeros(1, np.int64),
+        np.zeros(m, np.int64),
+        np.zeros(len(rules.lows), np.int64),
+        np.zeros(1),
+    )
+    tables = Tables(
+        np.zeros((n_forms, r, r)),
+        np.zeros((n_forms, n_blocks, m)),
+        np.empty((n_forms, capacity, m)),
+        np.zeros((2, r, r)),
+        np.zeros((10, r)),
+        np.zeros((6, m)),
+    )
+    if pool.kind < WORST_TARGET:
+        return tally, tables, None
+    spread = (q if pool.kind == WORST_DIRECTION else 1, q)
+    shapes = [
+        (q, r),
+        spread,
+        spread,
+        (2, q),
+        (r,),
+        (MAX_CUTS,),
+        (MAX_CUTS, m),
+        (MAX_CUTS, n_blocks),
+    ]
+    return tally, tables, Cuts(*map(np.zeros, shapes))

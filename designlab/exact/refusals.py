@@ -1,0 +1,84 @@
+"""When no estimable design is to be had: why not, and what would work."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from designlab.checks import Floats, Indices
+from designlab.errors import InfeasibleError, NotEstimableError
+from designlab.exact.blocking import Blocking
+from designlab.exact.landscape import Landscape, required_directions
+from designlab.exact.restrictions import NO_CAP, Restrictions
+from designlab.exact.starts import greedy_basis, shortest_prefix
+from designlab.linalg import orthonormal_basis
+from designlab.problem import Problem
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _cheapest_basis(problem: Problem, existing: Floats, restrictions: Restrictions) -> Indices:
+    """Regardless of the quotas and the number of runs."""
+    highs = np.full_like(restrictions.highs, NO_CAP)
+    free = replace(restrictions, n_runs=None, lows=0 * restrictions.lows, highs=highs)
+    order = np.argsort(restrictions.costs, kind="stable")
+    return greedy_basis(problem.space, existing, free, order, 1e-8)
+
+
+def require_enough(
+    problem: Problem, blocking: Blocking, existing: Floats, restrictions: Restrictions
+) -> None:
+    """Refuse too few runs, or too small a budget, for a criterion that needs every parameter."""
+    rank, n_runs = problem.space.rank, restrictions.n_runs
+    if len(required_directions(problem)) < rank:
+        return
+    earlier = np.column_stack([existing, np.tile(blocking.existing, (len(existing), 1))])
+    known = orthonormal_basis(earlier).shape[1]
+    needed = rank + blocking.n_columns - known
+    if n_runs is not None and n_runs < needed:
+        unknowns = _counted(rank, "parameter")
+        if blocking.n_columns:
+            unknowns += f" and {_counted(blocking.n_columns, 'block effect')}"
+        if known:
+            unknowns += f", of which the existing runs account for {known}"
+        raise NotEstimableError(
+            f"too few runs: {n_runs} cannot estimate {unknowns}; at least {needed} are needed"
+        )
+    if restrictions.budget is None:
+        return
+    counts = np.zeros(problem.space.n_rows, np.int64)
+    counts[_cheapest_basis(problem, existing, restrictions)] = 1
+    unquoted = replace(restrictions, lows=0 * restrictions.lows, highs=restrictions.highs + NO_CAP)
+    counts = unquoted.cheapest(counts)
+    if not restrictions.affords(counts):
+        raise InfeasibleError(
+            f"the budget of {restrictions.budget:g} is too small: {_counted(counts.sum(), 'run')} "
+            f"that can estimate the model cost at least {restrictions.costs @ counts:.12g}"
+        )
+
+
+def none_found(landscape: Landscape, restrictions: Restrictions) -> NotEstimableError:
+    """The error for a search that met no estimable design. It describes one that would be."""
+    problem = landscape.problem
+    basis = problem.spanning_space.spanning
+    if restrictions.is_coupled:
+        basis = _cheapest_basis(problem, landscape.existing, restrictions)
+    elif len(landscape.existing):
+        basis = greedy_basis(problem.space, landscape.existing, restrictions, basis, 1e-8)
+    basis = basis[: shortest_prefix(landscape, basis)]
+    example = _counted(len(basis), "run")
+    if restrictions.budget is not None:
+        example += f" that cost {restrictions.costs[basis].sum():.12g}"
+    totals = restrictions.on(basis).group_runs(np.ones(len(basis)))
+    named = zip(restrictions.labels, totals[1:], strict=True)
+    shares = [f"{total} in group {label!r}" for label, total in named]
+    if shares:
+        example += f" ({', '.join(shares)}, and {totals[0]} elsewhere)"
+    if landscape.blocking.n_columns:
+        example += f", and {landscape.blocking.n_columns} more for the block effects"
+    size = "" if restrictions.n_runs is None else f" of {_counted(restrictions.n_runs, 'run')}"
+    return NotEstimableError(
+        f"no design{size} was found that meets the restrictions and can estimate what "
+        f"{problem.objective.description} asks for. It would work with room for {example}"
+    )

@@ -1,0 +1,188 @@
+"""Run walks on all cores, so that the result does not depend on how many there are.
+
+Walk k is planned from the results of a fixed set of earlier walks, and results are taken in their
+order. So a longer search repeats a shorter one and then goes on.
+"""
+
+import math
+import time
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from designlab.errors import DesignError
+from designlab.exact.guide import Guide
+from designlab.exact.landscape import Landscape, Trial
+from designlab.exact.layout import DETERMINANT, Counts
+from designlab.exact.recipes import Recipe, pool_sizes
+from designlab.exact.restrictions import Restrictions
+from designlab.exact.walks import Walk
+from designlab.threads import allowed_threads
+
+Stop = Literal["tolerance", "restarts", "time_limit", "interrupted"]
+Seed = int | np.random.Generator | np.random.SeedSequence | None
+Running = tuple[Walk, "Future[tuple[Counts, float] | None]"]
+
+DEFAULT_RESTARTS = 48
+_ELITE = 4
+_GAIN = 1 + 1e-11
+_MAX_LAG = 64
+# Some systems deliver Ctrl-C only between waits.
+_LONGEST_WAIT = 0.2
+
+
+def seed_of(rng: Seed) -> int:
+    """One number from which every walk's random stream derives. A generator is advanced."""
+    try:
+        return int(np.random.default_rng(0 if rng is None else rng).integers(2**63))
+    except (TypeError, ValueError):
+        raise DesignError(
+            f"rng must be a whole number from 0 up, or a NumPy generator, not {rng!r}"
+        ) from None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    best: Trial
+    stopped: Stop
+    restarts: int
+
+
+class Search:
+    """`goal` is the score at which to stop, and `starts` must meet the restrictions."""
+
+    def __init__(
+        self,
+        landscape: Landscape,
+        restrictions: Restrictions,
+        guide: Guide,
+        starts: list[Trial],
+        goal: float,
+        seed: int,
+    ) -> None:
+        self._landscape = landscape
+        self._restrictions = restrictions
+        self._guide = guide
+        self._goal = goal
+        self._seed = seed
+        self._elite: list[Trial] = []
+        self._regular: Trial | None = None
+        self._proven: list[tuple[float, Recipe]] = []
+        self._done = 0
+        self._stop = np.zeros(1, np.int64)
+        for start in reversed(starts) if not any(start.score for start in starts) else starts:
+            self._admit(start)
+
+    @property
+    def _best(self) -> Trial:
+        return self._elite[0]
+
+    def run(self, restarts: float, deadline: float) -> Outcome:
+        """Search until one of the limits. Only an estimable design is cut short by the clock."""
+        if self._best.score >= self._goal:
+            return Outcome(self._best, "tolerance", 0)
+        stopped: Stop
+        running: deque[Running] = deque()
+        threads = ThreadPoolExecutor(allowed_threads())
+        try:
+            deadline += self._compile()
+            stopped = self._take_turns(threads, running, restarts, deadline)
+        except KeyboardInterrupt:
+            stopped = "interrupted"
+        finally:
+            self._stop[0] = 1
+            threads.shutdown(cancel_futures=True)
+        if stopped in ("time_limit", "interrupted"):
+            for walk, future in running:
+                if not future.cancelled():
+                    self._take(walk, future.result())
+        if stopped == "interrupted" and self._best.score == 0:
+            raise KeyboardInterrupt
+        return Outcome(self._best, stopped, self._done)
+
+    def _compile(self) -> float:
+        """Have the kernel ready, in the thread that Ctrl-C reaches. Returns the seconds taken."""
+        started = time.monotonic()
+        walk = self._walk(0)
+        replace(walk, recipe=replace(walk.recipe, warm_up=DETERMINANT)).run(np.ones(1, np.int64))
+        return time.monotonic() - started
+
+    def _take_turns(
+        self, threads: ThreadPoolExecutor, running: deque[Running], restarts: float, deadline: float
+    ) -> Stop:
+        while self._best.score < self._goal:
+            # Without an estimable design there is nothing to return, so the limits give way.
+            is_empty_handed = self._best.score == 0
+            if not is_empty_handed or self._done >= DEFAULT_RESTARTS:
+                if self._done >= restarts:
+                    return "restarts"
+                if time.monotonic() >= deadline:
+                    return "time_limit"
+            limit = max(restarts, DEFAULT_RESTARTS) if is_empty_handed else restarts
+            while len(running) < min(2 + self._done // 3, _MAX_LAG, limit - self._done):
+                walk = self._walk(self._done + len(running))
+                running.append((walk, threads.submit(walk.run, self._stop)))
+            walk, future = running[0]
+            while True:
+                left = math.inf if is_empty_handed else deadline - time.monotonic()
+                if left <= 0:
+                    return "time_limit"
+                if wait([future], min(left, _LONGEST_WAIT)).done:
+                    break
+            self._take(walk, future.result())
+            running.popleft()
+            self._done += 1
+        return "tolerance"
+
+    def _walk(self, index: int) -> Walk:
+        rng = np.random.default_rng([self._seed, index])
+        n_useful = self._guide.useful(self._best.score)
+        sizes = pool_sizes(n_useful, len(self._best.slots), len(self._landscape.base))
+        recipe = Recipe.drawn(rng, len(sizes))
+        if index == 0:
+            recipe = replace(recipe, level=0, breadth=1, is_fresh=False, warm_up=None)
+        elif index > 2 * _ELITE and self._proven and rng.random() < 0.5:
+            recipe = self._proven[rng.integers(len(self._proven))][1]
+        start = self._best if rng.random() < 0.7 else self._elite[rng.integers(len(self._elite))]
+        if self._regular and not start.is_regular and not recipe.uses_ridge:
+            start = self._regular
+        return Walk(
+            self._landscape,
+            self._restrictions,
+            self._guide,
+            recipe,
+            start,
+            self._landscape.targets,
+            pool_size=sizes[min(recipe.level, len(sizes) - 1)],
+            n_useful=n_useful,
+            # The first walks are short, for easy problems. Later ones grow, for hard ones.
+            effort=min(2 ** (min(index, 8) / 2 - 4) * (1 + index // 64), 8),
+            goal=self._landscape.loss(self._goal),
+            rng=rng,
+        )
+
+    def _take(self, walk: Walk, result: tuple[Counts, float] | None) -> None:
+        if result is None:
+            return
+        slots, loss = result
+        # The kernel's loss is never above the true one, so this passes over nothing of value.
+        to_beat = self._elite[-1].score if len(self._elite) == _ELITE else 0.0
+        if loss >= self._landscape.loss(to_beat * _GAIN):
+            return
+        trial = self._landscape.trial(slots)
+        if trial.score > walk.start.score * _GAIN or (walk.recipe.is_fresh and trial.score > 0):
+            self._proven.append((trial.score, walk.recipe))
+            self._proven.sort(key=lambda entry: -entry[0])
+            del self._proven[_ELITE:]
+        self._admit(trial)
+
+    def _admit(self, trial: Trial) -> None:
+        """Keep the best few designs of distinct scores. Of equals, the first one stays."""
+        if trial.is_regular and (not self._regular or trial.score > self._regular.score * _GAIN):
+            self._regular = trial
+        if all(not kept.score / _GAIN <= trial.score <= kept.score * _GAIN for kept in self._elite):
+            ranked = sorted([*self._elite, trial], key=lambda kept: -kept.score)
+            self._elite = [kept for kept in ranked[:_ELITE] if kept.score > 0] or ranked[:1]

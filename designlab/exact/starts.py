@@ -1,0 +1,143 @@
+"""First designs: the rounded relaxation, and designs built around rows that span the model."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from designlab.checks import Floats, Indices
+from designlab.exact.guide import Guide
+from designlab.exact.landscape import Landscape, Trial
+from designlab.exact.layout import Counts
+from designlab.exact.restrictions import Restrictions
+from designlab.linalg import independent_rows, orthonormal_basis, squared_norms
+from designlab.rounding import apportion
+from designlab.rows.space import Space
+
+_DEALS = 4
+_CHUNK = 4096
+
+
+def first_trials(
+    landscape: Landscape, restrictions: Restrictions, guide: Guide, rng: np.random.Generator
+) -> list[Trial]:
+    """Designs that meet the restrictions; at least one, though perhaps none is estimable."""
+    trials = []
+    for rows, counts in _first_counts(landscape, restrictions, guide):
+        rows, counts = rows[counts > 0], counts[counts > 0]
+        for deal in range(1 if restrictions.block_sizes is None else _DEALS):
+            order = rng.permutation(len(rows)) if deal else np.arange(len(rows))
+            trials.append(landscape.trial(_deal(rows[order], counts[order], restrictions)))
+            if trials[-1].is_regular:
+                break
+    return trials
+
+
+def _first_counts(
+    landscape: Landscape, restrictions: Restrictions, guide: Guide
+) -> Iterator[tuple[Indices, Counts]]:
+    space, n_runs = landscape.problem.space, restrictions.n_runs
+    # Any part of a design is completed most cheaply from the rows of the cheapest design.
+    spare = np.zeros(0, np.intp)
+    if restrictions.is_capped or restrictions.is_coupled:
+        spare = np.flatnonzero(restrictions.cheapest())
+
+    def around(basis: Indices) -> Iterator[tuple[Indices, Counts]]:
+        rows = np.unique(np.concatenate([guide.support, spare, basis]))
+        wanted = np.zeros(len(rows))
+        wanted[np.searchsorted(rows, guide.support)] = guide.allocation
+        counts = _round(restrictions.on(rows), np.isin(rows, basis).astype(np.int64), wanted)
+        if counts is not None:
+            yield rows, counts
+
+    yield from around(np.zeros(0, np.intp))
+    if n_runs is not None and n_runs >= len(guide.support):
+        counts = apportion(guide.allocation / guide.allocation.sum(), n_runs).astype(np.int64)
+        if restrictions.on(guide.support).allows(counts):
+            yield guide.support, counts
+    if n_runs is not None and n_runs % space.n_rows == 0:
+        # A replicated full factorial is often optimal, and the relaxation's support is sparser.
+        counts = np.full(space.n_rows, n_runs // space.n_rows)
+        if restrictions.allows(counts):
+            yield np.arange(space.n_rows), counts
+
+    strongest = guide.support[_strongest_first(landscape, guide)]
+    preferred = np.concatenate([strongest, landscape.problem.spanning_space.spanning])
+    orders = [np.concatenate([preferred, guide.ranked]) if restrictions.is_coupled else preferred]
+    if restrictions.budget is not None:
+        orders.append(np.argsort(restrictions.costs, kind="stable"))
+    for order in orders:
+        basis = greedy_basis(space, landscape.existing, restrictions, order, 1e-4)
+        yield from around(basis)
+        if landscape.may_be_singular:
+            yield from around(basis[: shortest_prefix(landscape, basis)])
+
+
+def _strongest_first(landscape: Landscape, guide: Guide) -> Indices:
+    weighted = landscape.rows(guide.support) * np.sqrt(guide.allocation)[:, None]
+    return np.concatenate([independent_rows(weighted), np.argsort(-guide.allocation)])
+
+
+def shortest_prefix(landscape: Landscape, basis: Indices) -> int:
+    """How many of these independent rows it takes to estimate what is required."""
+    earlier = orthonormal_basis(landscape.existing).T
+    rows = np.concatenate([earlier, landscape.problem.space.take(basis)])
+    shares = np.abs(landscape.required @ np.linalg.qr(rows.T)[0]).max(axis=0, initial=0)
+    return int(np.flatnonzero(shares[len(earlier) :] > 1e-10).max(initial=-1)) + 1
+
+
+def greedy_basis(
+    space: Space, existing: Floats, restrictions: Restrictions, order: Indices, tolerance: float
+) -> Indices:
+    """Take each row in turn that adds a direction and leaves the quotas within reach.
+
+    In order of cost, and without quotas, this is the cheapest basis (Rado–Edmonds).
+    """
+    spanned = orthonormal_basis(existing)
+    totals = np.zeros(len(restrictions.lows), np.int64)
+    spare = (restrictions.n_runs or restrictions.max_runs) - int(restrictions.lows.sum())
+    chosen: list[int] = []
+    for start in range(0, len(order), _CHUNK):
+        if spanned.shape[1] == space.rank:
+            break
+        chunk = order[start : start + _CHUNK]
+        rows, groups = space.take(chunk), restrictions.groups[chunk]
+        least = np.where(restrictions.caps[chunk] > 0, tolerance**2 * squared_norms(rows), np.inf)
+        residuals = rows - rows @ spanned @ spanned.T
+        while spanned.shape[1] < space.rank:
+            has_room = totals < (restrictions.highs if spare > 0 else restrictions.lows)
+            useful = has_room[groups] & (squared_norms(residuals) > least)
+            if not useful.any():
+                break
+            first = int(useful.argmax())
+            direction = residuals[first] - spanned @ (residuals[first] @ spanned)
+            direction /= np.linalg.norm(direction)
+            spanned = np.column_stack([spanned, direction])
+            residuals -= np.outer(residuals @ direction, direction)
+            spare -= int(totals[groups[first]] >= restrictions.lows[groups[first]])
+            totals[groups[first]] += 1
+            chosen.append(chunk[first])
+    return np.array(chosen, np.intp)
+
+
+def _round(restrictions: Restrictions, given: Counts, wanted: Floats) -> Counts | None:
+    """Counts that hold `given` and meet the restrictions, as near to `wanted` as comes easily."""
+    for share in (1.0, 0.9, 0.7, 0.4, 0.0):
+        counts = np.maximum(given, np.minimum(share * wanted + 1e-6, restrictions.caps).astype(int))
+        if not restrictions.allows(cheapest := restrictions.cheapest(counts)):
+            continue
+        largest_remainders = np.argsort(counts - wanted, kind="stable")
+        nearest = restrictions.fill(counts, largest_remainders, most=1)
+        nearest = restrictions.fill(nearest, largest_remainders)
+        return nearest if restrictions.allows(nearest) else cheapest
+    return None
+
+
+def _deal(rows: Indices, counts: Counts, restrictions: Restrictions) -> Counts:
+    """Slots for these runs, with each row's repeats spread evenly over the blocks."""
+    sizes = restrictions.block_sizes
+    if sizes is None:
+        return np.column_stack([rows, np.zeros_like(counts), counts]).astype(np.int64)
+    turns = np.concatenate([(np.arange(size) + 0.5) / size for size in sizes])
+    blocks = np.repeat(np.arange(len(sizes)), sizes)[np.argsort(turns, kind="stable")]
+    pairs = np.column_stack([np.repeat(rows, counts), blocks])
+    return np.column_stack(np.unique(pairs, axis=0, return_counts=True)).astype(np.int64)
