@@ -1,0 +1,60 @@
+"""The unit in which policies ask for feedback."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+import numpy as np
+
+import designlab as dl
+from bandits.actions import Integers
+from designlab import checks
+
+Purpose = Literal["elimination", "bias", "commitment", "adaptive"]
+
+# Past this, float64 no longer counts single pulls.
+MAX_PULLS = 2**53
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Pull `arms[i]` `counts[i]` times. Arms are distinct positions among the actions.
+
+    A policy also fills in `index` (how many batches came before), `purpose`, and `rest`: what is
+    left of the same step when `max_batch` has split it. With `rest`, a replayed policy finishes
+    the design that was begun, whichever optimal design it would find today.
+    """
+
+    arms: Integers
+    counts: Integers
+    _: KW_ONLY
+    index: int | None = None
+    purpose: Purpose | None = None
+    rest: "Batch | None" = None
+
+    def __post_init__(self) -> None:
+        arms = _whole_numbers(self.arms, "arms", lowest=0)
+        counts = _whole_numbers(self.counts, "counts", lowest=1, length=len(arms))
+        if len(set(arms.tolist())) < len(arms):
+            raise dl.DesignError("a batch must list each arm once")
+        object.__setattr__(self, "arms", arms)
+        object.__setattr__(self, "counts", counts)
+
+    @property
+    def size(self) -> int:
+        """The number of pulls."""
+        return sum(self.counts.tolist())
+
+    def __eq__(self, other: object) -> bool:
+        """Equal batches ask for the same pulls, in the same order."""
+        if not isinstance(other, Batch):
+            return NotImplemented
+        return np.array_equal(self.arms, other.arms) and np.array_equal(self.counts, other.counts)
+
+
+def _whole_numbers(values: object, name: str, lowest: int, length: int | None = None) -> Integers:
+    numbers = checks.finite_vector(values, name, length)
+    if not all(lowest <= n <= MAX_PULLS and n.is_integer() for n in numbers.tolist()):
+        raise dl.DesignError(f"{name} must be whole numbers from {lowest} to 2**53")
+    integers = numbers.astype(np.int64)
+    integers.flags.writeable = False
+    return integers

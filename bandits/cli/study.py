@@ -1,0 +1,127 @@
+"""The commands of a live study: init, ask, tell, withdraw, status and export."""
+
+import argparse
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+import designlab as dl
+from bandits.cli.arguments import (
+    Commands,
+    add_file_format,
+    add_model,
+    check_output,
+    model_options,
+    read_table,
+    whole_number,
+)
+from bandits.policies.catalogue import POLICIES
+from bandits.study.study import Study
+
+
+def add_commands(commands: Commands) -> None:
+    def command(
+        name: str, run: Callable[[argparse.Namespace], None], summary: str
+    ) -> argparse.ArgumentParser:
+        parser = commands.add_parser(name, help=summary, description=summary)
+        parser.set_defaults(run=run)
+        parser.add_argument("study", type=Path, metavar="STUDY", help="the study's file")
+        return parser
+
+    init = command("init", _init, "start a live study in a new file")
+    add = init.add_argument
+    add("actions", type=Path, metavar="TABLE", help="one row per action")
+    add_model(init, required=True)
+    add("--horizon", type=whole_number, required=True, help="the number of evaluations in all")
+    add("--noise", type=float, required=True, help="standard deviation of one score, at most")
+    add("--seed", type=int, help="decides every random choice (default: a fresh one, recorded)")
+    add("--policy", choices=POLICIES, default="ids", help="(default: ids)")
+    add("--batch-size", type=whole_number, default=50, help="evaluations at a time (default: 50)")
+    add("--max-gap", type=float, default=2.0, help="for elimination policies (default: 2)")
+    add("--failure-probability", type=float, help="for elimination and linucb (default: 1/horizon)")
+    add_file_format(init)
+
+    ask = command("ask", _ask, "write the evaluations to do now, in random order")
+    ask.add_argument("--out", type=Path, required=True, metavar="CSV", help="the sheet to write")
+
+    tell = command("tell", _tell, "record the scores in a sheet, or none if a row is faulty")
+    tell.add_argument("scores", type=Path, metavar="CSV", help="with the columns id and score")
+    add_file_format(tell)
+
+    withdraw = command("withdraw", _withdraw, "give up on evaluations, and issue them again")
+    withdraw.add_argument("ids", nargs="+", metavar="ID")
+
+    status = command("status", _status, "show the recommendation, the bias and the ranking")
+    status.add_argument("--confidence", type=float, default=0.95, help="(default: 0.95)")
+    status.add_argument("--json", action="store_true", help="print one JSON object")
+
+    export = command("export", _export, "write everything as CSV files")
+    export.add_argument("folder", type=Path, metavar="FOLDER", help="new or empty")
+
+
+def _init(arguments: argparse.Namespace) -> None:
+    table = read_table(arguments.actions, arguments)
+    study = Study.create(
+        arguments.study,
+        table,
+        group=arguments.group,
+        model=arguments.model,
+        horizon=arguments.horizon,
+        noise=arguments.noise,
+        seed=arguments.seed,
+        policy=arguments.policy,
+        batch_size=arguments.batch_size,
+        max_gap=arguments.max_gap,
+        failure_probability=arguments.failure_probability,
+        **model_options(arguments),
+    )
+    groups = ", ".join(map(repr, study.status().groups["group"]))
+    print(f"Created {arguments.study}: {len(table)} actions in the groups {groups}")
+
+
+def _ask(arguments: argparse.Namespace) -> None:
+    study, out = Study(arguments.study), arguments.out
+    check_output(out, study.path)
+    if out.exists() and not _holds_nothing_new(out, study):
+        raise dl.DesignError(
+            f"{out} holds scores or other data that the study lacks, and is not overwritten: "
+            "tell it first, or choose another --out"
+        )
+    sheet = study.ask()
+    if sheet.empty:
+        print("The study is complete: there is nothing left to evaluate.")
+        return
+    dl.write_table(sheet, out, overwrite=True)
+    print(f"{len(sheet)} evaluations written to {out}. Fill in the score column, then tell it.")
+
+
+def _holds_nothing_new(path: Path, study: Study) -> bool:
+    try:
+        return not path.stat().st_size or not study.tell(dl.read_table(path), dry_run=True).new
+    except dl.DesignError:
+        return False
+
+
+def _tell(arguments: argparse.Namespace) -> None:
+    print(Study(arguments.study).tell(read_table(arguments.scores, arguments)))
+
+
+def _withdraw(arguments: argparse.Namespace) -> None:
+    for old, new in Study(arguments.study).withdraw(arguments.ids).items():
+        print(f"{old} is withdrawn, and issued again as {new}")
+
+
+def _status(arguments: argparse.Namespace) -> None:
+    status = Study(arguments.study).status(confidence=arguments.confidence)
+    if not arguments.json:
+        print(status)
+        return
+    tables = {
+        name: json.loads(table.to_json(orient="records", double_precision=15))
+        for name, table in [("groups", status.groups), ("ranking", status.ranking)]
+    }
+    print(json.dumps(vars(status) | tables | {"done": status.done}))
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    print(*Study(arguments.study).export(arguments.folder), sep="\n")

@@ -1,0 +1,211 @@
+"""Simulated worlds: actions together with the parameter that policies never see."""
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import designlab as dl
+from bandits.actions import Actions, Floats
+from bandits.seeds import Seed, entropy_of, stream
+from bandits.tables import actions_of_table, numeric_column
+from designlab import checks
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+NoiseModel = Literal["gaussian", "bounded", "residuals"]
+
+# Rewards this close, relative to the terms that they sum, differ by rounding alone.
+_TIE = 16 * np.finfo(float).eps
+
+
+class Instance:
+    """Action x of group g earns xᵀγ, and returns the feedback xᵀγ + ω_g + noise.
+
+    `covariates` is k × d and `groups` holds k labels. With two groups `omega` is a number: the
+    later label in sorted order gets +ω and the other -ω. In general it holds one bias per group,
+    in sorted order, summing to 0.
+
+    `noise` is the standard deviation of one feedback. `noise_model` is "gaussian", "bounded"
+    (±noise, evenly) or "residuals" (drawn from `residuals`, centred and scaled to `noise`).
+    `max_gap` is the bound that simulated policies are given: by default 2, or the largest gap
+    if that is more.
+    """
+
+    def __init__(
+        self,
+        covariates: ArrayLike,
+        groups: ArrayLike,
+        gamma: ArrayLike,
+        omega: ArrayLike,
+        *,
+        noise: float = 1.0,
+        noise_model: NoiseModel = "gaussian",
+        residuals: ArrayLike | None = None,
+        max_gap: float | None = None,
+    ) -> None:
+        actions = Actions.of(covariates, groups)
+        self.covariates = actions.covariates
+        self.features = actions.features
+        self.labels: tuple[Hashable, ...] = actions.labels
+        self.groups = actions.groups
+        self.gamma = checks.finite_vector(gamma, "gamma").copy()
+        if len(self.gamma) != self.covariates.shape[1]:
+            raise dl.DesignError(
+                f"gamma must have one entry for each of the {self.covariates.shape[1]} "
+                f"covariates, not {len(self.gamma)}"
+            )
+        biases = _group_biases(omega, actions)
+        self.omega: float | Floats = float(biases[-1]) if len(biases) <= 2 else biases
+        self.rewards = self.covariates @ self.gamma
+        self.mean_feedback = self.rewards + biases[actions.membership]
+        self.gaps = self.rewards.max() - self.rewards
+        rounding = _TIE * float((np.abs(self.covariates) @ np.abs(self.gamma)).max())
+        self.gaps[self.gaps <= rounding] = 0
+        self.best = int(np.argmin(self.gaps))
+
+        self.noise = checks.positive_number(noise, "noise")
+        self.noise_model = noise_model
+        self.residuals = _scaled_residuals(noise_model, residuals, self.noise)
+        largest = float(self.gaps.max())
+        self.max_gap = 2.0 if largest <= 2 + rounding else largest
+        if max_gap is not None:
+            self.max_gap = checks.positive_number(max_gap, "max_gap")
+
+    def __repr__(self) -> str:
+        n_actions, n_covariates = self.covariates.shape
+        return (
+            f"<Instance: {n_actions} actions, {n_covariates} covariates, groups {self.labels}, "
+            f"ω = {np.round(self.omega, 4)}, {self.noise_model} noise {self.noise:.4g}>"
+        )
+
+    @classmethod
+    def toy(
+        cls,
+        gap: float = 0.1,
+        *,
+        sign: int = 1,
+        noise: float = 1.0,
+        noise_model: NoiseModel = "gaussian",
+    ) -> "Instance":
+        """Covariates (1,0), (0,1), (-1,0) in groups +, -, +; γ = (1 + sh, 1 - sh)/2, ω = -sh/2.
+
+        The first two actions return ½ whatever the sign s, though their rewards differ by the
+        gap h. Only the poor third action tells the two worlds apart.
+        """
+        if sign not in (1, -1):
+            raise dl.DesignError(f"sign must be 1 or -1, not {sign!r}")
+        shift = sign * checks.proper_fraction(gap, "gap") / 2
+        covariates, gamma = [[1, 0], [0, 1], [-1, 0]], [0.5 + shift, 0.5 - shift]
+        return cls(covariates, [1, -1, 1], gamma, -shift, noise=noise, noise_model=noise_model)
+
+    @classmethod
+    def random(
+        cls,
+        n_actions: int = 20,
+        n_covariates: int = 3,
+        *,
+        separation: float = 0.5,
+        noise: float = 1.0,
+        noise_model: NoiseModel = "gaussian",
+        rng: Seed = None,
+    ) -> "Instance":
+        """Two groups whose separation is exactly ρ, with rewards in [-1, 1] and |ω| <= ½.
+
+        Each group lies on its own side of a hyperplane, between ρ and 1 from it. Two actions
+        lie on one line through 0, at those two distances, so no other hyperplane does better.
+        """
+        n_actions = checks.positive_integer(n_actions, "n_actions")
+        n_covariates = checks.positive_integer(n_covariates, "n_covariates")
+        if n_actions < 2:
+            raise dl.DesignError("n_actions must be at least 2, one for each group")
+        if separation != 0:
+            separation = checks.proper_fraction(separation, "separation")
+        random = stream(entropy_of(rng))
+        groups = np.resize([1, -1], n_actions)
+        covariates = random.uniform(-1, 1, (n_actions, n_covariates))
+        covariates[:, 0] = groups * random.uniform(separation, 1, n_actions)
+        covariates[0, 0] = 1
+        covariates[1] = -separation * covariates[0]
+        gamma = random.standard_normal(n_covariates)
+        gamma /= np.abs(covariates @ gamma).max()
+        omega = random.uniform(-0.5, 0.5)
+        return cls(covariates, groups, gamma, omega, noise=noise, noise_model=noise_model)
+
+    @classmethod
+    def from_table(
+        cls,
+        table: "pd.DataFrame",
+        *,
+        outcome: str,
+        group: str,
+        model: str,
+        types: Mapping[str, str] | None = None,
+        drop_aliased: bool = False,
+        noise_model: NoiseModel = "gaussian",
+    ) -> "Instance":
+        """The linear model outcome ~ model + group, fitted by least squares, as a world.
+
+        The distinct rows are the actions, in order of first appearance, and the noise is the
+        residual standard deviation. The outcome is scaled so that the rewards span a range of 2.
+        A fitted group coefficient does not show that anyone is biased: this is a simulation.
+        `types` and `drop_aliased` are those of `designlab.Candidates`.
+        """
+        outcome, observed = numeric_column(table, outcome)
+        rows, _ = actions_of_table(
+            table, group, model, types=types, drop_aliased=drop_aliased, outcome=outcome
+        )
+        rows.require_identifiable()
+        n_covariates = rows.covariates.shape[1]
+        features = rows.features if len(rows.labels) > 1 else rows.covariates
+        fit = dl.least_squares(features, observed)
+        residuals = observed - features @ fit.coefficients
+        gamma = fit.coefficients[:n_covariates]
+        omega = rows.bias_rows[:, : features.shape[1]] @ fit.coefficients
+        half_range = float(np.ptp(rows.covariates @ gamma)) / 2
+        negligible = 1e-12 * float(np.abs(observed).max())
+        if len(observed) <= fit.rank or np.abs(residuals).max() <= negligible:
+            raise dl.DesignError(f"the model fits {outcome!r} exactly, so there is no noise to use")
+        if half_range <= negligible:
+            raise dl.DesignError("the fitted rewards are all equal, so no action has any regret")
+        distinct = np.sort(np.unique(rows.features, axis=0, return_index=True)[1])
+        return cls(
+            rows.covariates[distinct],
+            rows.groups[distinct],
+            gamma / half_range,
+            omega / half_range,
+            noise=float(np.linalg.norm(residuals) / np.sqrt(len(observed) - fit.rank)) / half_range,
+            noise_model=noise_model,
+            residuals=residuals if noise_model == "residuals" else None,
+            max_gap=2.0,
+        )
+
+
+def _group_biases(omega: ArrayLike, actions: Actions) -> Floats:
+    values = checks.finite_vector(np.atleast_1d(checks.real_array(omega, "omega")), "omega")
+    n_groups = len(actions.labels)
+    if len(values) == 1 and n_groups <= 2:
+        return actions.codes @ values
+    if len(values) != n_groups or abs(values.sum()) > 1e-9 * np.abs(values).max():
+        raise dl.DesignError(
+            f"omega must hold one bias for each of the groups {actions.labels}, summing to 0"
+        )
+    return values.copy()
+
+
+def _scaled_residuals(model: str, residuals: ArrayLike | None, noise: float) -> Floats | None:
+    if model not in get_args(NoiseModel):
+        raise dl.DesignError(f"noise_model must be one of {get_args(NoiseModel)}, not {model!r}")
+    if (model == "residuals") != (residuals is not None):
+        raise dl.DesignError(
+            'the noise model "residuals" goes with residuals to draw from: '
+            "give both, or fit the instance to a table"
+        )
+    if residuals is None:
+        return None
+    values = checks.finite_vector(residuals, "residuals")
+    if np.ptp(values) == 0:
+        raise dl.DesignError("the residuals are all equal, so there is no noise to draw")
+    return np.asarray((values - values.mean()) * (noise / values.std()))

@@ -1,0 +1,1 @@
+"""Policies see actions and feedback, and never an instance or its parameter."""

@@ -1,0 +1,51 @@
+"""From designlab's designs to whole pulls."""
+
+import functools
+
+import numpy as np
+
+import designlab as dl
+from bandits.actions import Floats, Integers
+from bandits.batch import MAX_PULLS
+
+_MAX_CACHED_BYTES = 200_000
+
+
+def g_optimal_weights(features: Floats) -> Floats:
+    """Weights w with max |a|²_M = rank (Kiefer–Wolfowitz).
+
+    Survivors often stay the same from phase to phase, and between replications, so small sets
+    are remembered.
+    """
+    solve = _solve if features.nbytes <= _MAX_CACHED_BYTES else _solve.__wrapped__
+    return solve(features.tobytes(), len(features))
+
+
+@functools.lru_cache(maxsize=256)
+def _solve(data: bytes, n_rows: int) -> Floats:
+    weights = np.array(dl.optimal_design(np.frombuffer(data).reshape(n_rows, -1), "G").weights)
+    weights.flags.writeable = False
+    return weights
+
+
+def whole_pulls(scale: float, allocation: Floats) -> Integers:
+    """⌈scale × allocation⌉, with at least one pull on the support however small the scale.
+
+    A step longer than any horizon keeps its proportions but is capped, so that it fits int64.
+    """
+    capped = min(scale, MAX_PULLS / float(allocation.sum()))
+    return np.maximum(dl.round_up(capped * allocation), allocation > 0).astype(np.int64)
+
+
+def scale_down(counts: Integers, limit: int) -> Integers:
+    """At most `limit` of these pulls, in proportion; below the support size, the largest first."""
+    total = int(counts.sum())
+    if total <= limit:
+        return counts
+    support = np.flatnonzero(counts)
+    part = np.zeros_like(counts)
+    if limit < len(support):
+        part[np.argsort(-counts, kind="stable")[:limit]] = 1
+    else:
+        part[support] = dl.apportion(counts[support] / total, limit)
+    return part

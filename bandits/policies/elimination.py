@@ -1,0 +1,224 @@
+"""Elimination in phases: what the three policies share, and the two that pool all actions."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import designlab as dl
+from bandits.actions import Actions, Floats, Integers
+from bandits.batch import Purpose
+from bandits.policies.allocation import g_optimal_weights, whole_pulls
+from bandits.policies.protocol import Policy, PolicyOptions
+from designlab import checks
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One phase of an elimination policy, as far as it got.
+
+    `survivors` are the actions alive at its end. `omega` is ω̂, `kappa` is the κ(Δ̂) of the
+    stopping rule and `gaps` is Δ̂ at its end; each is None where the phase has none. `stopped`
+    says why no phase follows.
+    """
+
+    number: int
+    epsilon: float
+    survivors: tuple[int, ...]
+    elimination_pulls: int = 0
+    bias_pulls: int = 0
+    commitment_pulls: int = 0
+    omega: float | None = None
+    kappa: float | None = None
+    gaps: tuple[float, ...] | None = None
+    stopped: str | None = None
+
+    def __str__(self) -> str:
+        parts = [f"phase {self.number}: ε = {self.epsilon:.4g}", f"{len(self.survivors)} left"]
+        parts += [
+            f"{pulls:,} pulls {purpose}"
+            for pulls, purpose in [
+                (self.elimination_pulls, "to eliminate"),
+                (self.bias_pulls, "on the bias"),
+                (self.commitment_pulls, "committed"),
+            ]
+            if pulls
+        ]
+        estimates = ("ω̂", self.omega), ("κ(Δ̂)", self.kappa)
+        parts += [f"{name} = {value:.4g}" for name, value in estimates if value is not None]
+        return ", ".join(parts) + (f"; stopped: {self.stopped}" if self.stopped else "")
+
+
+class EliminationPolicy(Policy):
+    """Phases l = 1, 2, … at the precision ε_l = (G/2) 2^(-l), each from its own samples alone."""
+
+    def __init__(self, features: Floats, **options: Unpack[PolicyOptions]) -> None:
+        super().__init__(len(features), **options)
+        self._features = features
+        self._alive = np.ones(len(features), dtype=bool)
+        self._phases: list[Phase] = []
+        self._step: Purpose = "elimination"
+        self._committed_to = 0
+        self._open_phase()
+
+    @property
+    def phases(self) -> tuple[Phase, ...]:
+        """The record so far, the current phase included."""
+        return tuple(self._phases)
+
+    @property
+    def survivors(self) -> Integers:
+        """The actions not yet eliminated."""
+        return np.flatnonzero(self._alive)
+
+    @property
+    def _purpose(self) -> Purpose:
+        return self._step
+
+    @property
+    def _phase(self) -> Phase:
+        return self._phases[-1]
+
+    @abstractmethod
+    def _advance(self, counts: Integers, sums: Floats) -> None:
+        """Draw the conclusions of a complete step, and choose the next."""
+
+    def _sets(self) -> list[Integers]:
+        """The sets of survivors within which actions are explored and compared."""
+        return [self.survivors]
+
+    def _plan(self) -> Integers:
+        counts = np.zeros_like(self._counts)
+        if self._step == "commitment":
+            counts[self._committed_to] = self.horizon - self._spent
+            return counts
+        n_actions, n_features = self._features.shape
+        pulls = n_features * self._sample_size(n_actions)
+        for members in self._sets():
+            counts[members] = whole_pulls(pulls, g_optimal_weights(self._features[members]))
+        return counts
+
+    def _sample_size(self, n_estimates: int) -> float:
+        """2σ² log(n l(l+1)/δ)/ε_l²: pulls per unit of variance, for n one-sided statements."""
+        number, ratio = self._phase.number, self.noise / self._phase.epsilon
+        statements = n_estimates * number * (number + 1)
+        return 2 * ratio * ratio * math.log(statements / self.failure_probability)
+
+    def _learn(self, counts: Integers, sums: Floats) -> None:
+        self._note(**{f"{self._step}_pulls": int(counts.sum())})
+        if self._step == "commitment":
+            return
+        # A step that the horizon cut short has not reached its precision, and decides nothing.
+        if not self.done or counts.sum() >= self._plan().sum():
+            self._advance(counts, sums)
+        if self.done and self._phase.stopped is None:
+            self._note(stopped="the horizon is spent")
+
+    def _check_step(self, counts: Integers) -> None:
+        if self._step == "commitment":
+            return
+        for members, targets in self._estimands():
+            pulled = members[counts[members] > 0]
+            rows = self._features[pulled]
+            if not len(rows) or not dl.least_squares(rows, 0 * pulled).estimable(targets).all():
+                raise dl.DesignError(
+                    f"the recorded pulls cannot estimate what the {self._step} step of phase "
+                    f"{self._phase.number} needs: the record comes from another policy or settings"
+                )
+
+    def _estimands(self) -> list[tuple[Integers, Floats]]:
+        """For each fit of the current step: the actions that it uses, and what it estimates."""
+        return [(members, self._features[members]) for members in self._sets()]
+
+    def _fit(self, members: Integers, counts: Integers, sums: Floats) -> Floats:
+        """The minimum-norm θ̂ from the pulls of these actions."""
+        if not counts[members].any():
+            return np.zeros(self._features.shape[1])
+        fit = dl.least_squares(self._features[members], counts=counts[members], sums=sums[members])
+        return fit.coefficients
+
+    def _fit_all_data(self) -> Floats:
+        return self._fit(np.arange(len(self._features)), self._counts, self._sums)
+
+    def _eliminate(self, members: Integers, scores: Floats) -> None:
+        self._alive[members[scores.max() - scores >= 2 * self._phase.epsilon]] = False
+        self._note(survivors=tuple(self.survivors.tolist()))
+
+    def _best_survivor(self, scores: Floats) -> int:
+        return int(self.survivors[np.argmax(scores[self._alive])])
+
+    def _open_phase(self) -> None:
+        if self.done:
+            return
+        number, survivors = len(self._phases) + 1, self.survivors
+        settled = (self._features[survivors] == self._features[survivors[0]]).all()
+        if not (settled and self._phases):
+            epsilon = self.max_gap / 2 * 2.0**-number
+            self._phases.append(Phase(number, epsilon, tuple(survivors.tolist())))
+        self._step = "elimination"
+        if settled:
+            # Every later phase would pull this action alone.
+            self._commit(int(survivors[0]), "one action is left")
+
+    def _commit(self, action: int, reason: str) -> None:
+        self._step, self._committed_to = "commitment", action
+        self._note(stopped=reason)
+
+    def _note(self, **changes: Any) -> None:
+        self._phases[-1] = replace(self._phase, **changes)
+
+
+class _SingleSetElimination(EliminationPolicy):
+    """Compares all survivors at once, by `score_rows @ θ̂`."""
+
+    _estimates_omega = False
+
+    def __init__(
+        self, features: Floats, score_rows: Floats, **options: Unpack[PolicyOptions]
+    ) -> None:
+        super().__init__(features, **options)
+        self._score_rows = score_rows
+        self._theta: Floats | None = None
+
+    def recommend(self) -> int:
+        theta = self._fit_all_data() if self._theta is None else self._theta
+        return self._best_survivor(self._score_rows @ theta)
+
+    def _advance(self, counts: Integers, sums: Floats) -> None:
+        members = self.survivors
+        self._theta = self._fit(members, counts, sums)
+        self._eliminate(members, self._score_rows[members] @ self._theta)
+        if self._estimates_omega:
+            self._note(omega=float(self._theta[-1]))
+        self._open_phase()
+
+
+class PhasedElimination(_SingleSetElimination):
+    """Phased Elimination (Lattimore and Szepesvári) on `features` (k × d). It knows no groups.
+
+    Phase l pulls ⌈n_l w⌉ by a G-optimal design w of the survivors, with
+    n_l = 2σ² d log(k l(l+1)/δ)/ε_l², and drops those fitted at least 2ε_l below the best.
+    """
+
+    def __init__(self, features: ArrayLike, **options: Unpack[PolicyOptions]) -> None:
+        rows = checks.finite_matrix(features, "features").copy()
+        super().__init__(rows, rows, **options)
+
+
+class NaiveDebiasedElimination(_SingleSetElimination):
+    """Phased Elimination on a = (x, z) that compares xᵀγ̂ from the minimum-norm fit.
+
+    A cautionary baseline: once the survivors no longer identify the bias, it can lose the best
+    action for good.
+    """
+
+    def __init__(
+        self, covariates: ArrayLike, groups: ArrayLike, **options: Unpack[PolicyOptions]
+    ) -> None:
+        actions = Actions.of(covariates, groups)
+        actions.require_identifiable()
+        super().__init__(actions.features, actions.reward_rows, **options)
+        self._estimates_omega = len(actions.labels) == 2

@@ -1,0 +1,1 @@
+"""Policies run against the real world, from one SQLite file."""

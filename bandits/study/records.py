@@ -1,0 +1,180 @@
+"""What a study has recorded, and how it is read from and written to the tables."""
+
+import hashlib
+import json
+import math
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import designlab as dl
+from bandits.actions import Actions
+from bandits.batch import Batch, Purpose
+from bandits.policies.catalogue import build, factory_of
+from bandits.policies.pooled import PooledPolicy
+from bandits.policies.protocol import Policy
+
+# No vowels, so that no spreadsheet takes an id for a date.
+_TAG_LETTERS = "bcdfghjkmnpqrstv"
+
+
+@dataclass(frozen=True)
+class Settings:
+    policy: str
+    horizon: int
+    noise: float
+    max_gap: float
+    failure_probability: float | None
+    batch_size: int
+    seed: int
+
+    def start(self, actions: Actions) -> Policy:
+        factory = factory_of(self.policy)
+        kind = getattr(factory, "func", factory)
+        pooled = isinstance(kind, type) and issubclass(kind, PooledPolicy)
+        return build(
+            factory,
+            actions.covariates,
+            actions.groups,
+            horizon=self.horizon,
+            noise=self.noise,
+            max_gap=self.max_gap,
+            failure_probability=self.failure_probability,
+            rng=self.seed,
+            **{"batch_size" if pooled else "max_batch": self.batch_size},
+        )
+
+
+class Evaluation(NamedTuple):
+    number: int
+    batch: int
+    action: int
+    score: float | None
+    replaced_by: int | None
+
+    @property
+    def outstanding(self) -> bool:
+        return self.score is None and self.replaced_by is None
+
+
+@dataclass(frozen=True)
+class Records:
+    """Everything in the file, as of one transaction."""
+
+    settings: Settings
+    tag: str
+    columns: list[str]
+    terms: list[str]
+    actions: Actions
+    cells: list[list[Any]]
+    steps: list[tuple[Purpose, Batch | None]]
+    evaluations: list[Evaluation]
+
+    @property
+    def outstanding(self) -> list[Evaluation]:
+        return [evaluation for evaluation in self.evaluations if evaluation.outstanding]
+
+    def id_of(self, number: int) -> str:
+        return f"{self.tag}-{number}"
+
+    def by_id(self) -> dict[str, Evaluation]:
+        return {self.id_of(evaluation.number): evaluation for evaluation in self.evaluations}
+
+    def resume(self) -> Policy:
+        """The policy after every batch whose scores are all in."""
+        policy = self.settings.start(self.actions)
+        for batch, sums in self._complete_batches():
+            policy.replay(batch, sums)
+        return policy
+
+    def _complete_batches(self) -> Iterator[tuple[Batch, list[float]]]:
+        scores: list[dict[int, list[float]]] = [defaultdict(list) for _ in self.steps]
+        for evaluation in self.evaluations:
+            if evaluation.score is not None:
+                scores[evaluation.batch][evaluation.action].append(evaluation.score)
+        n_complete = min((waiting.batch for waiting in self.outstanding), default=len(self.steps))
+        for index, (purpose, rest) in enumerate(self.steps[:n_complete]):
+            arms = sorted(scores[index])
+            counts = [len(scores[index][arm]) for arm in arms]
+            batch = Batch(np.array(arms), np.array(counts), index=index, purpose=purpose, rest=rest)
+            # fsum is exact, so the order of the scores cannot change a later decision.
+            yield batch, [math.fsum(scores[index][arm]) for arm in arms]
+
+
+def read(connection: sqlite3.Connection) -> Records:
+    try:
+        *values, seed, tag, columns, terms = connection.execute("SELECT * FROM settings").fetchone()
+        values.append(int(seed))
+        rows = connection.execute(
+            "SELECT group_json, covariates_json, cells_json FROM actions ORDER BY action"
+        )
+        groups, covariates, cells = zip(*(map(json.loads, row) for row in rows), strict=True)
+        batches = connection.execute("SELECT purpose, rest_json FROM batches ORDER BY batch")
+        evaluations = connection.execute("SELECT * FROM evaluations ORDER BY number")
+        return Records(
+            settings=Settings(*values),
+            tag=tag,
+            columns=json.loads(columns),
+            terms=json.loads(terms),
+            actions=Actions.of(covariates, groups),
+            cells=list(cells),
+            steps=[(purpose, rest and Batch(*json.loads(rest))) for purpose, rest in batches],
+            evaluations=[Evaluation(*row) for row in evaluations],
+        )
+    except (TypeError, ValueError) as error:
+        raise dl.DesignError(f"the study's records are damaged: {error}") from None
+
+
+def write_setup(
+    connection: sqlite3.Connection,
+    settings: Settings,
+    actions: Actions,
+    terms: list[str],
+    columns: list[str],
+    cells: list[list[Any]],
+) -> None:
+    rows = [
+        (action, *(json.dumps(value, default=str, ensure_ascii=False) for value in row))
+        for action, row in enumerate(
+            zip(actions.groups, actions.covariates.tolist(), cells, strict=True)
+        )
+    ]
+    # Ids differ between studies, so that a sheet told to the wrong one is refused.
+    digest = hashlib.sha256(repr((settings, rows)).encode()).digest()
+    tag = "".join(_TAG_LETTERS[byte % len(_TAG_LETTERS)] for byte in digest[:4])
+    connection.execute(
+        "INSERT INTO settings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (*astuple(settings)[:-1], str(settings.seed), tag, json.dumps(columns), json.dumps(terms)),
+    )
+    connection.executemany("INSERT INTO actions VALUES (?, ?, ?, ?)", rows)
+
+
+def write_batch(connection: sqlite3.Connection, batch: Batch, order: list[int]) -> None:
+    rest = batch.rest and json.dumps([batch.rest.arms.tolist(), batch.rest.counts.tolist()])
+    connection.execute("INSERT INTO batches VALUES (?, ?, ?)", (batch.index, batch.purpose, rest))
+    connection.executemany(
+        "INSERT INTO evaluations (batch, action) VALUES (?, ?)",
+        [(batch.index, action) for action in order],
+    )
+
+
+def write_scores(connection: sqlite3.Connection, scores: dict[int, float]) -> None:
+    connection.executemany(
+        "UPDATE evaluations SET score = ? WHERE number = ?",
+        [(score, number) for number, score in scores.items()],
+    )
+
+
+def write_replacement(connection: sqlite3.Connection, withdrawn: Evaluation) -> int:
+    number = connection.execute(
+        "INSERT INTO evaluations (batch, action) VALUES (?, ?)", (withdrawn.batch, withdrawn.action)
+    ).lastrowid
+    assert number is not None
+    connection.execute(
+        "UPDATE evaluations SET replaced_by = ? WHERE number = ?", (number, withdrawn.number)
+    )
+    return number

@@ -1,0 +1,106 @@
+"""Check a sheet of scores against a study's records, before anything is saved."""
+
+import math
+import numbers
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import designlab as dl
+from bandits.study.records import Records
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Squares and sums of scores must stay finite.
+_MAX_SCORE = 1e100
+_FAULTS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """How many rows held a `new` score, a `repeated` one or none (`blank`), and what is left."""
+
+    new: int
+    repeated: int
+    blank: int
+    outstanding: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.new} new scores recorded ({self.repeated} already known, {self.blank} blank); "
+            f"{self.outstanding} outstanding"
+        )
+
+
+def check_scores(
+    scores: "pd.DataFrame | Mapping[str, float]", records: Records
+) -> tuple[dict[int, float], Receipt]:
+    """The new scores by evaluation number. Any faulty row refuses them all."""
+    issued = records.by_id()
+    new: dict[int, float] = {}
+    faults: list[str] = []
+    commas: list[str] = []
+    repeated = blank = 0
+    for place, given_id, cell in _rows(scores):
+        evaluation = issued.get(str(given_id).strip().lower())
+        if evaluation is None:
+            example = records.id_of(1)
+            faults.append(f"{place}: unknown id {given_id!r}; this study's look like {example}")
+            continue
+        if cell is None:
+            blank += 1
+            continue
+        score = _number(cell)
+        known = new.get(evaluation.number, evaluation.score)
+        if not abs(score) <= _MAX_SCORE:
+            # One bad cell leaves a whole column of decimal commas as text: blame that cell first.
+            blamed = commas if abs(_number(str(cell).replace(",", "."))) <= _MAX_SCORE else faults
+            blamed.append(f"{place}: the score {cell!r} of {given_id} is not a usable number")
+        elif evaluation.replaced_by is not None:
+            replacement = records.id_of(evaluation.replaced_by)
+            faults.append(f"{place}: {given_id} was withdrawn, and issued again as {replacement}")
+        elif known is None:
+            new[evaluation.number] = score
+        # Spreadsheets keep 15 digits, so a sheet saved again may differ in the last.
+        elif math.isclose(known, score, rel_tol=1e-14):
+            repeated += 1
+        else:
+            faults.append(f"{place}: the score {score} of {given_id} conflicts with {known}")
+    if faults := faults or commas:
+        more = [f"and {len(faults) - _FAULTS_SHOWN} more"] * (len(faults) > _FAULTS_SHOWN)
+        raise dl.DesignError(
+            "\n  ".join(["no score was recorded:", *faults[:_FAULTS_SHOWN], *more])
+        )
+    return new, Receipt(len(new), repeated, blank, len(records.outstanding) - len(new))
+
+
+def _rows(scores: "pd.DataFrame | Mapping[str, float]") -> Iterator[tuple[str, object, object]]:
+    """Each row's place, id and score. Only a table can hold a blank, which is given as None."""
+    import pandas as pd
+
+    if isinstance(scores, Mapping):
+        for position, (given_id, score) in enumerate(scores.items(), start=1):
+            yield f"entry {position}", given_id, math.nan if score is None else score
+        return
+    if not isinstance(scores, pd.DataFrame):
+        raise dl.DesignError("scores must be a table with id and score columns, or a mapping")
+    names = [str(name).strip().lower() for name in scores.columns]
+    if names.count("id") != 1 or names.count("score") != 1:
+        raise dl.DesignError(
+            f"the sheet needs one id column and one score column, but has {list(scores.columns)}"
+        )
+    ids, cells = (scores.iloc[:, names.index(name)].tolist() for name in ("id", "score"))
+    for label, given_id, cell in zip(scores.index, ids, cells, strict=True):
+        empty = pd.isna(cell) is True or not str(cell).strip()
+        yield f"{scores.index.name or 'row'} {label}", given_id, None if empty else cell
+
+
+def _number(cell: object) -> float:
+    """NaN for whatever is not a number."""
+    if isinstance(cell, bool) or not isinstance(cell, str | numbers.Real) or "_" in str(cell):
+        return math.nan
+    try:
+        return float(cell)
+    except (ValueError, OverflowError):
+        return math.nan

@@ -1,0 +1,131 @@
+"""What the scores so far say, with intervals that allow adaptive pulls and repeated looks."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import designlab as dl
+from bandits.actions import Floats, whitening
+from bandits.confidence import anytime_widths
+from bandits.study.records import Records
+from bandits.study.residuals import residual_warnings
+from bandits.study.sheets import with_cells
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS_SHOWN = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Status:
+    """A study as it stands.
+
+    `recommended` is the policy's choice after its last complete batch (None before the first).
+    The two tables use every score received:
+
+    - `groups`: `group`, `pulls`, and its `bias` ω_g between `low` and `high`.
+    - `ranking`, best first: `action`, `pulls`, the debiased `reward`, its `gap` to the first row
+      between `gap_low` and `gap_high`, and the action's own columns.
+
+    With probability `confidence`, all these intervals hold at every look. What cannot be estimated
+    yet is NaN, with an infinite interval.
+    """
+
+    policy: str
+    horizon: int
+    scored: int
+    outstanding: int
+    recommended: int | None
+    confidence: float
+    groups: "pd.DataFrame"
+    ranking: "pd.DataFrame"
+    warnings: tuple[str, ...]
+
+    @property
+    def done(self) -> bool:
+        return self.scored == self.horizon
+
+    def __str__(self) -> str:
+        def shown(frame: "pd.DataFrame") -> str:
+            return frame.to_string(index=False, float_format="{:.4g}".format, na_rep="-")
+
+        top = self.ranking.head(_ROWS_SHOWN)
+        choice = "none yet" if self.recommended is None else self.recommended
+        return "\n".join(
+            [
+                f"{self.scored:,} of {self.horizon:,} evaluations scored, "
+                f"{self.outstanding:,} outstanding (policy: {self.policy})",
+                f"Recommended action: {choice}",
+                *(f"Warning: {warning}" for warning in self.warnings),
+                f"\nBias per group, with {100 * self.confidence:g}% intervals valid at every look:",
+                shown(self.groups),
+                f"\nDebiased ranking ({len(top)} of {len(self.ranking)}):",
+                shown(top),
+            ]
+        )
+
+
+def status_of(records: Records, confidence: float) -> Status:
+    import pandas as pd
+
+    actions, settings = records.actions, records.settings
+    scored = [evaluation for evaluation in records.evaluations if evaluation.score is not None]
+    pulled = np.array([evaluation.action for evaluation in scored], dtype=np.int64)
+    scores = np.array([evaluation.score for evaluation in scored], dtype=float)
+    counts = np.bincount(pulled, minlength=len(actions.features))
+    basis = whitening(actions.features)
+    features = actions.features @ basis
+    fit = dl.least_squares(features[pulled], scores) if scored else None
+    identifiable = actions.identifiable
+
+    def estimate(rows: Floats, meaningful: bool) -> tuple[Floats, Floats]:
+        values, widths = np.full(len(rows), np.nan), np.full(len(rows), np.inf)
+        if fit is not None and meaningful:
+            contrasts = rows @ basis
+            known = fit.estimable(contrasts)
+            values[known] = contrasts[known] @ fit.coefficients
+            widths[known] = anytime_widths(
+                contrasts[known],
+                fit.covariance_factor,
+                horizon=settings.horizon,
+                noise=settings.noise,
+                failure_probability=1 - confidence,
+            )
+        return values, widths
+
+    rewards, _ = estimate(actions.reward_rows, identifiable)
+    order = np.argsort(-rewards, kind="stable")
+    gaps = estimate(actions.reward_rows[order[0]] - actions.reward_rows[order], identifiable)
+    biases = estimate(actions.bias_rows, identifiable and len(actions.labels) > 1)
+    ranking = {"action": order, "pulls": counts[order], "reward": rewards[order]}
+    groups = {
+        "group": actions.labels,
+        "pulls": np.bincount(actions.membership[pulled], minlength=len(actions.labels)),
+    }
+    warnings = (
+        []
+        if identifiable
+        else ["the group is a linear function of the covariates: the bias cannot be identified"]
+    )
+    if fit is not None:
+        fitted = features @ fit.coefficients
+        warnings += residual_warnings(pulled, scores, fitted, fit.rank, settings.noise)
+    policy = records.resume()
+    return Status(
+        policy=settings.policy,
+        horizon=settings.horizon,
+        scored=len(scored),
+        outstanding=len(records.outstanding),
+        recommended=policy.recommend() if policy.spent else None,
+        confidence=confidence,
+        groups=pd.DataFrame(groups | _interval(("bias", "low", "high"), *biases)),
+        ranking=with_cells(ranking | _interval(("gap", "gap_low", "gap_high"), *gaps), records),
+        warnings=tuple(warnings),
+    )
+
+
+def _interval(names: tuple[str, str, str], values: Floats, widths: Floats) -> dict[str, Floats]:
+    centres = np.nan_to_num(values)
+    return dict(zip(names, (values, centres - widths, centres + widths), strict=True))

@@ -1,0 +1,53 @@
+"""Actions from a user's table. designlab finds the columns, checks the cells and reads formulas."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import designlab as dl
+from bandits.actions import Actions, Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def actions_of_table(
+    table: "pd.DataFrame",
+    group: str,
+    model: str,
+    *,
+    types: Mapping[str, str] | None,
+    drop_aliased: bool,
+    outcome: str | None = None,
+) -> tuple[Actions, list[str]]:
+    """One action per row, and the names of the covariates. `outcome` is a column's exact name."""
+    grouping = dl.Candidates.from_table(table, _term(group), types=types, drop_aliased=True)
+    (group,) = grouping.types
+    if group == outcome:
+        raise dl.DesignError(f"{group!r} cannot be both the outcome and the group")
+    whole = grouping.settings()
+    reserved = [group] if outcome is None else [group, outcome]
+    # The named models take in every column that they are shown.
+    named = str(model).strip().lower() in ("linear", "interactions", "quadratic")
+    shown = whole.drop(columns=reserved) if named else whole
+    kept_types = {name: kind for name, kind in (types or {}).items() if name not in reserved}
+    candidates = dl.Candidates.from_table(shown, model, types=kept_types, drop_aliased=drop_aliased)
+    for name in set(reserved) & set(candidates.types):
+        role = "group, whose bias is added to every model" if name == group else "outcome"
+        raise dl.DesignError(f"leave {name!r} out of the model: it is the {role}")
+    return Actions.of(np.asarray(candidates), whole[group]), candidates.terms
+
+
+def numeric_column(table: "pd.DataFrame", name: str) -> tuple[str, Floats]:
+    """The column's exact name, and its values."""
+    column = dl.Candidates.from_table(
+        table, f"0 + {_term(name)}", types={name: "number"}, coding="raw"
+    )
+    return next(iter(column.types)), np.asarray(column)[:, 0]
+
+
+def _term(name: str) -> str:
+    if "`" in str(name):
+        raise dl.DesignError(f"rename the column {name!r}: a formula cannot quote a backtick")
+    return f"`{name}`"

@@ -1,0 +1,105 @@
+import json
+
+import pandas as pd
+import pytest
+
+import bandits
+from bandits.cli import main
+from tests.bandits.studies import ACTIONS, ERRORS, MEANS, scored
+
+INIT = "init s.db actions.csv --group team --model skill --horizon 2e1 --noise 0.3 --seed 7"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    ACTIONS.assign(rating=MEANS + ERRORS[:6] / 10).to_csv("actions.csv", index=False)
+
+    def run(line, refused=False):
+        code = main(line.split())
+        output = capsys.readouterr()
+        assert (code, bool(output.out)) == (refused, not refused), output.err
+        return output.err if refused else output.out
+
+    return run
+
+
+def test_simulate_writes_the_table_and_a_plot(run, tmp_path):
+    output = run(
+        "simulate toy --gap 0.3 --horizon 1e4 --policy fair naive --replications 3 --seed 5 "
+        "--out r.csv --plot r.png"
+    )
+    expected = bandits.simulate(
+        bandits.Instance.toy(0.3), ["fair", "naive"], 10**4, replications=3, rng=5
+    )
+    pd.testing.assert_frame_equal(pd.read_csv("r.csv"), expected, check_dtype=False)
+    assert f"{expected['regret'].iloc[-1]:,.0f}" in output
+    assert (tmp_path / "r.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_simulate_on_other_instances(run):
+    quick = "--horizon 100 --replications 1"
+    assert "7 actions, 2 covariates" in run(f"simulate random --actions 7 --covariates 2 {quick}")
+    table = "actions.csv --outcome rating --group team --model skill --noise-model residuals"
+    assert "share_red" in run(f"simulate {table} {quick}")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("simulate tyo", "give toy, random, or a table"),
+        ("simulate toy --separation 0.5", "does not apply"),
+        ("simulate toy --plot r.txt", "--plot must end"),
+        ("simulate toy --out nowhere/r.csv", "existing folder"),
+        ("simulate actions.csv --out actions.csv", "also an input"),
+        ("status actions.csv", "not a study"),
+    ],
+)
+def test_refusals(run, line, message):
+    assert message in run(line, refused=True)
+
+
+def test_a_study_from_start_to_end(run, tmp_path):
+    assert "6 actions in the groups 'blue', 'red'" in run(f"{INIT} --batch-size 10")
+    assert "never overwritten" in run(INIT, refused=True)
+    for _ in range(2):
+        run("ask s.db --out sheet.csv")
+        sheet = scored(pd.read_csv("sheet.csv"))
+        sheet[1:].to_csv("sheet.csv", index=False)
+        assert "tell it first" in run("ask s.db --out sheet.csv", refused=True)
+        assert "9 new scores" in run("tell s.db sheet.csv")
+        assert "issued again" in run(f"withdraw s.db {sheet['id'][0]}")
+        run("ask s.db --out sheet.csv")
+        scored(pd.read_csv("sheet.csv")).to_csv("sheet.csv", index=False)
+        assert "0 outstanding" in run("tell s.db sheet.csv")
+    assert "complete" in run("ask s.db --out sheet.csv")
+    assert "Recommended action: 5" in run("status s.db")
+    status = json.loads(run("status s.db --json"))
+    assert (status["done"], status["ranking"][0]["name"]) == (True, "Fay")
+    assert status["groups"][1]["low"] < -0.5 < status["groups"][1]["high"]
+    run("export s.db out")
+    assert pd.read_csv(tmp_path / "out" / "evaluations.csv")["score"].count() == 20
+
+
+@pytest.mark.parametrize("cell", ["abc", "NA", "nan", "inf", "#N/A", "1.2.3"])
+def test_a_non_number_is_refused_by_its_line(run, tmp_path, cell):
+    run(INIT)
+    ids = bandits.Study("s.db").ask()["id"]
+    (tmp_path / "t.csv").write_text(f"id,score\n{ids[0]},1.5\n{ids[1]},\n{ids[2]},{cell}\n")
+    assert " 4: the score" in run("tell s.db t.csv", refused=True)
+    assert bandits.Study("s.db").status().scored == 0
+
+
+def test_a_sheet_from_a_european_spreadsheet(run, tmp_path):
+    run(INIT)
+    ids = bandits.Study("s.db").ask()["id"]
+    text = f"\ufeffID;Score\r\n{ids[0]};1,5\r\n;\r\n{ids[1]};\r\n"
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    run("tell s.db t.csv")
+    assert bandits.Study("s.db").tell({ids[0]: 1.5}).repeated == 1
+
+
+def test_ask_overwrites_neither_the_study_nor_other_data(run):
+    run(INIT)
+    assert "also an input" in run("ask s.db --out s.db", refused=True)
+    assert "not overwritten" in run("ask s.db --out actions.csv", refused=True)
