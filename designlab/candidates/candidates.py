@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from designlab.checks import Floats, positive_number
 from designlab.errors import DesignError
-from designlab.files.names import listing, tidy
+from designlab.files.names import find_name, listing, tidy
 from designlab.rows.source import ArrayRows, RowSource
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     """What every way of making candidates accepts."""
 
     types: Mapping[str, str] | None
+    exclude: Sequence[str]
     tolerance: float
     coding: str
     drop_aliased: bool
@@ -50,6 +51,7 @@ class Candidates:
     of a frame, or a list of those. Formulas and conditions run as Python. The options:
 
     types         {column: "number" | "category"}, to override the types that are found
+    exclude       columns that a named model passes over, such as costs or earlier results
     tolerance     how far apart, in natural units, two sides in `where` still count as equal
     coding        "auto" codes numbers to [-1, 1] if that keeps the model's span; "coded"; "raw"
     drop_aliased  drop constant and aliased terms instead of refusing them
@@ -70,6 +72,7 @@ class Candidates:
             settings,
             model,
             types=declared_types(options.get("types"), settings.names),
+            exclude=[find_name(name, settings.names) for name in options.get("exclude", ())],
             coding=options.get("coding", "auto"),
             drop_aliased=options.get("drop_aliased", False),
             family=options.get("family"),

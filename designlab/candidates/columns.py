@@ -67,7 +67,7 @@ class Column:
             recoded.append(known[matches[0]])
         return self.categorical(np.array(recoded, dtype=int)[codes])
 
-    def categorical(self, codes: Any) -> pd.Categorical:
+    def categorical(self, codes: Any) -> "pd.Categorical[Any]":
         labels: Any = self.levels
         return pd.Categorical.from_codes(
             codes, dtype=pd.CategoricalDtype(pd.Index(labels, dtype=object))
@@ -197,9 +197,12 @@ def _levels(cells: "pd.Series[Any]") -> tuple[Any, ...]:
 
 
 def describe(cells: "pd.Series[Any]", declared: str | None = None) -> Column:
+    """`declared` is a type, or "label" for a category whose spelling is still to be checked."""
     _require_filled(cells)
     column = Column(str(cells.name))
-    if (declared or _guess_type(cells)) == "category":
+    if declared == "label" and not isinstance(cells.dtype, pd.CategoricalDtype):
+        _refuse_near_twins(cells, list(cells.value_counts().index))
+    if (declared or _guess_type(cells)) != "number":
         return dataclasses.replace(column, levels=_levels(cells))
     values = numbers_in(cells)
     return dataclasses.replace(column, low=float(values.min()), high=float(values.max()))

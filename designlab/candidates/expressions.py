@@ -3,7 +3,7 @@
 import ast
 import functools
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from designlab.candidates.aliases import Aliases
+from designlab.candidates.columns import checked_frame, declared_types, describe, numbers_in, place
+from designlab.checks import Floats, real_array
 from designlab.errors import DesignError
-from designlab.files.names import find_name
+from designlab.files.names import find_name, matching_names
 
 _FROM_NUMPY = ("abs", "sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan", "pi")
 FUNCTIONS: dict[str, Any] = {"np": np} | {name: getattr(np, name) for name in _FROM_NUMPY}
@@ -72,6 +74,21 @@ class Expression:
             raise DesignError(f"cannot evaluate {self.text!r}: {error}") from None
         except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError) as error:
             raise DesignError(f"cannot evaluate {self.text!r}: {error}") from None
+
+
+def numbers_from(text: str, table: pd.DataFrame, types: Mapping[str, str]) -> Floats:
+    """One finite number per row, from the name of a column or from an expression."""
+    if names := matching_names(text.strip(), table.columns):
+        return numbers_in(table[find_name(text.strip(), names)])
+    expression = Expression(text, table.columns)
+    types = declared_types(types, table.columns)
+    columns = [describe(table[name], types.get(name)) for name in expression.names]
+    result = real_array(expression(checked_frame(table, columns)), repr(text))
+    if result.shape not in ((), (len(table),)):
+        raise DesignError(f"{text!r} must give one number for each row")
+    if not np.isfinite(result).all():
+        raise DesignError(f"{text!r} is not finite at {place(table, ~np.isfinite(result))}")
+    return np.broadcast_to(result, len(table)).astype(float)
 
 
 def _tolerant_frame_type(tolerance: float) -> type[pd.DataFrame]:

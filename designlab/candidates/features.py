@@ -22,6 +22,7 @@ from designlab.candidates.local import (
 from designlab.candidates.settings import Grid, Settings
 from designlab.checks import Floats, finite_vector
 from designlab.errors import DesignError
+from designlab.files.names import matching_names
 from designlab.linalg import triangular_factor
 from designlab.rows.source import ArrayRows, RowSource
 
@@ -39,6 +40,7 @@ class FeatureMap:
         model: str | Callable[..., Any],
         *,
         types: Mapping[str, str],
+        exclude: list[str],
         coding: str,
         drop_aliased: bool,
         family: str | None,
@@ -49,6 +51,9 @@ class FeatureMap:
         self._describe = functools.cache(
             lambda name, kind: describe(settings.cells(name), types.get(name, kind))
         )
+        self._excluded = exclude
+        if isinstance(variance, str) and not isinstance(settings, Grid):
+            self._excluded = [*exclude, *matching_names(variance, settings.names)]
         self._noise_columns: list[Column] = []
         self._variance = self._checked_variance(variance)
         self.sample = self._sample()
@@ -107,9 +112,7 @@ class FeatureMap:
             )
 
         def factors() -> list[str]:
-            is_noise = isinstance(self._variance, Expression) and not isinstance(settings, Grid)
-            noise = self._variance.text.strip().casefold() if is_noise else None
-            return [name for name in settings.factors() if name.casefold() != noise]
+            return [name for name in settings.factors() if name not in self._excluded]
 
         formula = Formula(model, settings.names, self._describe, factors, settings.components)
         reference = self._reference(formula.columns)

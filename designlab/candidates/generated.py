@@ -111,4 +111,5 @@ class ProductRows(RowSource):
         if points[-1] - points[0] > 6 * len(points):
             return self._at_points(points)
         with np.errstate(invalid="ignore"):
-            return self._by_column(points[0], points[-1] + 1).take(points - points[0], axis=1).T
+            spanned = self._by_column(points[0], points[-1] + 1)
+        return np.asarray(spanned.take(points - points[0], axis=1).T)

@@ -145,7 +145,7 @@ def test_ill_conditioned_terms_are_not_taken_for_aliased():
 
 def test_too_many_columns_are_refused_before_they_are_built():
     table = pd.DataFrame({"id": np.arange(100_000)})
-    with pytest.raises(dl.DesignError, match="100,000 columns .* limit of 1,000"):
+    with pytest.raises(dl.DesignError, match=r"100,000 columns .* limit of 1,000"):
         dl.Candidates.from_table(table, "C(id)")
 
 

@@ -1,0 +1,7 @@
+"""python -m designlab"""
+
+import sys
+
+from designlab.cli import main
+
+sys.exit(main())

@@ -1,0 +1,261 @@
+"""Say how hard an evaluator's bias between two groups is to measure, and plan the evaluations."""
+
+import argparse
+import textwrap
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import designlab as dl
+from designlab.checks import Floats
+from designlab.cli import values
+from designlab.cli.experiment import (
+    Experiment,
+    add_file_options,
+    add_model_options,
+    is_array_file,
+    with_column,
+)
+from designlab.cli.printing import Output, counted, labelled, paragraphs, table_text
+from designlab.cli.sheets import (
+    add_sheet_options,
+    require_new_target,
+    require_sheet_size,
+    run_sheet,
+    write_output,
+)
+from designlab.errors import DesignError, NotEstimableError
+from designlab.files.names import listing, matching_names
+from designlab.linalg import Span
+from designlab.solution import percent_down
+
+_NEEDS = {
+    "confidence": "precision",
+    "noise": "precision",
+    "max_runs": "precision",
+    "worst_case": "precision",
+    "out": "precision",
+    "gap_floor": "gaps",
+}
+_NOT_ATTAINED = (
+    "κ is not attained: it is only approached, by evaluating the rows with no gap ever more often. "
+    "For a plan, give --gap-floor or --max-runs"
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s TABLE --group COLUMN --model MODEL [options]"
+    parser.add_argument("table", metavar="TABLE", help="one row per action: .csv, .tsv or .xlsx")
+    parser.add_argument("--group", required=True, metavar="COLUMN", help="a column of two labels")
+    add_model_options(parser)
+    add = parser.add_argument_group("regret").add_argument
+    add("--gaps", metavar="COLUMN", help="what is lost by evaluating each row instead of the best")
+    add("--gap-floor", type=values.positive, metavar="X", help="raise smaller gaps to this")
+    add = parser.add_argument_group("the plan").add_argument
+    add("--precision", type=values.positive, metavar="X", help="measure the bias ω to within ±X")
+    add("--confidence", type=values.probability, metavar="P", help="with this probability (0.95)")
+    add("--noise", type=values.positive, metavar="SD", help="of one evaluation (1)")
+    add("--max-runs", type=values.count, metavar="N", help="the most evaluations in all")
+    add(
+        "--worst-case",
+        action="store_true",
+        help="without --gaps: plan for the least worst-case regret, not the fewest evaluations",
+    )
+    add = parser.add_argument_group("effort").add_argument
+    add("--tol", type=values.probability, default=1e-6, help="1 - the efficiency wanted (1e-6)")
+    add("--solver", default="auto", help="auto or conic")
+    add_file_options(parser)
+    add_sheet_options(parser)
+
+
+def _require_consistent(args: argparse.Namespace) -> None:
+    for option, needed in _NEEDS.items():
+        if getattr(args, option) and not getattr(args, needed):
+            raise DesignError(f"--{option.replace('_', '-')} goes with --{needed}")
+    if args.worst_case and (args.gaps or args.max_runs):
+        raise DesignError("--worst-case is for unknown gaps, and takes no --gaps or --max-runs")
+    if is_array_file(args.table):
+        raise DesignError("bias needs a table with named columns, not a .npy file")
+
+
+@dataclass(frozen=True)
+class Actions:
+    """The rows as features (x, z), where z is +1 for the later of the two labels."""
+
+    experiment: Experiment
+    features: Floats
+    labels: list[str]
+    gaps: Floats | None
+    shown: list[str | None]
+
+    def table(self, positions: Any, name: str, amounts: Any) -> str:
+        return table_text(with_column(self.experiment.runs(positions, self.shown), name, amounts))
+
+
+def _actions(args: argparse.Namespace) -> Actions:
+    experiment = Experiment(args, exclude=[args.group, args.gaps])
+    groups = experiment.labels(args.group, "--group")
+    labels = [str(label) for label in groups.categories]
+    if len(labels) != 2:
+        raise DesignError(
+            f"--group: column {args.group!r} must hold exactly two labels, but it holds "
+            f"{len(labels)}: {listing(labels, 8)}"
+            + ("; choose two with --where" if len(labels) > 2 else "")
+        )
+    if matching_names(args.group, experiment.candidates.types):
+        raise DesignError(f"leave {args.group!r} out of --model: its effect is the bias")
+    features = np.column_stack([np.asarray(experiment.candidates), 2.0 * groups.codes - 1])
+    if Span.of(features).rank < features.shape[1]:
+        raise NotEstimableError(
+            f"the bias cannot be estimated: {args.group!r} is a linear function of the model's "
+            "terms, so no evaluations can tell it from their effects. Drop a term, or add rows"
+        )
+    gaps = experiment.evaluate(args.gaps, "--gaps") if args.gaps else None
+    if gaps is not None and gaps.min() < 0:
+        from designlab.candidates.columns import place
+
+        row = place(experiment.candidates.settings(), gaps < 0)
+        raise DesignError(f"--gaps: gaps must not be negative, but {row} has {gaps[gaps < 0][0]:g}")
+    return Actions(experiment, features, labels, gaps, [args.group, args.gaps])
+
+
+def run(args: argparse.Namespace) -> Output:
+    _require_consistent(args)
+    actions = _actions(args)
+    require_new_target(args.out, actions.experiment.inputs)
+    worst = dl.kappa_star(actions.features, tol=args.tol, solver=args.solver)
+    parts = [_difficulty(actions, worst)]
+    if actions.gaps is not None:
+        parts.append(_regret(args, actions))
+    if args.precision:
+        parts.append(_plan(args, actions, worst))
+    hint = None if args.precision else "For a plan, give --precision, --confidence and --noise."
+    return Output(
+        paragraphs(str(actions.experiment), *(part.text for part in parts), hint),
+        {key: value for part in parts for key, value in part.data.items()}
+        | actions.experiment.summary(),
+    )
+
+
+def _sparse(allocation: Floats) -> dict[str, Any]:
+    support = np.flatnonzero(allocation)
+    return {"support": support, "allocation": allocation[support]}
+
+
+def _difficulty(actions: Actions, worst: Any) -> Output:
+    minus, plus = actions.labels
+    sizes = [int(np.count_nonzero(actions.features[:, -1] == sign)) for sign in (-1, 1)]
+    if worst.bias_variance <= 1 + 1e-6:
+        verdict = (
+            "The groups overlap in their covariates, so the bias is as easy to measure as it can "
+            "be: it takes no more evaluations than comparing rows that differ only in their group."
+        )
+    else:
+        verdict = (
+            "A hyperplane in the covariates separates the groups, so measuring the bias is harder: "
+            f"it takes {worst.bias_variance:.4g} times the evaluations that it would if they "
+            "overlapped, and it rests on the model holding across the space between them."
+        )
+    lines = [
+        ("Groups", f"{minus} (z = -1, {counted(sizes[0], 'row')}), {plus} (z = +1, {sizes[1]:,})"),
+        ("Bias ω", f"an evaluation is off by z × ω, so {plus} is rated 2ω above {minus}"),
+        ("Separation", f"ρ = {worst.separation:.6g}, from 0 (overlap) to 1 (never measurable)"),
+        ("Bias variance", f"{worst.bias_variance:.6g} per evaluation, at best"),
+        ("Largest gap", f"Δ_max = {worst.max_gap:.6g}, if every mean rating lies in [-1, 1]"),
+        (
+            "Worst-case cost",
+            f"κ* = {worst.value:.6g}, the regret of measuring ω to variance 1; at least "
+            f"{percent_down(worst.efficiency)} efficient ({worst.status})",
+        ),
+    ]
+    return Output(
+        paragraphs(labelled(lines), textwrap.fill(verdict, 100)),
+        {
+            "kappa_star": worst.value,
+            "separation": worst.separation,
+            "bias_variance": worst.bias_variance,
+            "max_gap": worst.max_gap,
+            "efficiency": worst.efficiency,
+            "status": worst.status,
+            "n_candidates": len(actions.features),
+            "groups": actions.labels,
+            "worst_case": _sparse(worst.allocation),
+        },
+    )
+
+
+def _regret(args: argparse.Namespace, actions: Actions) -> Output:
+    assert actions.gaps is not None
+    best = dl.delta_optimal_design(
+        actions.features, actions.gaps, gap_floor=args.gap_floor, tol=args.tol, solver=args.solver
+    )
+    if not best.attained and not args.max_runs:
+        if args.precision:
+            raise DesignError(_NOT_ATTAINED)
+        warnings.warn(_NOT_ATTAINED, stacklevel=1)
+    sparse = _sparse(best.allocation)
+    floor = f", with gaps raised to {args.gap_floor:g}" if args.gap_floor else ""
+    summary = (
+        f"κ = {best.kappa:.7g}, the regret of measuring ω to variance 1{floor}; at least "
+        f"{percent_down(best.efficiency)} efficient ({'' if best.attained else 'not '}attained)"
+    )
+    table = actions.table(sparse["support"], "allocation", sparse["allocation"])
+    return Output(
+        paragraphs(labelled([("Cost at these gaps", summary)]), table if best.attained else None),
+        {
+            "kappa": best.kappa,
+            "attained": best.attained,
+            "kappa_efficiency": best.efficiency,
+            **sparse,
+        },
+    )
+
+
+def _plan(args: argparse.Namespace, actions: Actions, worst: Any) -> Output:
+    confidence, noise = args.confidence or 0.95, args.noise or 1.0
+    bound = {"noise": noise, "failure_probability": 1 - confidence}
+    # Widths go with the root of the variance, so a single evaluation of ω itself gives the scale.
+    variance = (args.precision / dl.least_squares([[1.0]], [0.0]).width([1.0], **bound)) ** 2
+    if not variance > 1e-15:
+        raise DesignError(f"a precision of {args.precision:g} needs over 1e15 evaluations")
+    features, gaps = actions.features, actions.gaps
+    if args.worst_case:
+        counts, aim = dl.round_up(worst.allocation / variance), "the least worst-case regret"
+    else:
+        counts = dl.exact_delta_design(
+            features,
+            np.ones(len(features)) if gaps is None else gaps,
+            variance,
+            gap_floor=args.gap_floor,
+            max_runs=args.max_runs,
+            rng=args.seed,
+        ).counts
+        aim = "the fewest evaluations" if gaps is None else "the least regret"
+    support, n_runs = np.flatnonzero(counts), int(counts.sum())
+    fit = dl.least_squares(features, counts=counts, sums=np.zeros(len(counts)))
+    reached = fit.width(np.eye(features.shape[1])[-1], **bound)
+    regret = None if gaps is None else float(gaps @ counts)
+    lines = [
+        ("Plan", f"{counted(n_runs, 'evaluation')} of {counted(len(support), 'row')}, for {aim}"),
+        (
+            "Precision",
+            f"ω to within ±{reached:.4g}, and the groups' difference to within ±{2 * reached:.4g}, "
+            f"with {100 * confidence:.10g}% confidence at noise {noise:g}",
+        ),
+        *([] if regret is None else [("Regret", f"{regret:.7g}")]),
+    ]
+    if args.out:
+        require_sheet_size(n_runs)
+        runs = np.repeat(support, counts[support])
+        write_output(run_sheet(actions.experiment, runs, args.seed), args.out)
+    text = paragraphs(
+        labelled(lines),
+        actions.table(support, "count", counts[support]),
+        args.out and f"Wrote {counted(n_runs, 'run')} to {args.out}, in random order.",
+    )
+    plan = {"support": support, "counts": counts[support], "n_runs": n_runs, "regret": regret}
+    return Output(
+        text, {"plan": plan | {"precision": reached, "confidence": confidence, "noise": noise}}
+    )

@@ -1,0 +1,90 @@
+"""The run sheet, and the rules that keep it from replacing anything of value."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from designlab.checks import Indices
+from designlab.cli import values
+from designlab.cli.experiment import Experiment, with_column
+from designlab.errors import DesignError
+from designlab.files import write_table
+from designlab.files.names import listing
+from designlab.files.writing import MAX_SHEET_ROWS, columns_lost
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# What the command itself writes, and can write again.
+_BOOKKEEPING = ("run", "block", "source_row")
+
+
+def add_sheet_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("--out", metavar="FILE", help="write the run sheet, or the weights: .csv, .tsv or .xlsx")
+    add("--seed", type=values.whole, default=0, help="for the search and the order of runs (0)")
+
+
+def require_new_target(path: str | None, inputs: Sequence[str]) -> None:
+    """Checked before solving, so that a long search is not wasted."""
+    if path is None:
+        return
+    if os.path.exists(path) and any(os.path.samefile(path, source) for source in inputs):
+        raise DesignError(f"{path} is one of the input files; choose another name for the output")
+    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+        raise DesignError(f"cannot write {path}: give a file's name, in a folder that exists")
+
+
+def require_sheet_size(n_runs: float) -> None:
+    if n_runs > MAX_SHEET_ROWS:
+        raise DesignError(
+            f"a run sheet is limited to {MAX_SHEET_ROWS:,} runs, not {n_runs:,.0f}; "
+            "leave out --out to see the counts"
+        )
+
+
+def run_sheet(
+    experiment: Experiment,
+    runs: Indices,
+    seed: int,
+    *,
+    blocks: Indices | None = None,
+    first_run: int = 1,
+) -> pd.DataFrame:
+    """One row per run, in a random order within each block, with an empty response."""
+    order = np.random.default_rng(seed).permutation(len(runs))
+    if blocks is not None:
+        order = order[np.argsort(blocks[order], kind="stable")]
+    sheet = experiment.runs(runs[order])
+    if experiment.model is not None:
+        # A table's own results or run numbers must not pass for this sheet's.
+        unused = set(sheet.columns) - set(experiment.model.types)
+        taken = [name for name in unused if name.casefold() in ("run", "block", "response")]
+        sheet = sheet.rename(columns={name: f"{name} (source)" for name in taken})
+    if blocks is not None:
+        sheet = with_column(sheet, "block", blocks[order] + 1, first=True)
+    sheet = with_column(sheet, "run", np.arange(len(runs)) + first_run, first=True)
+    return with_column(sheet, "response", np.nan)
+
+
+def write_output(frame: pd.DataFrame, path: str) -> None:
+    from designlab.files import read_table
+
+    lost = columns_lost(frame, Path(path))
+    if lost:
+        # A table of weights ends with them, and a run sheet starts with the run's number.
+        old = list(read_table(path).columns)
+        is_ours = old[0] == "run" and old[-1] == "response"
+        ours = _BOOKKEEPING if is_ours else ["weight"] * (old[-1] == "weight" and old[0] != "run")
+        if results := [name for name in lost if name not in ours]:
+            raise DesignError(
+                f"{path} already holds values in {listing(results)}, which would be lost; "
+                "choose another name, or delete the file"
+            )
+    write_table(frame, path, overwrite=True)

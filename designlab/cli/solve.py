@@ -1,0 +1,218 @@
+"""Choose the best runs, or weights, and prove how good they are."""
+
+import argparse
+from typing import Any
+
+import numpy as np
+
+import designlab as dl
+from designlab.cli import values
+from designlab.cli.criteria import add_criterion_options, criterion_from
+from designlab.cli.experiment import (
+    Experiment,
+    add_factor_options,
+    add_file_options,
+    add_local_options,
+    add_model_options,
+    with_column,
+)
+from designlab.cli.printing import Output, counted, labelled, paragraphs, table_text
+from designlab.cli.restrictions import (
+    add_restriction_options,
+    constraints_from,
+    shared_restrictions,
+    wants_whole_runs,
+)
+from designlab.cli.sheets import (
+    add_sheet_options,
+    require_new_target,
+    require_sheet_size,
+    run_sheet,
+    write_output,
+)
+from designlab.errors import DesignError
+from designlab.solution import percent_down
+
+_MEANINGS = {
+    "D": "det(M)^(1/r); larger is better",
+    "G": "the largest variance of prediction; smaller is better",
+    "A": "the summed variance of the coefficients; smaller is better",
+    "I": "the mean variance of prediction; smaller is better",
+    "E": "the least eigenvalue of M; larger is better",
+    "c": "the variance of the contrast; smaller is better",
+    "L": "their summed variance; smaller is better",
+    "Ds": "det(C M⁺ Cᵀ)^(-1/q); larger is better",
+    "minimax": "the largest of their variances; smaller is better",
+}
+_STOPS = {
+    "tolerance": "stopped, because the design is proven optimal",
+    "restarts": "stopped after {restarts}; --restarts or --time-limit searches longer",
+    "time_limit": "stopped at the time limit, after {restarts}; this is the best design so far",
+    "interrupted": "interrupted after {restarts}; this is the best design so far",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [TABLE] [--factor NAME=LEVELS ...] --model MODEL [options]"
+    parser.add_argument(
+        "table", nargs="?", metavar="TABLE", help="the candidates: .csv, .tsv, .xlsx or .npy"
+    )
+    add_factor_options(parser)
+    add_model_options(parser)
+    add_local_options(parser)
+    add_criterion_options(parser)
+    add_restriction_options(parser)
+    add = parser.add_argument_group("effort").add_argument
+    add("--tol", type=values.probability, default=1e-6, help="1 - the efficiency wanted (1e-6)")
+    add("--time-limit", type=values.positive, metavar="SECONDS", help="return the best so far then")
+    add("--restarts", type=values.count, metavar="N", help="of the search for whole runs")
+    add("--solver", default="auto", help="for weights: auto, frank-wolfe or conic")
+    add_file_options(parser)
+    add_sheet_options(parser)
+
+
+def run(args: argparse.Namespace) -> Output:
+    in_runs = wants_whole_runs(args)
+    if in_runs and args.solver != "auto":
+        raise DesignError("--solver is for weights; leave it out, or add --weights")
+    experiment = Experiment(args, exclude=_other_roles(args))
+    criterion = criterion_from(args, experiment)
+    return (_whole_runs if in_runs else _weights)(args, experiment, criterion)
+
+
+def _other_roles(args: argparse.Namespace) -> list[str | None]:
+    return [args.cost, args.max_repeats, args.min_weight, args.max_weight]
+
+
+def _figures(design: Any) -> dict[str, Any]:
+    return {
+        "criterion": design.criterion,
+        "value": design.value,
+        "efficiency": design.efficiency,
+        "status": design.status,
+        "rank": design.rank,
+        "n_candidates": design.n_candidates,
+        "support": design.support,
+    }
+
+
+def _criterion_line(args: argparse.Namespace, design: Any) -> tuple[str, str]:
+    return "Criterion", f"{design.criterion}: {_MEANINGS[args.criterion]}"
+
+
+def _weights_text(args: argparse.Namespace, design: dl.Design) -> str:
+    return (
+        f"{args.criterion} = {design.value:.7g} per run, on "
+        f"{counted(len(design.support), 'candidate')}; at least {percent_down(design.efficiency)} "
+        f"of the best possible ({design.status.replace('_', ' ')})"
+    )
+
+
+def _weights(args: argparse.Namespace, experiment: Experiment, criterion: Any) -> Output:
+    constraints = constraints_from(args, experiment)
+    require_new_target(args.out, experiment.inputs)
+    design = dl.optimal_design(
+        experiment.candidates,
+        criterion,
+        constraints=constraints,
+        tol=args.tol,
+        solver=args.solver,
+        time_limit=args.time_limit,
+    )
+    lines = [_criterion_line(args, design), ("Weights", _weights_text(args, design))]
+    data = _figures(design) | {"weights": design.support_weights, "bound": design.certificate.bound}
+    if args.runs or args.budget:
+        lines.append(("Runs", f"{design.n_runs:.7g} in all, not rounded"))
+        data["n_runs"] = design.n_runs
+    if args.out:
+        every_column = experiment.runs(design.support)
+        write_output(with_column(every_column, "weight", design.support_weights), args.out)
+    shown = experiment.runs(design.support, [args.group, *_other_roles(args)])
+    text = paragraphs(
+        str(experiment),
+        labelled(lines),
+        table_text(with_column(shown, "weight", design.support_weights)),
+        args.out and f"Wrote the weights to {args.out}. For a run sheet, give --runs.",
+    )
+    return Output(text, data | experiment.summary())
+
+
+def _whole_runs(args: argparse.Namespace, experiment: Experiment, criterion: Any) -> Output:
+    restrictions = shared_restrictions(args, experiment, in_runs=True)
+    require_new_target(args.out, experiment.inputs)
+    if args.out:
+        require_sheet_size(args.runs or 0)
+    design = dl.exact_design(
+        experiment.candidates,
+        criterion=criterion,
+        blocks=args.blocks,
+        restarts=args.restarts,
+        time_limit=args.time_limit,
+        tol=args.tol,
+        rng=args.seed,
+        **restrictions,
+    )
+    n_existing = 0 if restrictions["existing"] is None else len(restrictions["existing"])
+    data = _figures(design) | {
+        "counts": design.support_counts,
+        "n_runs": design.n_runs,
+        "n_existing": n_existing,
+        "bound": design.bound,
+        "stopped": design.stopped,
+        "cost": design.cost,
+        "conventional_efficiency": _conventional(args, experiment, design),
+        "relaxation": {
+            key: getattr(design.relaxation, key) for key in ("value", "efficiency", "status")
+        },
+    }
+    roles = [args.group, *_other_roles(args)]
+    if design.blocks is None:
+        shown = with_column(experiment.runs(design.support, roles), "count", design.support_counts)
+    else:
+        pairs, counts = np.unique([design.blocks, design.runs], axis=1, return_counts=True)
+        shown = with_column(experiment.runs(pairs[1], roles), "block", pairs[0] + 1, first=True)
+        shown = with_column(shown, "count", counts)
+        data["blocks"] = [design.runs[design.blocks == b] for b in range(len(args.blocks))]
+    if args.out:
+        require_sheet_size(design.n_runs)
+        sheet = run_sheet(
+            experiment, design.runs, args.seed, blocks=design.blocks, first_run=n_existing + 1
+        )
+        write_output(sheet, args.out)
+    text = paragraphs(
+        str(experiment),
+        labelled(_exact_lines(args, design, data)),
+        table_text(shown),
+        args.out and f"Wrote {counted(design.n_runs, 'run')} to {args.out}, in random order.",
+    )
+    return Output(text, data | experiment.summary())
+
+
+def _conventional(args: argparse.Namespace, experiment: Experiment, design: Any) -> float | None:
+    """D itself, which other tools print as a percentage. It has that meaning only when coded."""
+    is_coded = experiment.model is not None and experiment.model.coding.startswith("coded")
+    is_plain = args.criterion == "D" and not (args.family or args.variance)
+    return design.value if is_coded and is_plain else None
+
+
+def _exact_lines(
+    args: argparse.Namespace, design: Any, data: dict[str, Any]
+) -> list[tuple[str, str]]:
+    size = counted(design.n_runs, "run")
+    if data["n_existing"]:
+        size += f" added to {data['n_existing']:,}"
+    lines = [
+        _criterion_line(args, design),
+        ("Relaxation", f"fractional runs: {_weights_text(args, design.relaxation)}"),
+        ("Design", f"{size}: {args.criterion} = {design.value:.7g} per run"),
+        (
+            "Efficiency",
+            f"at least {percent_down(design.efficiency, 2)} of the best possible ({design.status})",
+        ),
+    ]
+    if (conventional := data["conventional_efficiency"]) is not None:
+        lines.append(("", f"{conventional:.1%} on the conventional scale (100 × D)"))
+    if design.cost is not None:
+        lines.append(("Cost", f"{design.cost:.7g} of a budget of {args.budget:.7g}"))
+    restarts = counted(design.restarts, "restart")
+    return [*lines, ("Search", _STOPS[design.stopped].format(restarts=restarts))]
