@@ -76,10 +76,11 @@ def grade(problem: Problem, proposal: Proposal, tol: float, timed_out: bool = Fa
     size = float(weights.sum())
     n_runs = region.unit * (1.0 if problem.polytope.prices is None else size)
     per_run = region.unit / (n_runs + problem.n_existing)
+    witness, contrasts = objective.published(proposal.dual)
     certificate = Certificate(
         bound=objective.value(ceiling * per_run),
-        witness=proposal.dual.witness @ space.span.whitener.T,
-        contrasts=objective.published_contrasts(proposal.dual),
+        witness=witness @ space.span.whitener.T,
+        contrasts=contrasts,
         peak=peak * per_run,
     )
     return Design(

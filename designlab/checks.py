@@ -16,7 +16,7 @@ Indices = NDArray[np.intp]
 def real_array(values: object, name: str) -> NDArray[Any]:
     """An array of real numbers, in its own dtype and without a copy where possible."""
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O":

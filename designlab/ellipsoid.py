@@ -46,8 +46,8 @@ def minimum_volume_ellipsoid(
     design = optimal_design(lifted, "G", tol=tol / (dimension + 1))
     if design.rank < lifted.shape[1]:
         raise DesignError(
-            f"the points lie in a flat of dimension {design.rank - (not centered)}, so an ellipsoid "
-            f"around them in {dimension} dimensions can have any small volume"
+            f"the points lie in a flat of dimension {design.rank - (not centered)}, so an "
+            f"ellipsoid around them in {dimension} dimensions can have any small volume"
         )
     weights, support = design.support_weights, design.support
     center = np.zeros(dimension) if centered else weights @ cloud[support]

@@ -89,7 +89,7 @@ class LeastSquares:
 
     @cached_property
     def coefficients(self) -> Floats:
-        """The solution of least norm. Below full rank, only its estimable contrasts mean anything."""
+        """The solution of least norm. Below full rank, trust only its estimable contrasts."""
         return self._unwhitener @ self._solution
 
     @cached_property

@@ -30,7 +30,8 @@ def squared_norms(rows: Floats) -> Floats:
 def triangular_factor(matrix: Floats) -> Floats:
     """R with RᵀR = matrixᵀ matrix, and at most as many rows as columns."""
     packed = lapack.dgeqrf(matrix, lwork=32 * matrix.shape[1])[0]
-    return np.triu(packed[: matrix.shape[1]])
+    factor: Floats = np.triu(packed[: matrix.shape[1]])
+    return factor
 
 
 def pivoted_factor(matrix: Floats) -> tuple[Floats, Indices]:
@@ -45,6 +46,7 @@ def numerical_rank(pivoted: Floats, tolerance: float = RANK_TOLERANCE) -> int:
 
 
 def invert_triangle(upper: Floats) -> Floats:
+    inverse: Floats
     inverse, singular = lapack.dtrtri(upper)
     if singular:
         raise np.linalg.LinAlgError("singular triangular factor")
@@ -64,7 +66,7 @@ def orthonormal_basis(rows: Floats) -> Floats:
     if len(directions) == 0:
         return np.zeros((rows.shape[1], 0))
     _, strengths, axes = np.linalg.svd(directions, full_matrices=False)
-    return axes[strengths > RANK_TOLERANCE * strengths[0]].T
+    return np.asarray(axes[strengths > RANK_TOLERANCE * strengths[0]].T)
 
 
 def _cholesky_inverse_root(weighted: Floats) -> Floats | None:
@@ -216,7 +218,7 @@ class Span:
         kept = scaled[:, self.kept]
         residual = np.abs(scaled - kept @ self.scaled_loadings)
         involved = np.abs(scaled) + np.abs(kept) @ (self.scaled_loadings != 0)
-        return residual > self.range_tolerance * involved
+        return np.asarray(residual > self.range_tolerance * involved)
 
     def contains(self, rows: Floats) -> np.typing.NDArray[np.bool_]:
         return np.asarray(~self.outside(rows).any(axis=1))

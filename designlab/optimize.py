@@ -51,7 +51,8 @@ def optimal_design(
         design = grade(problem, proposal, tol, timed_out)
     if design.status == "not_estimable" and not problem.polytope.is_simplex:
         raise NotEstimableError(
-            f"no design that meets the constraints can estimate what {design.criterion} asks for"
+            "the constraints seem to rule out candidates that are needed: no design was found "
+            f"that meets them and can estimate what {design.criterion} asks for"
         )
     warn_if_short(design.efficiency, tol, "time ran out" if timed_out else "the solver stalled")
     return design

@@ -10,7 +10,7 @@ _QUIET_SECONDS = 2.0
 
 
 class Watch:
-    """`progress=None` shows progress only on a terminal, and only once a solve has taken a while."""
+    """`progress=None` shows progress only on a terminal, once a solve has taken a while."""
 
     def __init__(self, time_limit: float | None = None, progress: bool | None = False) -> None:
         self._started = time.monotonic()

@@ -77,9 +77,8 @@ def bound_gauges(rows: Floats, vectors: Floats, bases: Indices, floor: float, ke
         if keep <= len(lower):
             floor = max(floor, float(lower[largest(lower, keep)].min()))
     transposed = rows[bases].transpose(0, 2, 1)
-    return Gauges(
-        bases, np.linalg.solve(transposed, vectors[:, :, None])[:, :, 0], lower, parameters
-    )
+    exact = np.linalg.solve(transposed, vectors[:, :, None])[:, :, 0].astype(float)
+    return Gauges(bases, exact, lower, parameters)
 
 
 def gauge_diameter(

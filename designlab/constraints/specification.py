@@ -100,6 +100,7 @@ def _quota_rows(constraints: Constraints, n_rows: int) -> Iterator[Row]:
             f"groups must hold {n_rows} labels, one per candidate, not {groups.shape}"
         )
     label: Hashable
+    promised, is_listed = 0.0, np.zeros(n_rows, dtype=bool)
     for label, quota in constraints.quotas.items():
         members = (groups == label).astype(float)
         name = f"the quota of group {label!r}"
@@ -110,6 +111,7 @@ def _quota_rows(constraints: Constraints, n_rows: int) -> Iterator[Row]:
         given = nonnegative_vector([share or 0 for share in shares], name)
         if len(shares) != 2 or given.max() > 1 or (not is_range and quota is None):
             raise DesignError(f"{name} must be a share from 0 to 1, or a pair of them: {quota!r}")
+        promised, is_listed = promised + given[0], is_listed | ((members > 0) & (given[0] > 0))
         if not is_range:
             yield members, given[0], False, name
             continue
@@ -117,6 +119,11 @@ def _quota_rows(constraints: Constraints, n_rows: int) -> Iterator[Row]:
             yield -members, -given[0], True, name
         if shares[1] is not None:
             yield members, given[1], True, name
+    if promised > 1 + 1e-12:
+        raise InfeasibleError(f"the quotas cannot be met: they add up to at least {promised:g}")
+    if promised > 1 - 1e-12 and not is_listed.all():
+        # Implied by the others, but stating it lets those rows be ruled out beforehand.
+        yield (~is_listed).astype(float), 0.0, True, "the quotas, which leave no runs for others"
 
 
 def _forbid_forced_zeros(polytope: Polytope, upper: Floats) -> Floats:
@@ -184,6 +191,15 @@ def _bounds(constraints: Constraints, n_rows: int, unit: float) -> tuple[Floats,
     return lower, upper
 
 
+def _require_room(upper: Floats, needed: float, causes: str) -> None:
+    room = float(np.minimum(upper, 1).sum())
+    if room == 0 or room < needed - FEASIBILITY_TOLERANCE / 100:
+        raise InfeasibleError(
+            f"the constraints cannot be met: {causes} leave room for only "
+            f"{room / (needed or 1):.6g} of the runs; relax them, or add candidates"
+        )
+
+
 def feasible_region(constraints: Constraints, n_rows: int) -> Region:
     unit, prices, budget_rows = _size(constraints, n_rows)
     rows: list[Row] = []
@@ -204,12 +220,7 @@ def feasible_region(constraints: Constraints, n_rows: int) -> Region:
         return Region(Polytope.simplex(n_rows), [], unit, None)
 
     lower, upper = _bounds(constraints, n_rows, unit)
-    room = float(np.minimum(upper, 1).sum())
-    if room == 0 or (prices is None and room < 1 - FEASIBILITY_TOLERANCE / 100):
-        raise InfeasibleError(
-            f"the upper bounds leave room for only {room:.6g} of the runs; raise them, "
-            "or add candidates"
-        )
+    _require_room(upper, 1.0 if prices is None else 0.0, "the upper bounds")
     matrix = np.array([row[0] for row in rows]).reshape(len(rows), n_rows)
     rhs = np.array([row[1] for row in rows], dtype=float)
     if prices is not None:
@@ -225,6 +236,8 @@ def feasible_region(constraints: Constraints, n_rows: int) -> Region:
         upper = upper - lower
     if rows and total > 0:
         upper = _forbid_forced_zeros(Polytope(total, matrix, rhs, is_limit, None, prices), upper)
+        causes = " and ".join(dict.fromkeys(["the upper bounds", *(row[3] for row in rows)]))
+        _require_room(upper, total if prices is None else 0.0, causes)
     # No weight can pass twice the whole size, so that stands in for a missing cap.
     slack_cap = 2 * max(total, 1e-9) / (1.0 if prices is None else prices)
     caps = None if (2 * upper >= slack_cap).all() else np.minimum(upper, slack_cap)

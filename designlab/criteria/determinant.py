@@ -85,8 +85,8 @@ class SubsetDeterminant(SmoothObjective):
     def value(self, information: float) -> float:
         return information * float(np.exp(-self._log_unit))
 
-    def published_contrasts(self, dual: Dual) -> Floats:
-        return self._given.copy()
+    def published(self, dual: Dual) -> tuple[Floats, Floats]:
+        return dual.witness, self._given.copy()
 
 
 class DOptimal(Criterion):

@@ -13,9 +13,18 @@ from designlab.criteria.trace import aligned_witness
 from designlab.errors import DesignError
 from designlab.linalg import Information, squared_norms
 from designlab.rows.inputs import Inputs
+from designlab.rows.scan import largest
+from designlab.rows.selection import choose_violators
 from designlab.rows.space import Space
 
 MAX_PAIRWISE_POINTS = 1_000_000
+_TARGETS_SEARCHED = 8192
+
+
+def compact_dual(witness: Floats, contrasts: Floats, multipliers: Floats) -> Dual:
+    """The same proof, rotated onto no more rows than there are columns."""
+    basis, triangle = np.linalg.qr(contrasts)
+    return Dual(basis.T @ witness, multipliers, triangle, contrasts)
 
 
 class LargestVariance(Objective):
@@ -33,37 +42,54 @@ class LargestVariance(Objective):
         self._unit = float(np.sqrt(squared_norms(first).max()))
         self.modelled = np.unique(first, axis=0) / self._unit
         """The targets that solvers see; `sharpen` adds to them."""
+        self._searched: tuple[Floats, Floats] | None = None
 
     def information(self, matrix: Information) -> float:
         if np.isinf(matrix.variances(self._spanning, self.space.span.range_tolerance)).any():
             return 0.0
-        worst = self.targets.worst(matrix.root, 1) / self._unit
-        return 1 / float(squared_norms(worst @ matrix.root).max())
+        return 1 / float(self._worst(matrix)[1].max())
+
+    def _worst(self, matrix: Information) -> tuple[Floats, Floats]:
+        """The worst targets and their variances. A search is dear, so the last one is kept."""
+        if self._searched is None or not np.array_equal(self._searched[0], matrix.root):
+            worst = self.targets.worst(matrix.root, _TARGETS_SEARCHED) / self._unit
+            self._searched = matrix.root, worst
+        return self._searched[1], squared_norms(self._searched[1] @ matrix.root)
 
     def sharpen(self, matrix: Information) -> bool:
-        level = squared_norms(self.modelled @ matrix.root).max()
-        worst = self.targets.worst(matrix.root, self._batch) / self._unit
-        missing = worst[squared_norms(worst @ matrix.root) > level * (1 + 1e-10)]
-        self.modelled = np.unique(np.concatenate([self.modelled, missing]), axis=0)
-        return len(missing) > 0
+        variances = squared_norms(self.modelled @ matrix.root)
+        worst, scores = self._worst(matrix)
+        violators = np.flatnonzero(scores > variances.max() * (1 + 1e-10))
+        if len(violators) == 0:
+            return False
+        binding = self.modelled[variances > 0.9 * variances.max()]
+        chosen = choose_violators(
+            violators, scores, worst.__getitem__, binding, matrix.root, self._batch
+        )
+        kept = self.modelled[largest(variances, 8 * self._batch)]
+        parts = [self._spanning / self._unit, kept, worst[chosen]]
+        self.modelled = np.unique(np.concatenate(parts), axis=0)
+        return True
 
     def dual_from(self, root: Floats, probabilities: Floats | None = None) -> Dual:
         """`probabilities` are over the modelled targets, and uniform by default."""
         shares = np.ones(len(self.modelled)) if probabilities is None else probabilities.clip(0)
         mixture = self.modelled * np.sqrt(shares / shares.sum())[:, None]
-        contrasts = mixture[shares > 0]
-        witness = aligned_witness(root, contrasts)
-        return Dual(witness, contrasts=contrasts)
+        return compact_dual(aligned_witness(root, mixture), mixture, np.zeros(0))
 
     def polar(self, dual: Dual) -> float:
-        return float((dual.witness * dual.contrasts).sum()) ** 2  # type: ignore[operator]
+        assert dual.contrasts is not None
+        return float((dual.witness * dual.contrasts).sum()) ** 2
 
     def value(self, information: float) -> float:
         return self._unit**2 / information if information else np.inf
 
-    def published_contrasts(self, dual: Dual) -> Floats | None:
-        assert dual.contrasts is not None
-        return self.space.span.unwhiten(dual.contrasts * self._unit)
+    def published(self, dual: Dual) -> tuple[Floats, Floats | None]:
+        assert dual.mixture is not None
+        mixture = dual.mixture[dual.mixture.any(axis=1)]
+        return aligned_witness(dual.witness, mixture), self.space.span.unwhiten(
+            mixture * self._unit
+        )
 
 
 class KieferWolfowitz(Determinant):
@@ -108,7 +134,7 @@ class MinimaxVariance(Criterion):
             _require_pairable(space.n_rows)
             rows = space.source.chunk(0, space.n_rows)
         elif hasattr(self.targets, "columns"):
-            rows = inputs.features(self.targets, "targets")
+            rows = inputs.predictions(self.targets, "targets")
         else:
             rows = inputs.contrasts(self.targets, "targets")
         if not self.pairwise:

@@ -28,7 +28,9 @@ class Dual:
     multipliers: Floats = field(default_factory=lambda: np.zeros(0))
     """One per linear constraint."""
     contrasts: Floats | None = None
-    """For minimax variance: targets times the square roots of their probabilities."""
+    """For minimax variance: a few rows with the same outer products as `mixture`."""
+    mixture: Floats | None = None
+    """Targets times the square roots of their probabilities."""
 
 
 class Objective(ABC):
@@ -55,9 +57,9 @@ class Objective(ABC):
         """A proposed proof from any matrix with rootᵀ root = N."""
         return Dual(root)
 
-    def published_contrasts(self, dual: Dual) -> Floats | None:
-        """The contrasts that the certificate's formula refers to, in the caller's coordinates."""
-        return None
+    def published(self, dual: Dual) -> tuple[Floats, Floats | None]:
+        """The certificate's whitened witness, and its contrasts in the caller's coordinates."""
+        return dual.witness, None
 
     def score(self, matrix: Information) -> float:
         """What a finished design is graded by: `information`, unless that only stands in for it."""

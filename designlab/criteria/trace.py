@@ -17,7 +17,8 @@ from designlab.rows.space import Space
 def aligned_witness(root: Floats, contrasts: Floats) -> Floats:
     """The rotation H of `root` that maximises trace(HCᵀ) (orthogonal Procrustes)."""
     left, _, right = np.linalg.svd(contrasts @ root.T, full_matrices=False)
-    return left @ right @ root
+    aligned: Floats = left @ right @ root
+    return aligned
 
 
 class Trace(SmoothObjective):
@@ -62,10 +63,10 @@ class Trace(SmoothObjective):
     def value(self, information: float) -> float:
         return self._unit**2 / information if information else np.inf
 
-    def published_contrasts(self, dual: Dual) -> Floats:
+    def published(self, dual: Dual) -> tuple[Floats, Floats]:
         if self._given is not None:
-            return self._given.copy()
-        return self.space.span.unwhiten(self.contrasts * self._unit)
+            return dual.witness, self._given.copy()
+        return dual.witness, self.space.span.unwhiten(self.contrasts * self._unit)
 
 
 def require_every_parameter(space: Space, criterion: str) -> None:
@@ -130,7 +131,7 @@ class IOptimal(Criterion):
             whitened = (axes[:, present] * np.sqrt(moments[present])).T
             return Trace(space, whitened, "I over the candidates")
         if not isinstance(self.region, str):
-            rows = inputs.features(self.region, "region")
+            rows = inputs.predictions(self.region, "region")
             description = f"I over {len(rows)} given row{'s' * (len(rows) > 1)}"
         elif self.region != "box":
             raise DesignError(f'region must be None, "box" or rows, not {self.region!r}')

@@ -43,7 +43,7 @@ class DaskRows(RowSource):
     def take(self, indices: Indices) -> Floats:
         owners = np.searchsorted(self._offsets, indices, side="right") - 1
         used = np.unique(owners)
-        parts = dask.compute(  # type: ignore[attr-defined]
+        parts = dask.compute(
             *(self._blocks[b][indices[owners == b] - self._offsets[b]] for b in used)
         )
         rows = np.empty((len(indices), self.n_columns))
@@ -57,15 +57,13 @@ class DaskRows(RowSource):
         merge: Callable[[list[Summary]], Summary],
         threads: int | None = None,
     ) -> Summary:
-        from dask.delayed import delayed
-
         parts = [
-            delayed(_summarise_block)(block, int(offset), summarise, merge)
+            dask.delayed(_summarise_block)(block, int(offset), summarise, merge)
             for block, offset in zip(self._blocks, self._offsets, strict=True)
         ]
         while len(parts) > 1:
             parts = [
-                delayed(merge)(parts[first : first + _MERGED_AT_ONCE])
+                dask.delayed(merge)(parts[first : first + _MERGED_AT_ONCE])
                 for first in range(0, len(parts), _MERGED_AT_ONCE)
             ]
         summary: Summary = parts[0].compute()

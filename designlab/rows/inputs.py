@@ -42,6 +42,12 @@ class Inputs:
             rows = self.model.transform(rows)
         return finite_matrix(rows, name, self.source.n_columns)
 
+    def predictions(self, rows: Any, name: str) -> Floats:
+        """Like `features`, but a frame gives the gradients of the mean, unweighted by noise."""
+        if self.model is not None and hasattr(rows, "columns"):
+            rows = self.model.prediction_rows(rows)
+        return finite_matrix(rows, name, self.source.n_columns)
+
     def contrasts(self, contrasts: Any, name: str) -> Floats:
         """One contrast per row, from numbers or from text over the names of the terms."""
         if isinstance(contrasts, str):

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from designlab.checks import Floats, Indices
-from designlab.criteria.determinant import Determinant
+from designlab.criteria.determinant import Determinant, SubsetDeterminant
+from designlab.criteria.eigenvalue import SmallestEigenvalue
 from designlab.criteria.objective import Dual, SmoothObjective
 from designlab.criteria.trace import Trace
 from designlab.errors import DesignError
@@ -47,9 +48,8 @@ def _solve_smooth(
     problem: Subproblem, start: Floats, accuracy: float, watch: Watch
 ) -> tuple[Floats, Dual]:
     """Gradient steps for as long as they are cheaper than Newton's method, which then finishes."""
-    assert isinstance(problem.objective, SmoothObjective)
-    size, rank = problem.rows.shape
-    is_regular = problem.objective.n_contrasts == rank
+    objective, (size, rank) = problem.objective, problem.rows.shape
+    is_regular = isinstance(objective, SmoothObjective) and objective.n_contrasts == rank
     if size > _GRADIENT_ROWS and is_regular and problem.polytope.is_simplex:
         steps = int(40 + size**3 / (size * rank**2 + 3e5) / 2)
         start, dual, gap = solve_by_gradient(problem, start, accuracy / 3, watch, min(steps, 2000))
@@ -64,17 +64,17 @@ def _method(problem: Problem, solver: str, backend: str | None) -> Method:
     if solver == "frank-wolfe":
         if len(problem.held) or not problem.polytope.is_simplex:
             raise DesignError('solver="frank-wolfe" takes no constraints; use "auto" or "conic"')
-        if not isinstance(objective, Determinant | Trace):
+        if not isinstance(objective, Determinant | Trace) or objective.n_contrasts < rank:
             raise DesignError(
-                f'solver="frank-wolfe" solves D, G, A, I, c and L, not {objective.description}; '
-                'use "auto" or "conic"'
+                f'solver="frank-wolfe" solves D, G, and sums of variances that involve every '
+                f'parameter (A, I), not {objective.description}; use "auto" or "conic"'
             )
 
         def solve(sub: Subproblem, start: Floats, gap: float, watch: Watch) -> tuple[Floats, Dual]:
             return solve_by_frank_wolfe(sub, start, gap / 3, watch)
 
         return Method(solve, 32 + 4 * rank)
-    if backend is None and isinstance(objective, SmoothObjective):
+    if backend is None and not isinstance(objective, SmallestEigenvalue):
         return Method(_solve_smooth, max(24 + 2 * rank, rank**2 // 2))
     from designlab.solvers.conic import solve_by_cone_program
 
@@ -93,12 +93,10 @@ def propose(
     backend = conic_backend(solver, ("auto", "frank-wolfe"))
     objective = problem.objective
     is_plain = problem.polytope.is_simplex and len(problem.held) == 0
-    if is_plain and isinstance(objective, Trace) and objective.n_contrasts == 1:
-        # Elfving's theorem. It also covers singular optima, which Frank–Wolfe only creeps towards.
-        if solver != "frank-wolfe":
-            found = solve_elfving(
-                problem.space, objective.contrasts[0], None, elfving_method(backend), watch, tol
-            )
-            weights = np.abs(found.coefficients)
-            return Proposal(found.indices, weights / weights.sum(), Dual(found.dual[None]))
+    contrasts = objective.contrasts if isinstance(objective, Trace | SubsetDeterminant) else []
+    if is_plain and len(contrasts) == 1 and solver != "frank-wolfe":
+        method = elfving_method(backend)
+        found = solve_elfving(problem.space, contrasts[0], None, method, watch, tol)
+        weights = np.abs(found.coefficients)
+        return Proposal(found.indices, weights / weights.sum(), Dual(found.dual[None]))
     return solve_on_working_sets(problem, _method(problem, solver, backend), tol, watch, initial)

@@ -145,7 +145,7 @@ def solve_elfving_by_cone_program(
     cones = _variance_cones(coefficients, spending, parts)
     goal = cp.Minimize(costs @ (spending + parts) / 2)
     if not _run(cp.Problem(goal, [unbiased, cones]), backend):
-        return np.linalg.lstsq(rows.T, target)[0], target
+        return np.linalg.lstsq(rows.T, target)[0].astype(float), target
     dual = np.atleast_1d(unbiased.dual_value)
     return np.asarray(coefficients.value), dual if dual @ target >= 0 else -dual
 

@@ -30,35 +30,90 @@ def _best_addition(variance: float, score: float, rank: int | None) -> float:
     return (math.sqrt(score * (variance - 1) / (variance - score)) - 1) / variance
 
 
-def _iterate(rows: Floats, contrasts: Floats | None, weights: Floats, accuracy: float) -> None:
-    """Improve `weights` in place. In the coordinates of `rows` and `contrasts`, M starts as I."""
-    rank = rows.shape[1]
-    inverse = np.eye(rank)
-    variances = squared_norms(rows)
-    products = None if contrasts is None else rows @ contrasts.T
-    for _ in range(_STEPS_PER_FACTORISATION):
-        scores = variances if products is None else squared_norms(products)
+class _Iterate:
+    """M⁻¹ and every row's variance under rank-one updates. M starts as the identity."""
+
+    def __init__(self, rows: Floats, contrasts: Floats | None, weights: Floats) -> None:
+        self.rows, self.weights = rows, weights
+        self.inverse = np.eye(rows.shape[1])
+        self.variances = squared_norms(rows)
+        self.products = None if contrasts is None else rows @ contrasts.T
+
+    def scores(self) -> Floats:
+        return self.variances if self.products is None else squared_norms(self.products)
+
+    def add(self, row: int, amount: float) -> None:
+        """M becomes (M + amount aaᵀ) / (1 + amount)."""
+        solved = self.inverse @ self.rows[row]
+        covariances = self.rows @ solved
+        shrink, growth = amount / (1 + amount * covariances[row]), 1 + amount
+        self.inverse = growth * (self.inverse - shrink * solved[:, None] * solved)
+        self.variances = growth * (self.variances - shrink * covariances**2)
+        if self.products is not None:
+            change = shrink * covariances[:, None] * self.products[row]
+            self.products = growth * (self.products - change)
+        self.weights[row] += amount
+        self.weights /= growth
+
+    def step(self, accuracy: float) -> bool:
+        """Move towards the best row, or away from the worst. False if neither is needed."""
+        scores, weights = self.scores(), self.weights
         scores = scores / (scores @ weights)
         toward, away = int(scores.argmax()), int(np.where(weights > 0, scores, np.inf).argmin())
         excess, deficit = scores[toward] - 1, 1 - scores[away]
         if max(excess, deficit) <= accuracy:
-            return
+            return False
         row = toward if excess >= deficit else away
-        variance = float(variances[row])
-        addition = _best_addition(variance, scores[row], rank if products is None else None)
-        # Stop short of a singular M, which only a singular optimum would ask for.
-        addition = min(max(addition, -weights[row], -0.99 / max(variance, 1e-300)), 100.0)
-        solved = inverse @ rows[row]
-        covariances = rows @ solved
-        shrink, growth = addition / (1 + addition * variance), 1 + addition
-        inverse = growth * (inverse - shrink * solved[:, None] * solved)
-        variances = growth * (variances - shrink * covariances**2)
-        if products is not None:
-            products = growth * (products - shrink * covariances[:, None] * products[row])
-        weights[row] += addition
-        weights /= growth
-        if abs(shrink * variance) > 20 or variance > 1e8:
+        variance = float(self.variances[row])
+        rank = len(self.inverse) if self.products is None else None
+        amount = _best_addition(variance, scores[row], rank)
+        # Stop short of a singular M.
+        self.add(row, min(max(amount, -weights[row], -0.9 / max(variance, 1e-300)), 100.0))
+        return True
+
+    def exchange(self, row: int) -> None:
+        """A step towards `row` and an away step at once, with their exact joint line search.
+
+        Single steps zigzag between the neighbouring points of a fine grid; this one does not.
+        """
+        scores, donors = self.scores(), np.flatnonzero(self.weights)
+        donors = donors[scores[donors] < scores[row]]
+        if len(donors) == 0:
             return
+        own, theirs = self.variances[row], self.variances[donors]
+        covariances = self.rows[donors] @ (self.inverse @ self.rows[row])
+        # Moving t multiplies det M by 1 + t rise - t² bend.
+        rise, bend = own - theirs, np.maximum(own * theirs - covariances**2, 1e-16 * own**2)
+        most = np.minimum(self.weights[donors], 0.9)
+        if self.products is None:
+            amounts = np.minimum(rise / (2 * bend), most)
+            gains = amounts * (rise - amounts * bend)
+        else:
+            # The trace falls by (t slope - t² drag) over that factor.
+            slope, shared = scores[row] - scores[donors], self.products[donors] @ self.products[row]
+            drag = theirs * scores[row] + own * scores[donors] - 2 * covariances * shared
+            root = np.sqrt(np.maximum(drag**2 - slope * (slope * bend - drag * rise), 0))
+            amounts = np.minimum(slope / np.maximum(drag + root, 1e-16 * slope), most)
+            factors = 1 + amounts * (rise - amounts * bend)
+            gains = (
+                amounts * (slope - amounts * drag) / np.maximum(factors, 1e-3) * (factors > 1e-3)
+            )
+        best = int(gains.argmax())
+        if gains[best] > 0:
+            share = amounts[best] / self.weights[donors[best]]
+            self.add(row, amounts[best])
+            self.add(donors[best], -share * self.weights[donors[best]])
+
+
+def _improve(iterate: _Iterate, accuracy: float) -> None:
+    for count in range(_STEPS_PER_FACTORISATION):
+        if not iterate.step(accuracy) or iterate.variances.max() > 1e6 * len(iterate.rows):
+            return
+        if count % 4 == 0:
+            iterate.exchange(int(iterate.scores().argmax()))
+        elif count % 4 == 2:
+            support = np.flatnonzero(iterate.weights)
+            iterate.exchange(int(support[count // 4 % len(support)]))
 
 
 def solve_by_frank_wolfe(
@@ -77,5 +132,5 @@ def solve_by_frank_wolfe(
         if settled or watch.expired or np.abs(root).max() > 1e7:
             break
         contrasts = objective.contrasts @ root if isinstance(objective, Trace) else None
-        _iterate(problem.rows @ root, contrasts, weights, accuracy)
+        _improve(_Iterate(problem.rows @ root, contrasts, weights), accuracy)
     return solved, Dual(witness)

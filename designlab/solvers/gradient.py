@@ -18,7 +18,7 @@ def _project(point: Floats, freedom: Floats) -> Floats:
         level = (inside.sum() - 1) / free.sum()
         kept = inside > level * free
         if kept.all():
-            return np.maximum(point - level * freedom, 0)
+            return np.asarray(np.maximum(point - level * freedom, 0))
         inside, free = inside[kept], free[kept]
 
 

@@ -8,16 +8,15 @@ import numpy as np
 from designlab.checks import Floats, Indices
 from designlab.constraints.feasibility import feasible_rows
 from designlab.criteria.objective import Dual
-from designlab.linalg import squared_norms
 from designlab.problem import Problem, Proposal, Subproblem
 from designlab.progress import Watch
 from designlab.rows.scan import largest
+from designlab.rows.selection import choose_violators
 from designlab.solvers.support import settle
 
 _MAX_ROUNDS = 300
 # A design this close is worth a full scan: the pool then holds every row that matters.
 _RESCAN_GAP = 0.02
-_MAX_VIOLATORS = 2048
 
 
 @dataclass(frozen=True)
@@ -66,21 +65,7 @@ def _entering(
     places = np.searchsorted(prices.indices, active).clip(max=len(prices.indices) - 1)
     is_violator[places[prices.indices[places] == active]] = False
     violators = np.flatnonzero(is_violator)
-    if len(violators) <= count:
-        return violators
-    ranked = violators[largest(prices.net[violators], max(_MAX_VIOLATORS, count))]
-    ranked = ranked[np.argsort(-prices.net[ranked])]
-    if len(support) > 200:
-        return ranked[:count]
-    # On a fine grid the worst violators are all neighbours, so each support point names its own.
-    ranked = np.concatenate([ranked, violators[:: len(violators) // 512 + 1]])
-    ranked = ranked[np.argsort(-prices.net[ranked])]
-    anchors = support @ root
-    anchors /= np.sqrt(squared_norms(anchors))[:, None] + 1e-300
-    nearest = np.abs(prices.take(ranked) @ (root @ anchors.T)).argmax(axis=1)
-    leaders = ranked[np.unique(nearest, return_index=True)[1]]
-    spread = violators[:: 2 * len(violators) // count + 1]
-    return np.unique(np.concatenate([leaders, ranked[: count // 2], spread]))
+    return choose_violators(violators, prices.net, prices.take, support, root, count)
 
 
 def _first_rows(problem: Problem, count: int) -> tuple[Indices, Indices]:
@@ -153,7 +138,7 @@ def solve_on_working_sets(
         entering = _entering(prices, active, rows[alive], matrix.root, count)
         if len(entering) == 0 and is_final and not is_incomplete:
             break
-        is_final = not method.is_gradual or len(entering) == 0
+        is_final = not method.is_gradual or not (len(entering) or is_incomplete)
         gap = min(gap, 1.0)
 
         # Dropping rows only after real progress rules out cycling.

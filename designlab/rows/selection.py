@@ -1,0 +1,41 @@
+"""Choose a few rows, out of the many that violate a proof, that together mend the most."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from designlab.checks import Floats, Indices
+from designlab.linalg import squared_norms
+from designlab.rows.scan import largest
+
+_WORST_CONSIDERED = 768
+_OTHERS_CONSIDERED = 512
+_MAX_ANCHORS = 200
+
+
+def choose_violators(
+    violators: Indices,
+    scores: Floats,
+    take: Callable[[Indices], Floats],
+    anchors: Floats,
+    root: Floats,
+    count: int,
+) -> Indices:
+    """About `count` violators: the worst, a spread of the rest, and the worst near each anchor.
+
+    On a fine grid the worst violators are all neighbours, and adding only those would mend one
+    place at a time. Nearness is the angle between rows once they are multiplied by `root`.
+    """
+    if len(violators) <= count:
+        return violators
+    if len(anchors) > _MAX_ANCHORS:
+        return violators[largest(scores[violators], count)]
+    worst = violators[largest(scores[violators], max(_WORST_CONSIDERED, count))]
+    ranked = np.concatenate([worst, violators[:: len(violators) // _OTHERS_CONSIDERED + 1]])
+    ranked = ranked[np.argsort(-scores[ranked])]
+    directions = anchors @ root
+    directions /= np.sqrt(squared_norms(directions))[:, None] + 1e-300
+    nearest = np.abs(take(ranked) @ (root @ directions.T)).argmax(axis=1)
+    leaders = ranked[np.unique(nearest, return_index=True)[1]]
+    spread = violators[:: 2 * len(violators) // count + 1]
+    return np.unique(np.concatenate([leaders, ranked[: count // 2], spread]))

@@ -1,0 +1,95 @@
+"""Factor the matrix of a Newton step in the weights."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from designlab.checks import Floats
+from designlab.linalg import inverse_root, squared_norms
+
+_JITTER = 1e-13
+
+Solve = Callable[[Floats], Floats]
+
+
+def newton_solver(
+    rows: Floats, direction: Floats | None, curvature: float, barrier: Floats
+) -> Solve:
+    """Factor PPᵀ ∘ (2 UUᵀ - curvature PPᵀ) + diag(barrier), for U = rows and P = U @ direction."""
+    size, rank = rows.shape
+    n_contrasts = rank if direction is None else direction.shape[1]
+    if size > max(150, 2 * (n_contrasts * rank - n_contrasts * (n_contrasts - 1) // 2)):
+        return _low_rank_solver(rows, direction, curvature, barrier)
+    matrix = rows @ rows.T
+    if direction is None:
+        matrix *= matrix
+        matrix *= 1 / rank
+    else:
+        projected = rows @ direction
+        partial = projected @ projected.T
+        matrix *= 2
+        if curvature:
+            matrix -= curvature * partial
+        matrix *= partial
+    diagonal = matrix.reshape(-1)[:: size + 1]
+    diagonal += barrier + _JITTER * diagonal
+    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+    if failed:
+        raise np.linalg.LinAlgError("Newton's matrix is not positive definite")
+    return lambda rhs: lapack.dpotrs(factor, rhs, lower=True)[0]
+
+
+def _low_rank_solver(
+    rows: Floats, direction: Floats | None, curvature: float, barrier: Floats
+) -> Solve:
+    """Newton's matrix is FFᵀ with at most r(r+1)/2 columns, so Woodbury's identity applies."""
+    rank = rows.shape[1]
+    shares, n_contrasts = np.full(rank, 1 / rank), rank
+    if direction is not None:
+        axes, strengths, _ = np.linalg.svd(direction)
+        n_contrasts = len(strengths)
+        rows, shares = rows @ axes, np.pad(strengths**2, (0, rank - len(strengths)))
+    first, second = np.triu_indices(rank)
+    first, second = first[first < n_contrasts], second[first < n_contrasts]
+    curvatures = (
+        shares[first] + shares[second] - curvature * shares[first] * shares[second]
+    ) * np.where(first == second, 1, 2)
+    lifted = rows[:, first] * rows[:, second] * np.sqrt(curvatures.clip(0))
+    # The identity cancels badly on rows with little barrier, so those are solved directly.
+    strength = squared_norms(lifted)
+    direct = barrier < 1e-3 * strength
+    if np.count_nonzero(direct) > 1500:
+        direct[:] = False
+    rest, near = lifted[~direct], lifted[direct]
+    softness = 1 / (barrier + _JITTER * strength)[~direct, None]
+    scaled = rest * np.sqrt(softness)
+    core = inverse_root(np.concatenate([scaled, np.eye(len(first))]))
+    near = near @ core
+    schur = near @ near.T + np.diag((barrier + _JITTER * strength)[direct])
+    factor = np.linalg.cholesky(schur)
+
+    def solve(rhs: Floats) -> Floats:
+        columns = rhs.reshape(len(rhs), -1)
+        step = np.empty_like(columns)
+        pull = core.T @ (rest.T @ (softness * columns[~direct]))
+        if len(near):
+            step[direct] = lapack.dpotrs(factor, columns[direct] - near @ pull, lower=True)[0]
+            pull += near.T @ step[direct]
+        step[~direct] = softness * (columns[~direct] - rest @ (core @ pull))
+        return step.reshape(rhs.shape)
+
+    return solve
+
+
+def constraint_solver(schur: Floats) -> Solve:
+    """Factor the Schur complement of the constraints."""
+    if len(schur) == 1:
+        return lambda rhs: rhs / schur[0, 0]
+    # Quotas that add up to one repeat the size constraint, so the matrix may be singular.
+    padding = np.maximum(schur.diagonal(), 1e-200)
+    for jitter in (_JITTER, 1e-10, 1e-7):
+        factor, failed = lapack.dpotrf(schur + np.diag(jitter * padding))
+        if not failed:
+            return lambda rhs: lapack.dpotrs(factor, rhs)[0]
+    raise np.linalg.LinAlgError("the constraints' Schur complement is not positive definite")
