@@ -48,6 +48,7 @@ class Instance:
     ) -> None:
         actions = Actions.of(covariates, groups)
         self.covariates = actions.covariates
+        self.terms = [f"x{column}" for column in range(self.covariates.shape[1])]
         self.features = actions.features
         self.labels: tuple[Hashable, ...] = actions.labels
         self.groups = actions.groups
@@ -154,7 +155,7 @@ class Instance:
         `types` and `drop_aliased` are those of `designlab.Candidates`.
         """
         outcome, observed = numeric_column(table, outcome)
-        rows, _ = actions_of_table(
+        rows, terms = actions_of_table(
             table, group, model, types=types, drop_aliased=drop_aliased, outcome=outcome
         )
         rows.require_identifiable()
@@ -171,7 +172,7 @@ class Instance:
         if half_range <= negligible:
             raise dl.DesignError("the fitted rewards are all equal, so no action has any regret")
         distinct = np.sort(np.unique(rows.features, axis=0, return_index=True)[1])
-        return cls(
+        instance = cls(
             rows.covariates[distinct],
             rows.groups[distinct],
             gamma / half_range,
@@ -181,6 +182,8 @@ class Instance:
             residuals=residuals if noise_model == "residuals" else None,
             max_gap=2.0,
         )
+        instance.terms = terms
+        return instance
 
 
 def _group_biases(omega: ArrayLike, actions: Actions) -> Floats:

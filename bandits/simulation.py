@@ -43,7 +43,7 @@ def simulate(
     A policy is a name, a class, or any callable with the policies' signature; a mapping gives
     them labels. `checkpoints` defaults to 60 log-spaced times that end at the horizon.
 
-    The columns are `policy`, `t`, the mean `regret`, its 95% Student interval `regret_low` and
+    The columns are `policy`, `t`, the mean `regret`, its approximate 95% interval `regret_low` and
     `regret_high`, the percentiles `regret_p05`, `regret_p50` and `regret_p95` of single runs, the
     mean's parts `regret_elimination`, `regret_bias`, `regret_commitment` and `regret_adaptive`,
     `share_LABEL` of the pulls for each group, and on the horizon's row `recommended_gap`, the mean
@@ -136,11 +136,13 @@ def _summary(curves: dict[str, Floats], times: Integers) -> dict[str, ArrayLike]
     margin = np.full(len(times), np.nan)
     if n_runs > 1:
         margin = stdtrit(n_runs - 1, 0.975) * regret.std(axis=0, ddof=1) / np.sqrt(n_runs)
+    # Regret is positive and skewed, so the interval is for the logarithm of its mean.
+    spread = np.exp(margin / np.where(mean > 0, mean, 1))
     return {
         "t": times,
         "regret": mean,
-        "regret_low": np.maximum(mean - margin, 0),
-        "regret_high": mean + margin,
+        "regret_low": mean / spread,
+        "regret_high": mean * spread,
         **{f"regret_p{p:02}": np.percentile(regret, p, axis=0) for p in (5, 50, 95)},
         **{name: values.mean(axis=0) for name, values in curves.items() if name != "regret"},
     }

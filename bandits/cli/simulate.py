@@ -87,6 +87,8 @@ def _run(arguments: argparse.Namespace) -> None:
         plot_regret(results, title=title).savefig(arguments.plot, dpi=120)
 
     print(f"Simulation of {instance}")
+    if arguments.model:
+        print("Terms:", ", ".join(instance.terms))
     if two_groups:
         print(guarantees(instance, arguments.horizon))
     print(f"\nMean regret over {arguments.replications} runs, with its 95% interval:")

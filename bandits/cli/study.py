@@ -75,8 +75,10 @@ def _init(arguments: argparse.Namespace) -> None:
         failure_probability=arguments.failure_probability,
         **model_options(arguments),
     )
-    groups = ", ".join(map(repr, study.status().groups["group"]))
+    status = study.status()
+    groups = ", ".join(map(repr, status.groups["group"]))
     print(f"Created {arguments.study}: {len(table)} actions in the groups {groups}")
+    print("Terms:", ", ".join(status.terms))
 
 
 def _ask(arguments: argparse.Namespace) -> None:

@@ -1,6 +1,7 @@
 """LinUCB and Thompson sampling, in batches. On the full model both can suffer linear regret."""
 
 import math
+from abc import abstractmethod
 
 import numpy as np
 
@@ -11,14 +12,30 @@ from bandits.policies.pooled import PooledPolicy
 _MAX_DRAWS = 256
 
 
-class LinUCB(PooledPolicy):
-    """Plays the action with the highest upper confidence bound on its reward.
+class _Baseline(PooledPolicy):
+    """Shares a batch evenly among some choices, and ends it once one of them has doubled det V."""
 
-    The bounds are self-normalised, at level δ. A batch also ends once it has doubled det V.
-    Takes `blind=` and `batch_size=`; see `PooledPolicy`.
-    """
+    @abstractmethod
+    def _choices(self, theta: Floats, factor: Floats, size: int) -> Integers:
+        """Up to `size` actions, with repeats."""
 
     def _allocate(self, theta: Floats, factor: Floats, size: int) -> Integers:
+        choices, n_actions = self._choices(theta, factor, size), len(self._counts)
+        votes = np.bincount(choices, minlength=n_actions)
+        each, extra = divmod(size, len(choices))
+        growth = float(np.max(votes * np.sum((self._features @ factor) ** 2, axis=1)))
+        if self.batch_size is None and each * growth > 1:
+            each, extra = math.ceil(1 / growth), 0
+        return each * votes + np.bincount(choices[:extra], minlength=n_actions)
+
+
+class LinUCB(_Baseline):
+    """Plays the action with the highest upper confidence bound on its reward.
+
+    The bounds are self-normalised, at level δ. For `blind` and `batch_size`, see `PooledPolicy`.
+    """
+
+    def _choices(self, theta: Floats, factor: Floats, size: int) -> Integers:
         widths = anytime_widths(
             self._reward_rows,
             factor,
@@ -26,29 +43,17 @@ class LinUCB(PooledPolicy):
             noise=self.noise,
             failure_probability=self.failure_probability,
         )
-        action = np.argmax(self._reward_rows @ theta + widths)
-        leverage = float(np.sum((self._features[action] @ factor) ** 2))
-        if self.batch_size is None and size * leverage > 1:
-            size = math.ceil(1 / leverage)
-        counts = np.zeros_like(self._counts)
-        counts[action] = size
-        return counts
+        return np.array([np.argmax(self._reward_rows @ theta + widths)])
 
 
-class ThompsonSampling(PooledPolicy):
+class ThompsonSampling(_Baseline):
     """Plays each action with the probability that its reward is the best under N(θ̂, σ²V⁻¹).
 
     Each pull has its own draw of θ; a batch of more than 256 pulls is shared among 256 draws.
-    Takes `blind=` and `batch_size=`; see `PooledPolicy`.
+    For `blind` and `batch_size`, see `PooledPolicy`.
     """
 
-    def _allocate(self, theta: Floats, factor: Floats, size: int) -> Integers:
-        n_draws = min(size, _MAX_DRAWS)
-        draws = (
-            theta + self.noise * self._random().standard_normal((n_draws, len(theta))) @ factor.T
-        )
-        winners = np.argmax(draws @ self._reward_rows.T, axis=1)
-        each, extra = divmod(size, n_draws)
-        n_actions = len(self._counts)
-        counts = each * np.bincount(winners, minlength=n_actions)
-        return counts + np.bincount(winners[:extra], minlength=n_actions)
+    def _choices(self, theta: Floats, factor: Floats, size: int) -> Integers:
+        normals = self._random().standard_normal((min(size, _MAX_DRAWS), len(theta)))
+        draws = theta + self.noise * normals @ factor.T
+        return np.asarray(np.argmax(draws @ self._reward_rows.T, axis=1))

@@ -34,6 +34,7 @@ class Status:
     """
 
     policy: str
+    terms: tuple[str, ...]
     horizon: int
     scored: int
     outstanding: int
@@ -51,7 +52,7 @@ class Status:
         def shown(frame: "pd.DataFrame") -> str:
             return frame.to_string(index=False, float_format="{:.4g}".format, na_rep="-")
 
-        top = self.ranking.head(_ROWS_SHOWN)
+        top = self.ranking.dropna(subset="reward").head(_ROWS_SHOWN)
         choice = "none yet" if self.recommended is None else self.recommended
         return "\n".join(
             [
@@ -62,7 +63,7 @@ class Status:
                 f"\nBias per group, with {100 * self.confidence:g}% intervals valid at every look:",
                 shown(self.groups),
                 f"\nDebiased ranking ({len(top)} of {len(self.ranking)}):",
-                shown(top),
+                shown(top) if len(top) else "no reward can be estimated yet",
             ]
         )
 
@@ -115,6 +116,7 @@ def status_of(records: Records, confidence: float) -> Status:
     policy = records.resume()
     return Status(
         policy=settings.policy,
+        terms=tuple(records.terms),
         horizon=settings.horizon,
         scored=len(scored),
         outstanding=len(records.outstanding),

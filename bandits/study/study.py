@@ -153,7 +153,7 @@ class Study:
         target.mkdir(parents=True, exist_ok=True)
         paths = [target / f"{name}.csv" for name in tables]
         for table, path in zip(tables.values(), paths, strict=True):
-            dl.write_table(table, path)
+            dl.write_table(table.replace([-np.inf, np.inf], np.nan), path)
         return paths
 
     def _read(self) -> records.Records:

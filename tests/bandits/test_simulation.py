@@ -28,8 +28,8 @@ def test_the_summary_describes_the_replications():
     regrets = runs.query("policy == 'fair' and t == 1e6")["regret"]
     assert regrets.nunique() > 1
     assert final["regret_bias"] > 0
-    interval = stats.ttest_1samp(regrets, 0).confidence_interval()
-    assert (final["regret_low"], final["regret_high"]) == pytest.approx(interval)
+    logs = stats.t.interval(0.95, 5, np.log(regrets.mean()), stats.sem(regrets) / regrets.mean())
+    assert (final["regret_low"], final["regret_high"]) == pytest.approx(np.exp(logs))
     assert final["regret_p95"] == pytest.approx(regrets.quantile(0.95))
 
 

@@ -1,0 +1,1 @@
+"""Regret of the bandit policies, by simulation: `python -m benchmarks.regret --help`."""
