@@ -2,6 +2,7 @@
 
 import dataclasses
 import numbers
+import re
 import string
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -183,17 +184,23 @@ def _refuse_near_twins(cells: "pd.Series[Any]", commonest_first: list[Any]) -> N
             )
 
 
+def whole_labels(labels: list[Any]) -> list[Any]:
+    """Codes such as 7, 7.0 and "7" as integers, so that they sort and compare as codes do."""
+    texts = [label_text(label) for label in labels]
+    if all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", text) for text in texts):
+        return [int(text) for text in texts]
+    pairs = zip(texts, labels, strict=True)
+    return [text if isinstance(label, str) else label for text, label in pairs]
+
+
 def _levels(cells: "pd.Series[Any]") -> tuple[Any, ...]:
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        labels = cells.cat.remove_unused_categories().cat.categories.tolist()
+        labels = whole_labels(cells.cat.remove_unused_categories().cat.categories.tolist())
     else:
-        labels = cells.drop_duplicates().tolist()
-        labels.sort(key=label_text if any(isinstance(label, str) for label in labels) else None)
-    levels = {label_text(label): label for label in labels}
-    return tuple(
-        text if isinstance(label, str) else int(text) if text.lstrip("-").isdigit() else label
-        for text, label in levels.items()
-    )
+        labels = whole_labels(cells.drop_duplicates().tolist())
+        is_ordered = all(isinstance(label, numbers.Real) for label in labels)
+        labels.sort(key=None if is_ordered else label_text)
+    return tuple({label_text(label): label for label in labels}.values())
 
 
 def describe(cells: "pd.Series[Any]", declared: str | None = None) -> Column:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from designlab.candidates.columns import whole_labels
 from designlab.checks import Floats, positive_integer
 from designlab.errors import DesignError
-from designlab.files.names import tidy
 from designlab.files.numbers import is_number, to_number
 from designlab.rows.source import require_solvable_size
 
@@ -59,9 +59,9 @@ def _levels(name: str, levels: Any, declared: str | None) -> "pd.Series[Any]":
         if spread := _range(name, levels):
             levels = np.linspace(*spread)
         else:
-            levels = [tidy(label) for label in levels.split(",")]
-            if declared != "category" and all(is_number(label, ".") for label in levels):
-                levels = [to_number(label, ".") for label in levels]
+            levels = whole_labels(levels.split(","))
+            if declared != "category" and all(is_number(str(label), ".") for label in levels):
+                levels = [to_number(str(label), ".") for label in levels]
     if np.ndim(levels) != 1 or len(levels) == 0:
         raise DesignError(f"factor {name!r} needs a flat list with at least one level")
     cells = pd.Series(levels, name=name).reset_index(drop=True)

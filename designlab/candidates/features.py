@@ -33,7 +33,19 @@ _SAMPLE_POINTS = 8000
 _MOST_TABLE_ENTRIES = 2**24
 
 
+def _positive(variances: Any, table: pd.DataFrame) -> Floats:
+    checked = finite_vector(variances, "variance", len(table))
+    if (wrong := checked <= 0).any():
+        raise DesignError(
+            f"the noise variance must be positive, but it is {checked[wrong][0]:g} at "
+            f"{place(table, wrong)}: {setting_text(table, wrong)}"
+        )
+    return checked
+
+
 class FeatureMap:
+    """A model fixed on its candidates, which gives the same features for any other runs."""
+
     def __init__(
         self,
         settings: Settings,
@@ -58,7 +70,7 @@ class FeatureMap:
         self._variance = self._checked_variance(variance)
         self.sample = self._sample()
         self.model = self._model(model, coding, family, parameters)
-        self._kept: Any = slice(None)
+        self.kept: Any = slice(None)
         self.terms = self.model.terms
         self.dropped: list[str] = []
         self.source = self._source()
@@ -70,7 +82,8 @@ class FeatureMap:
             self._noise_columns = [self._describe(name, None) for name in variance.names]
         if variance is None or callable(variance):
             return variance
-        return finite_vector(variance, "variance", len(self.settings))
+        finite_vector(variance, "variance", len(self.settings))
+        return _positive(variance, self.settings.at(np.arange(len(self.settings))))
 
     def _sample(self) -> pd.DataFrame:
         """All the candidates, or for a large grid some thousands, with both ends of each axis."""
@@ -85,7 +98,7 @@ class FeatureMap:
         frame = checked_frame(self.sample, columns)
         if len(frame) < len(self.settings):
             for column in columns:
-                if column.levels is None and not getattr(self.settings, "is_filtered", False):
+                if column.levels is None:
                     values = frame[column.name].to_numpy().copy()
                     values[[values.argmin(), values.argmax()]] = column.low, column.high
                     frame[column.name] = values
@@ -111,9 +124,7 @@ class FeatureMap:
                 f"or a mean function, not {model!r}"
             )
 
-        def factors() -> list[str]:
-            return [name for name in settings.factors() if name not in self._excluded]
-
+        factors = functools.partial(settings.factors, self._excluded)
         formula = Formula(model, settings.names, self._describe, factors, settings.components)
         reference = self._reference(formula.columns)
         linear = LinearModel(formula, reference, coding)
@@ -133,45 +144,41 @@ class FeatureMap:
             term = self.model.terms[wrong[flagged.argmax()].argmax()]
             row = "" if isinstance(self.settings, Grid) else f"{place(frame, flagged)}: "
             raise DesignError(f"{row}{term} is not finite at {setting_text(frame, flagged)}")
-        return rows[:, self._kept]
+        return rows[:, self.kept]
 
     def gradients(self, table: pd.DataFrame) -> Floats:
         frame = checked_frame(table, self.model.columns)
         return self._finite(self.model.gradients(frame), frame)
 
-    def rows(self, table: pd.DataFrame) -> Floats:
+    def variances(self, table: pd.DataFrame) -> Floats | None:
+        """The noise variance of each of these runs, or None if it is the same for all."""
+        if self._variance is None:
+            return None
         if isinstance(self._variance, np.ndarray):
             raise DesignError(
                 "the noise of other rows is unknown when variance is an array; "
                 "give it as a column or a function"
             )
-        return self._rows(table, None)
+        is_text = isinstance(self._variance, Expression)
+        given = self._variance(checked_frame(table, self._noise_columns) if is_text else table)
+        return _positive(np.full(len(table), given) if np.ndim(given) == 0 else given, table)
 
-    def _rows(self, table: pd.DataFrame, variances: Any) -> Floats:
+    def rows(self, table: pd.DataFrame) -> Floats:
+        return self._rows(table, self.variances(table))
+
+    def _rows(self, table: pd.DataFrame, variances: Floats | None) -> Floats:
         frame = checked_frame(table, self.model.columns)
         rows = self._finite(self.model.rows(frame), frame)
-        if isinstance(self._variance, Expression):
-            variances = self._variance(checked_frame(table, self._noise_columns))
-        elif callable(self._variance):
-            variances = self._variance(table)
-        if variances is None:
-            return rows
-        if np.ndim(variances) == 0:
-            variances = np.full(len(rows), variances)
-        variances = finite_vector(variances, "variance", len(rows))
-        if (wrong := variances <= 0).any():
-            raise DesignError(
-                f"the noise variance must be positive, but it is {variances[wrong][0]:g} at "
-                f"{place(frame, wrong)}: {setting_text(frame, wrong)}"
-            )
-        return np.asarray(rows / np.sqrt(variances)[:, None])
+        return rows if variances is None else rows / np.sqrt(variances)[:, None]
 
     def _source(self) -> RowSource:
         grid, count = self.settings, len(self.settings)
         listed = self._variance if isinstance(self._variance, np.ndarray) else None
         is_small = count <= _STORED_POINTS or count * len(self.terms) <= STORED_ENTRIES
         if not isinstance(grid, Grid) or is_small or listed is not None:
-            stored = np.ascontiguousarray(self._rows(grid.at(np.arange(count)), listed))
+            table = grid.at(np.arange(count))
+            rows = self.rows(table) if listed is None else self._rows(table, listed)
+            stored = np.ascontiguousarray(rows)
             stored.flags.writeable = False
             return ArrayRows(stored)
         tables = self._axis_tables(grid)
@@ -211,8 +218,8 @@ class FeatureMap:
         if not drop or len(aliased) == len(model.terms):
             sample = checked_frame(self.sample, model.columns)
             raise aliasing_error(aliased, model.terms, model.columns, sample, len(self.settings))
-        self._kept = [at for at in range(len(model.terms)) if at not in aliased]
-        self.terms = [model.terms[at] for at in self._kept]
+        self.kept = [at for at in range(len(model.terms)) if at not in aliased]
+        self.terms = [model.terms[at] for at in self.kept]
         self.dropped = [*unvaried, *(model.terms[at] for at in aliased)]
         self.source = self._source()
 

@@ -54,15 +54,15 @@ class GeneralisedLinearModel(Model):
     def __init__(
         self, linear: LinearModel, reference: pd.DataFrame, family: str, parameters: Parameters
     ) -> None:
-        self._family = find_name(str(family), FAMILIES, "family name")
-        self._linear = linear
+        self.family = find_name(str(family), FAMILIES, "family name")
+        self.linear = linear
         self._natural = LinearModel(linear.formula, reference, "raw")
         self.columns, self.terms, self.coding = linear.columns, linear.terms, linear.coding
         self.accuracy = linear.accuracy
         self.linked_names = [[column.name for column in self.columns]]
         self._parameters = self._ordered(parameters)
         guesses = _guess_text(self.terms, self._parameters)
-        self.description = f"{linear.description}; {self._family}, at {guesses}"
+        self.description = f"{linear.description}; {self.family}, at {guesses}"
         features, predictor = linear.gradients(reference), self._predictor(reference)
         if np.isfinite(features).all() and np.isfinite(predictor).all():
             self.guess = np.linalg.lstsq(features, predictor)[0].astype(float)
@@ -85,16 +85,16 @@ class GeneralisedLinearModel(Model):
 
     def _scaled(self, frame: pd.DataFrame, variance_power: float) -> Floats:
         predictor = self._predictor(frame)
-        if self._family == "gamma" and (predictor <= 0).any():
+        if self.family == "gamma" and (predictor <= 0).any():
             raise DesignError(
                 "the gamma family's inverse link needs a positive linear predictor, but it is "
                 f"{predictor[predictor <= 0][0]:g} at {setting_text(frame, predictor <= 0)}; "
                 "change the guess, or use the family gamma-log"
             )
         with np.errstate(all="ignore"):
-            log_slope, log_variance = FAMILIES[self._family](predictor)
+            log_slope, log_variance = FAMILIES[self.family](predictor)
             scale: Floats = np.exp(log_slope + variance_power * log_variance)
-            return self._linear.gradients(frame) * scale[:, None]
+            return self.linear.gradients(frame) * scale[:, None]
 
     def gradients(self, frame: pd.DataFrame) -> Floats:
         return self._scaled(frame, 0.0)
@@ -144,7 +144,7 @@ class MeanFunction(Model):
         self.description = f"the mean function {getattr(mean, '__name__', '')}, at {guesses}"
         sample = reference.iloc[:: 1 + len(reference) // 2000]
         self._steps = [
-            best_step(self._along(position, sample), abs(value))
+            best_step(self._along(position, sample, self._guess), abs(value))
             for position, value in enumerate(self.guess)
         ]
 
@@ -179,25 +179,26 @@ class MeanFunction(Model):
                 f"each argument of the mean function must be a parameter or a column, but {error}"
             ) from None
 
-    def _along(self, position: int, frame: pd.DataFrame) -> Callable[[float], Floats]:
+    def means(self, frame: pd.DataFrame, values: Floats) -> Floats:
         settings = {name: np.asarray(frame[c.name]) for name, c in self._arguments.items()}
+        try:
+            with np.errstate(all="ignore"):
+                means = self._mean(**settings, **dict(zip(self.terms, values, strict=True)))
+            return np.broadcast_to(np.asarray(means, dtype=float), len(frame))
+        except (TypeError, ValueError) as error:
+            raise DesignError(
+                "the mean function gets whole columns and must return one number per row "
+                f"(use np.exp, not math.exp): {error}"
+            ) from error
 
-        def shifted(step: float) -> Floats:
-            values = dict(zip(self.terms, self._guess, strict=True))
-            values[self.terms[position]] += step
-            try:
-                means = np.asarray(self._mean(**settings, **values), dtype=float)
-                return np.broadcast_to(means, len(frame))
-            except (TypeError, ValueError) as error:
-                raise DesignError(
-                    "the mean function gets whole columns and must return one number per row "
-                    f"(use np.exp, not math.exp): {error}"
-                ) from error
+    def _along(self, axis: int, frame: pd.DataFrame, values: Floats) -> Callable[[float], Floats]:
+        direction = np.eye(len(values))[axis]
+        return lambda step: self.means(frame, values + step * direction)
 
-        return shifted
-
-    def gradients(self, frame: pd.DataFrame) -> Floats:
+    def gradients(self, frame: pd.DataFrame, values: Floats | None = None) -> Floats:
+        """At the guess, unless other `values` of the parameters are given."""
+        at = self._guess if values is None else values
         with np.errstate(all="ignore"):
             return np.column_stack(
-                [derivative(self._along(i, frame), step) for i, step in enumerate(self._steps)]
+                [derivative(self._along(i, frame, at), step) for i, step in enumerate(self._steps)]
             )

@@ -33,9 +33,9 @@ class Settings(ABC):
     def cells(self, name: str) -> "pd.Series[Any]":
         """All the values that a column takes."""
 
-    def factors(self) -> list[str]:
+    def factors(self, excluded: Sequence[str]) -> list[str]:
         """The columns that a named model covers."""
-        return self.names
+        return [name for name in self.names if name not in excluded]
 
 
 class Table(Settings):
@@ -52,13 +52,14 @@ class Table(Settings):
     def cells(self, name: str) -> "pd.Series[Any]":
         return self._frame[name]
 
-    def factors(self) -> list[str]:
+    def factors(self, excluded: Sequence[str]) -> list[str]:
         def labels_rows(name: str) -> bool:
             cells = self._frame[name]
             is_text = cells.dtype.kind == "O" and not cells.astype(str).str.match(r"\W*\d").any()
             return name in _ROW_LABELS or (is_text and cells.is_unique) or bool(cells.isna().all())
 
-        return [name for name in self.names if not labels_rows(name)] or self.names
+        names = super().factors(excluded)
+        return [name for name in names if not labels_rows(name)] or names
 
 
 class Grid(Settings):

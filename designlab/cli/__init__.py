@@ -31,7 +31,7 @@ _FLAGS = {
 
 
 class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         print("designlab", metadata.version("designlab"))
         parser.exit()
 

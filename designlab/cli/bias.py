@@ -28,7 +28,6 @@ from designlab.cli.sheets import (
 )
 from designlab.errors import DesignError, NotEstimableError
 from designlab.files.names import listing, matching_names
-from designlab.linalg import Span
 from designlab.solution import percent_down
 
 _NEEDS = {
@@ -107,11 +106,6 @@ def _actions(args: argparse.Namespace) -> Actions:
     if matching_names(args.group, experiment.candidates.types):
         raise DesignError(f"leave {args.group!r} out of --model: its effect is the bias")
     features = np.column_stack([np.asarray(experiment.candidates), 2.0 * groups.codes - 1])
-    if Span.of(features).rank < features.shape[1]:
-        raise NotEstimableError(
-            f"the bias cannot be estimated: {args.group!r} is a linear function of the model's "
-            "terms, so no evaluations can tell it from their effects. Drop a term, or add rows"
-        )
     gaps = experiment.evaluate(args.gaps, "--gaps") if args.gaps else None
     if gaps is not None and gaps.min() < 0:
         from designlab.candidates.columns import place
@@ -125,7 +119,13 @@ def run(args: argparse.Namespace) -> Output:
     _require_consistent(args)
     actions = _actions(args)
     require_new_target(args.out, actions.experiment.inputs)
-    worst = dl.kappa_star(actions.features, tol=args.tol, solver=args.solver)
+    try:
+        worst = dl.kappa_star(actions.features, tol=args.tol, solver=args.solver)
+    except NotEstimableError:
+        raise NotEstimableError(
+            f"the bias cannot be estimated: {args.group!r} is a linear function of the model's "
+            "terms, so no evaluations can tell it from their effects. Drop a term, or add rows"
+        ) from None
     parts = [_difficulty(actions, worst)]
     if actions.gaps is not None:
         parts.append(_regret(args, actions))
@@ -144,7 +144,7 @@ def _sparse(allocation: Floats) -> dict[str, Any]:
     return {"support": support, "allocation": allocation[support]}
 
 
-def _difficulty(actions: Actions, worst: Any) -> Output:
+def _difficulty(actions: Actions, worst: dl.KappaStar) -> Output:
     minus, plus = actions.labels
     sizes = [int(np.count_nonzero(actions.features[:, -1] == sign)) for sign in (-1, 1)]
     if worst.bias_variance <= 1 + 1e-6:
@@ -213,7 +213,7 @@ def _regret(args: argparse.Namespace, actions: Actions) -> Output:
     )
 
 
-def _plan(args: argparse.Namespace, actions: Actions, worst: Any) -> Output:
+def _plan(args: argparse.Namespace, actions: Actions, worst: dl.KappaStar) -> Output:
     confidence, noise = args.confidence or 0.95, args.noise or 1.0
     bound = {"noise": noise, "failure_probability": 1 - confidence}
     # Widths go with the root of the variance, so a single evaluation of ω itself gives the scale.

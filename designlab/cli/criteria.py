@@ -1,6 +1,7 @@
 """The options that choose the criterion."""
 
 import argparse
+from collections.abc import Callable
 from typing import Any
 
 from designlab.cli import values
@@ -16,6 +17,11 @@ from designlab.criteria import (
 from designlab.errors import DesignError
 
 CRITERIA = ("D", "G", "A", "I", "E", "c", "L", "Ds", "minimax")
+_OF_CONTRASTS: dict[str, Callable[[Any], Criterion]] = {
+    "c": COptimal,
+    "L": LOptimal,
+    "Ds": DsOptimal,
+}
 _GOES_WITH = {
     "contrast": ("c", "L", "Ds", "minimax"),
     "region": ("I",),
@@ -64,7 +70,7 @@ def criterion_from(args: argparse.Namespace, experiment: Experiment) -> str | Cr
             raise DesignError(f'--criterion {name} needs --contrast, such as --contrast "a - b"')
         if name == "c" and len(contrasts) > 1:
             raise DesignError("--criterion c takes one --contrast; for several use L or Ds")
-        return {"c": COptimal, "L": LOptimal, "Ds": DsOptimal}[name](contrasts)
+        return _OF_CONTRASTS[name](contrasts)
     if name == "minimax":
         if contrasts and args.targets:
             raise DesignError("give the targets either by --targets or by --contrast")

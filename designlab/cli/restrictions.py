@@ -171,7 +171,7 @@ def _prior(args: argparse.Namespace, experiment: Experiment) -> Any:
             raise DesignError(f"a prior needs {len(terms)} rows, one per term, not {len(table)}")
         matrix = np.column_stack([numbers_in(table[name]) for name in names])
     # The rows follow the header's order, which need not be the model's.
-    return matrix[np.argsort(np.argsort(table.columns.get_indexer(names)))]  # type: ignore[no-untyped-call]
+    return matrix[np.argsort(np.argsort([list(table.columns).index(name) for name in names]))]
 
 
 def constraints_from(args: argparse.Namespace, experiment: Experiment) -> Constraints:

@@ -31,6 +31,7 @@ from designlab.cli.sheets import (
     write_output,
 )
 from designlab.errors import DesignError
+from designlab.rows.inputs import Inputs
 from designlab.solution import percent_down
 
 _MEANINGS = {
@@ -84,7 +85,7 @@ def _other_roles(args: argparse.Namespace) -> list[str | None]:
     return [args.cost, args.max_repeats, args.min_weight, args.max_weight]
 
 
-def _figures(design: Any) -> dict[str, Any]:
+def _figures(design: dl.Design | dl.ExactDesign) -> dict[str, Any]:
     return {
         "criterion": design.criterion,
         "value": design.value,
@@ -96,8 +97,30 @@ def _figures(design: Any) -> dict[str, Any]:
     }
 
 
-def _criterion_line(args: argparse.Namespace, design: Any) -> tuple[str, str]:
-    return "Criterion", f"{design.criterion}: {_MEANINGS[args.criterion]}"
+def _criterion_lines(
+    args: argparse.Namespace, design: dl.Design | dl.ExactDesign
+) -> list[tuple[str, str]]:
+    lines = [("Criterion", f"{design.criterion}: {_MEANINGS[args.criterion]}")]
+    if args.contrast:
+        is_coded = design.coding.startswith("coded")
+        note = " (of the coded terms; for natural units, --coding raw)" if is_coded else ""
+        lines.append(("Contrasts", "; ".join(args.contrast) + note))
+    return lines
+
+
+def _equivalent_d(
+    args: argparse.Namespace, experiment: Experiment, design: dl.Design
+) -> float | None:
+    """Without restrictions, G-optimal weights are D-optimal (Kiefer–Wolfowitz)."""
+    is_plain = not (args.existing or args.prior or args.blocks)
+    if args.criterion != "G" or not is_plain or design.value > design.rank * (1 + args.tol):
+        return None
+    rows = Inputs.of(experiment.candidates).source.take(design.support)
+    return dl.certify(rows, design.support_weights, "D", tol=0.5).value
+
+
+def _d_lines(d_value: float | None) -> list[tuple[str, str]]:
+    return [] if d_value is None else [("", f"these weights are also D-optimal: D = {d_value:.7g}")]
 
 
 def _weights_text(args: argparse.Namespace, design: dl.Design) -> str:
@@ -119,7 +142,11 @@ def _weights(args: argparse.Namespace, experiment: Experiment, criterion: Any) -
         solver=args.solver,
         time_limit=args.time_limit,
     )
-    lines = [_criterion_line(args, design), ("Weights", _weights_text(args, design))]
+    lines = [
+        *_criterion_lines(args, design),
+        ("Weights", _weights_text(args, design)),
+        *_d_lines(_equivalent_d(args, experiment, design)),
+    ]
     data = _figures(design) | {"weights": design.support_weights, "bound": design.certificate.bound}
     if args.runs or args.budget:
         lines.append(("Runs", f"{design.n_runs:.7g} in all, not rounded"))
@@ -181,7 +208,7 @@ def _whole_runs(args: argparse.Namespace, experiment: Experiment, criterion: Any
         write_output(sheet, args.out)
     text = paragraphs(
         str(experiment),
-        labelled(_exact_lines(args, design, data)),
+        labelled(_exact_lines(args, experiment, design, data)),
         table_text(shown),
         args.out and f"Wrote {counted(design.n_runs, 'run')} to {args.out}, in random order.",
     )
@@ -196,14 +223,17 @@ def _conventional(args: argparse.Namespace, experiment: Experiment, design: Any)
 
 
 def _exact_lines(
-    args: argparse.Namespace, design: Any, data: dict[str, Any]
+    args: argparse.Namespace, experiment: Experiment, design: dl.ExactDesign, data: dict[str, Any]
 ) -> list[tuple[str, str]]:
     size = counted(design.n_runs, "run")
+    if args.blocks:
+        size += f" in {counted(len(args.blocks), 'block')}"
     if data["n_existing"]:
         size += f" added to {data['n_existing']:,}"
     lines = [
-        _criterion_line(args, design),
+        *_criterion_lines(args, design),
         ("Relaxation", f"fractional runs: {_weights_text(args, design.relaxation)}"),
+        *_d_lines(_equivalent_d(args, experiment, design.relaxation)),
         ("Design", f"{size}: {args.criterion} = {design.value:.7g} per run"),
         (
             "Efficiency",
