@@ -121,10 +121,12 @@ def solve_by_cone_program(
         dual = objective.dual_from(root, np.atleast_1d(cones[1].dual_value))
     else:
         dual = objective.dual_from(root)
-    multipliers = polytope.best_multipliers(problem.scores(dual.witness))
     # A trace of weight on every row keeps M regular; pruning decides which rows can go.
     weights = np.maximum(np.asarray(shares.value), 1e-12) * even
-    return weights, replace(dual, multipliers=multipliers)
+    # Scaled like a gradient of log φ, the witness can share its multipliers with one.
+    witness = dual.witness / (np.linalg.norm(problem.weighted(weights) @ dual.witness.T) or 1)
+    multipliers = polytope.best_multipliers(problem.scores(witness))
+    return weights, replace(dual, witness=witness, multipliers=multipliers)
 
 
 def _variance_cones(coefficients: Any, allocation: Any, parts: Any) -> Any:

@@ -91,6 +91,9 @@ class _CentralPath(ABC):
     def _multiplier_solver(self, schur: Floats) -> Solve:
         return constraint_solver(schur)
 
+    def _safe_length(self, moves: Floats, length: float, gap: float) -> float:
+        return length
+
     def step(self, gap: float) -> None:
         slacks, prices, size = self.slacks, self.prices, self.size
         is_capped, has_limits = self.capped.stop > size, len(slacks) > self.capped.stop
@@ -131,6 +134,7 @@ class _CentralPath(ABC):
         target = max(current * (reached / current) ** 3, min(0.7 * current, 0.003 * gap))
         moves, changes, shifts = toward(target / len(slacks) - reach * moves * changes)
         length = min(1.0, 0.99 * min(_room(slacks, moves), _room(prices, changes)))
+        length = self._safe_length(moves[:size], length, gap)
         self.slacks = slacks + length * moves
         self.prices = prices + length * changes
         self.multipliers = self.multipliers + length * shifts
@@ -219,7 +223,8 @@ class _MinimaxPath(_CentralPath):
         excess = self._variances - level
         self.rhs[self._own] = self.matrix[self._own] @ self.weights - excess
         overlap = float((gradient * carried).sum(axis=0) @ probabilities)
-        self._lag = abs(float(np.square(self.direction).sum()) - overlap**2 / level)
+        self._spent = float(np.square(self.direction).sum())
+        self._lag = abs(self._spent - overlap**2 / level)
 
     def _multiplier_solver(self, schur: Floats) -> Solve:
         """The level is a free unknown, and in return the probabilities keep their sum."""
@@ -233,6 +238,16 @@ class _MinimaxPath(_CentralPath):
 
         return bordered
 
+    def _safe_length(self, moves: Floats, length: float, gap: float) -> float:
+        """The linear model understates how fast a neglected target's variance grows."""
+        ceiling = self._variances.max() * (1 + min(10 * gap, 0.2))
+        for _ in range(12):
+            root = inverse_root(self.problem.weighted(self.weights + length * moves))
+            if squared_norms(self._targets @ root).max() <= ceiling:
+                break
+            length *= 0.7
+        return length
+
     def _advance(self, moves: Floats, length: float) -> None:
         change = self._drift - self.rows.T @ (moves[:, None] * self._projected)
         self._solved = self._solved + length * (self.root @ change).T
@@ -242,7 +257,7 @@ class _MinimaxPath(_CentralPath):
     def gap(self) -> float:
         scores = -self.multipliers[self._own] @ self.matrix[self._own]
         unearned = self._unearned(scores, self.multipliers[1 : self._own.start])
-        return (unearned + self._lag) / float(self._variances.max())
+        return (unearned + self._lag) / (unearned + self._spent)
 
     def dual(self) -> Dual:
         probabilities = self.multipliers[self._own].clip(0)
