@@ -17,6 +17,8 @@ from designlab.files.names import find_name, folded, listing, matching_names, ti
 from designlab.files.numbers import is_number, resembles_number, to_number
 
 TYPES = ("number", "category")
+# Beside plain numbers, these are numbers with a unit, or marks for a missing number.
+_AMONG_NUMBERS = re.compile(r"-?[\d.,]+ ?[^\d\s]|#|(n/?a|nan|null|n\.?d\.?|[-?.]+)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,11 @@ def _guess_type(cells: "pd.Series[Any]") -> str:
             )
         return "category" if is_text else "number"
     numeric = [_is_plain_number(cell) or resembles_number(str(cell)) for cell in counts.index]
+    if any(numeric):
+        numeric = [
+            is_numeric or _AMONG_NUMBERS.match(str(cell)) is not None
+            for is_numeric, cell in zip(numeric, counts.index, strict=True)
+        ]
     if 2 * counts[numeric].sum() >= len(cells):
         _refuse_mistyped(cells, f", or {_declare(cells.name)}")
     _refuse_near_twins(cells, list(counts.index))

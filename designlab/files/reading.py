@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 from designlab.errors import DesignError
 from designlab.files.layout import Line, find_table
 from designlab.files.names import listing, matching_names, tidy
-from designlab.files.numbers import possible_marks, to_number
+from designlab.files.numbers import is_number, possible_marks, to_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,13 +55,16 @@ def read_table(
             )
         if file.suffix.lower() in (".xls", ".ods", ".numbers"):
             raise DesignError(f"{file.suffix} files cannot be read; save it as .xlsx or .csv")
+        separator = None
         if file.suffix.lower() in (".xlsx", ".xlsm"):
             lines = _workbook_lines(file, sheet, decimal or ".")
         else:
-            lines = _delimited_lines(file.read_text(encoding=encoding))
+            content = file.read_text(encoding=encoding)
+            separator = _separator(content)
+            lines = _delimited_lines(content, separator)
         numbers, cells = find_table(lines)
         as_text = {match for name in text for match in matching_names(name, cells)}
-        columns = _typed_columns(cells, numbers, decimal, as_text)
+        columns = _typed_columns(cells, numbers, decimal, as_text, separator)
     except OSError as error:
         raise DesignError(f"cannot read {file}: {error.strerror}") from None
     except (UnicodeError, LookupError) as error:
@@ -86,11 +89,11 @@ def _separator(content: str) -> str:
     return best if agreement(best) else ","
 
 
-def _delimited_lines(content: str) -> list[Line]:
+def _delimited_lines(content: str, separator: str) -> list[Line]:
     # An unclosed quote would swallow the rest of the file, and this last line with it.
     end = "end of the file"
     reader = csv.reader(
-        io.StringIO(f"{content}\n{end}"), delimiter=_separator(content), skipinitialspace=True
+        io.StringIO(f"{content}\n{end}"), delimiter=separator, skipinitialspace=True
     )
     lines, start = [], 1
     for row in reader:
@@ -123,6 +126,8 @@ def _workbook_lines(file: Path, sheet: str | None, mark: str) -> list[Line]:
     chosen = list(sheets) if sheet is None else matching_names(sheet, sheets)
     if not sheets:
         return []
+    if sheet is None and len(chosen) > 1:
+        chosen = [title for title in chosen if not _holds_only_notes(sheets[title])] or chosen
     if len(chosen) != 1:
         raise DesignError(f"choose one of the sheets {listing(sheets)} (--sheet NAME)")
     rows = sheets[chosen[0]]
@@ -130,23 +135,34 @@ def _workbook_lines(file: Path, sheet: str | None, mark: str) -> list[Line]:
     return [Line(number, row + [""] * (width - len(row))) for number, row in enumerate(rows, 1)]
 
 
+def _holds_only_notes(rows: list[list[str]]) -> bool:
+    wide_rows = sum(len(row) - row.count("") > 1 for row in rows)
+    return wide_rows < 2 and not any(is_number(cell) for row in rows for cell in row)
+
+
 def _typed_columns(
-    cells: dict[str, list[str]], lines: list[int], decimal: str | None, as_text: set[str]
+    cells: dict[str, list[str]],
+    lines: list[int],
+    decimal: str | None,
+    as_text: set[str],
+    separator: str | None,
 ) -> dict[str, list[Any]]:
     distinct = {name: [*filter(None, dict.fromkeys(column))] for name, column in cells.items()}
     marks = {name: "" if name in as_text else possible_marks(distinct[name]) for name in cells}
     # Columns that can be read in one way only speak for the rest of the file.
     proven = {mark for mark in marks.values() if len(mark) == 1}
+    # Semicolons are the separator in countries where 139.750 is a whole number.
+    may_group_by_points = "," in proven or (separator == ";" and not proven)
     columns = {}
     for name, column in cells.items():
         dotted = next((cell for cell in distinct[name] if "." in cell), None)
         # Left as text, such cells would pass for labels, so they are refused here.
         if dotted and "." in marks[name] and "," not in dotted:
-            in_doubt = marks[name] == ".," and decimal is None and "," in proven
+            in_doubt = marks[name] == ".," and decimal is None and may_group_by_points
             if in_doubt or (marks[name], decimal) == (".", ","):
                 raise DesignError(
-                    f"row {lines[column.index(dotted)]}, column {name!r}: {dotted} is ambiguous in "
-                    "a file with decimal commas; use one decimal mark, or state it (--decimal ,)"
+                    f"row {lines[column.index(dotted)]}, column {name!r}: {dotted} is ambiguous "
+                    "here; use one decimal mark, or state it (--decimal , or --decimal .)"
                 )
         mark = _decimal_mark(distinct[name], marks[name], proven, decimal)
         values = _values(distinct[name], mark)

@@ -36,6 +36,12 @@ def test_a_bad_cell_is_named_by_row_and_column(cells, cause):
     assert len(dl.Candidates.from_table(table, "good")) == 4
 
 
+@pytest.mark.parametrize("others", [["NA"] * 3, ["10 mg", "20 mg", "30mg"], ["#N/A", "-", "?"]])
+def test_a_few_numbers_among_units_or_gaps_are_no_category(others):
+    with pytest.raises(dl.DesignError, match=r"row 1 .*is not a number"):
+        dl.Candidates.from_table({"dose": ["5", *others]}, "dose")
+
+
 def test_declared_types_settle_doubtful_columns():
     table = {"arm": ["1", "2", "control"], "allele": ["a", "A", "a"], "minute": ["05", "10", "25"]}
     types = {"arm": "category", "allele": "category", "minute": "number"}

@@ -99,6 +99,7 @@ def test_one_decimal_comma_among_points_is_not_read_as_thousands(read):
         ("a,b,c\n1,2,3\n1,3\n3,4,5\n", {}, "line 3 has 2 cells"),
         ('a,b\n1,"x\n2,y\n', {}, "quote on line 2"),
         ("a;b\n1.250;0,5\n2.500;2\n", {}, r"row 2, column 'a': 1\.250 is ambiguous"),
+        ("a;b\n139.750;1\n81.000;2\n", {}, r"139\.750 is ambiguous"),
         ("a,b\n0.5,1\n", {"decimal": ","}, r"row 2, column 'a'"),
         (CLEAN.encode("cp1252"), {}, "--encoding"),
         (CLEAN, {"encoding": "no such"}, "unknown encoding"),
@@ -126,9 +127,10 @@ def test_a_workbook_with_a_title_and_several_sheets(tmp_path):
     for row in [["Trial 7"], [], list(EXPECTED), *pd.DataFrame(EXPECTED).to_numpy().tolist()]:
         workbook.active.append(row)
     notes = workbook.create_sheet("Notes")
+    notes.append(["remember the blanks"])
     workbook.save(path)
     assert dl.read_table(path).to_dict("list") == EXPECTED
-    notes.append(["remember the blanks"])
+    notes.append([17])
     workbook.save(path)
     with pytest.raises(dl.DesignError, match="Sheet, Notes"):
         dl.read_table(path)
