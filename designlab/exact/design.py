@@ -13,7 +13,7 @@ from designlab.criteria import Criterion
 from designlab.exact.blocking import Blocking
 from designlab.exact.landscape import Landscape, Trial
 from designlab.exact.layout import COUNT, ROW
-from designlab.exact.refusals import none_found, require_enough
+from designlab.exact.refusals import none_found, require_enough, require_unweighted
 from designlab.exact.relaxation import own_ceiling, relax, relaxed_problem, with_block_effects
 from designlab.exact.restrictions import Quotas, Restrictions
 from designlab.exact.result import ExactDesign
@@ -89,6 +89,8 @@ def exact_design(
     with Watch(None if time_limit is None else seconds / 2) as watch, single_threaded_blas():
         problem = relaxed_problem(candidates, criterion, restrictions, features)
         earlier = problem.space.span.whiten(features)
+        if restrictions.block_sizes is not None:
+            require_unweighted(problem)
         blocking = Blocking.of(restrictions.block_sizes, problem.space, earlier)
         require_enough(problem, blocking, earlier, restrictions)
         relaxed = problem

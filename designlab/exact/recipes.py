@@ -41,7 +41,7 @@ class Recipe:
             return options[int(next(draws) * len(options))]
 
         return cls(
-            level=int(one_of(*range(n_levels))),
+            level=int(one_of(*range(n_levels), n_levels - 1)),
             breadth=int(one_of(1, 1, 1, 8, 2**20)),
             is_fresh=bool(one_of(0, 1, 1)),
             patience=int(one_of(15, 15, 50, 50, 200)),

@@ -1,11 +1,11 @@
-"""When no estimable design is to be had: why not, and what would work."""
+"""When no design is to be had: why not, and what would work."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from designlab.checks import Floats, Indices
-from designlab.errors import InfeasibleError, NotEstimableError
+from designlab.errors import DesignError, InfeasibleError, NotEstimableError
 from designlab.exact.blocking import Blocking
 from designlab.exact.landscape import Landscape, required_directions
 from designlab.exact.restrictions import NO_CAP, Restrictions
@@ -15,7 +15,7 @@ from designlab.problem import Problem
 
 
 def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _cheapest_basis(problem: Problem, existing: Floats, restrictions: Restrictions) -> Indices:
@@ -24,6 +24,19 @@ def _cheapest_basis(problem: Problem, existing: Floats, restrictions: Restrictio
     free = replace(restrictions, n_runs=None, lows=0 * restrictions.lows, highs=highs)
     order = np.argsort(restrictions.costs, kind="stable")
     return greedy_basis(problem.space, existing, free, order, 1e-8)
+
+
+def require_unweighted(problem: Problem) -> None:
+    """A block adds a constant to each row, which is wrong for rows that carry a weight."""
+    model, some = problem.inputs.model, problem.space.spanning
+    if model is None:
+        return
+    unweighted = model.prediction_rows(model.settings(some))
+    if not np.allclose(problem.inputs.source.take(some), unweighted, rtol=1e-7, atol=1e-12):
+        raise DesignError(
+            "blocks need runs of equal variance, so they do not go with family= or variance=; "
+            "make the block a factor of the model, and give each of its levels a quota"
+        )
 
 
 def require_enough(

@@ -103,7 +103,7 @@ def with_block_effects(problem: Problem, existing: Floats, n_runs: int) -> Probl
     merged = Blocking.of(np.array([n_runs]), space, space.span.whiten(existing))
     padding, criterion = np.zeros(merged.n_columns), None
     if isinstance(objective, Trace | SubsetDeterminant):
-        contrasts = _extended(objective.published_contrasts(Dual(np.eye(space.rank))), padding)
+        contrasts = _extended(objective.published(Dual(np.eye(space.rank)))[1], padding)
         criterion = LOptimal(contrasts) if isinstance(objective, Trace) else DsOptimal(contrasts)
     elif type(objective) is Determinant and space.rank == space.source.n_columns:
         criterion = DsOptimal(_extended(np.eye(space.rank), padding))

@@ -1,12 +1,14 @@
 """Designs in whole runs, and how they print."""
 
 import html
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from designlab.bias.delta import DeltaDesign
 from designlab.candidates import Candidates
 from designlab.checks import Indices
 from designlab.exact.layout import BLOCK, COUNT, ROW, Counts
@@ -28,7 +30,7 @@ _REASONS: dict[Stop, str] = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class WholeRuns:
+class WholeRuns(ABC):
     """Whole numbers of runs on the candidates."""
 
     _slots: Counts = field(repr=False)
@@ -37,6 +39,7 @@ class WholeRuns:
     efficiency: float
     """A proven lower bound, whatever the status."""
     status: Status
+    stopped: Stop
 
     @cached_property
     def support(self) -> Indices:
@@ -78,8 +81,8 @@ class WholeRuns:
         frame.insert(frame.shape[1], "count", self._slots[:, COUNT], allow_duplicates=True)
         return frame
 
-    def _headline(self) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def _headline(self) -> str: ...
 
     def __str__(self) -> str:
         return f"{self._headline()}\n{self.to_frame().to_string(max_rows=_ROWS_SHOWN)}"
@@ -102,7 +105,6 @@ class ExactDesign(WholeRuns):
     """The criterion per run, over new and existing runs together."""
     bound: float
     """No design under the same restrictions has a better value, on the same per-run scale."""
-    stopped: Stop
     restarts: int
     """The restarts that were completed."""
     relaxation: Design
@@ -152,4 +154,35 @@ class ExactDesign(WholeRuns):
             f"ExactDesign({self.criterion}, n_runs={self.n_runs}, value={self.value:.7g}, "
             f"efficiency>={percent_down(self.efficiency, 2)}, status={self.status!r}, "
             f"stopped={self.stopped!r})"
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ExactDeltaDesign(WholeRuns):
+    """Whole runs that reach a given variance of the bias. `efficiency` is `bound` over `cost`."""
+
+    cost: float
+    variance: float
+    """The variance reached, which is at most the one asked for."""
+    bound: float
+    """No design that reaches the variance asked for, within the cap on the runs, costs less."""
+    ceiling_cost: float
+    """The cost of rounding up the relaxation, whether or not that fits the cap."""
+    relaxation: DeltaDesign
+    """The fractional design for a variance of 1, with no cap."""
+
+    def _headline(self) -> str:
+        return (
+            f"cost {self.cost:.7g} for a variance of {self.variance:.7g}, at least "
+            f"{percent_down(self.efficiency, 2)} efficient ({self.status})\n"
+            f"{self.n_runs:,} runs at {len(self.support):,} of {self.n_candidates:,} candidates; "
+            f"rounding up would cost {self.ceiling_cost:.7g}\n"
+            f"the search stopped: {_REASONS[self.stopped]}"
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"ExactDeltaDesign(n_runs={self.n_runs}, cost={self.cost:.7g}, "
+            f"variance={self.variance:.7g}, efficiency>={percent_down(self.efficiency, 2)}, "
+            f"status={self.status!r})"
         )

@@ -160,7 +160,8 @@ class Walk:
         if pool.kind == layout.WORST_DIRECTION:
             per_step += 1000 * size * r + 20 * size * r * r
         affordable = _WORK * max(1, size / 64) / per_step
-        steps = self.effort * min(affordable, _MAX_STEPS, 50 + 2 * m * min(n_runs, m))
+        ample = 50 + 2 * m * min(n_runs, m)
+        steps = min(self.effort * min(affordable, _MAX_STEPS, ample), ample)
         # A scrambled design takes about two steps a run to recover, which may be too dear.
         is_fresh = recipe.is_fresh and 2 * n_runs <= max(affordable, steps)
         return Plan(
@@ -170,7 +171,8 @@ class Walk:
             kick=int(max(2, min(recipe.kick * n_runs, affordable / 2))),
             exile=min(recipe.exile, 1 + m // 3),
             hold=min(recipe.hold, 1 + size // 3),
-            goal=max(self.goal, -1e300),
+            # A ridge flatters the loss a little, which must not end a walk too soon.
+            goal=max(self.goal - 10 * pool.ridge, -1e300),
         )
 
 

@@ -140,12 +140,11 @@ def walk(
         else:
             hold += 1 + _draw(uniforms, cursor, plan.hold)
         describe(pool, tally.slots, tables.vectors, slot, row, partner)
-        before = loss
-        loss, ratio = update(pool, tally, tables, loss)
-        old_size = tally.size[0]
+        before, old_size = loss, tally.size[0]
         record(rules, tally, slot, row, partner, step + hold)
         for new_slot in range(old_size, tally.size[0]):
             tabulate_slot(pool, tally, tables, new_slot)
+        loss, ratio = update(pool, tally, tables, loss)
         compact(tally, tables.cross)
         abrupt = not 1e-3 < ratio < 1e3 or abs(loss - before) > 5.0
         stale = abrupt or step - last_refresh >= _REFRESH

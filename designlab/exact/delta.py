@@ -1,0 +1,267 @@
+"""The Δ-optimal design in whole runs: the cheapest counts found that reach a given variance."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from designlab.bias.delta import DeltaDesign, delta_optimal_design
+from designlab.certificate import proven_efficiency
+from designlab.checks import Floats, nonnegative_vector, positive_integer, positive_number
+from designlab.criteria import COptimal
+from designlab.errors import DesignError, InfeasibleError, NotEstimableError
+from designlab.exact.blocking import Blocking
+from designlab.exact.design import exact_design
+from designlab.exact.guide import Guide
+from designlab.exact.landscape import Landscape
+from designlab.exact.layout import COUNT, ROW, Counts
+from designlab.exact.restrictions import MAX_RUNS, NO_CAP, Restrictions
+from designlab.exact.result import ExactDeltaDesign
+from designlab.exact.search import Search, Seed, Stop, seed_of
+from designlab.exact.starts import first_trials
+from designlab.linalg import independent_rows
+from designlab.problem import Problem
+from designlab.rows.inputs import CandidatesLike, Inputs
+from designlab.threads import single_threaded_blas
+
+_TOL = 1e-6
+_ROUNDING = 1 + 1e-12
+_HALVINGS = 4
+_PROBES = 16
+_RESTARTS = 16
+# Without a limit, runs that cost nothing could be added for ever, each helping a little less.
+_FREE_RUNS_PER_RUN = 10
+
+
+@dataclass(frozen=True)
+class _Task:
+    problem: Problem
+    prices: Floats
+    variance: float
+    max_runs: int
+
+    def variance_of(self, counts: Counts) -> float:
+        support = np.flatnonzero(counts)
+        matrix = self.problem.restrict(support).matrix(counts[support].astype(float))
+        return self.problem.objective.value(self.problem.objective.score(matrix))
+
+    def is_met_by(self, counts: Counts) -> bool:
+        is_small = 0 < counts.sum() <= self.max_runs
+        return bool(is_small and self.variance_of(counts) <= self.variance * _ROUNDING)
+
+    def trimmed(self, counts: Counts) -> Counts:
+        """Drop the runs that are not needed: the dearest first, and then the free ones evenly."""
+        support = np.flatnonzero(counts)
+        support = support[np.argsort(-self.prices[support], kind="stable")]
+        paid, free = support[self.prices[support] > 0], support[self.prices[support] == 0]
+        for rows in (*paid[:, None], free, *free[:, None]):
+            full = counts[rows]
+            top = int(full.max(initial=0))
+            too_few, enough = -1, top
+            while enough - too_few > 1:
+                middle, fewer = (too_few + enough) // 2, counts.copy()
+                fewer[rows] = np.ceil(full / max(top, 1) * middle - 1e-4)
+                if self.is_met_by(fewer):
+                    counts, enough = fewer, middle
+                else:
+                    too_few = middle
+        return counts
+
+
+@dataclass(frozen=True)
+class _Relaxed:
+    """The fractional optimum when every run is charged `toll` on top of its gap."""
+
+    toll: float
+    design: DeltaDesign
+    runs: Floats
+
+    @property
+    def ceiling(self) -> Counts:
+        return np.ceil(np.minimum(self.runs, NO_CAP)).astype(np.int64)
+
+
+def exact_delta_design(
+    features: CandidatesLike,
+    gaps: ArrayLike,
+    variance: float,
+    *,
+    target: ArrayLike | str | None = None,
+    gap_floor: float | None = None,
+    max_runs: int | None = None,
+    rng: Seed = None,
+) -> ExactDeltaDesign:
+    """Whole counts n that make Σ nΔ small, with eᵀV(n)⁺e <= `variance`.
+
+    They never cost more than rounding up `delta_optimal_design`, if that fits in `max_runs`.
+
+    features, gaps, target, gap_floor: as in `delta_optimal_design`. Costs include the floor.
+    variance: of the estimate of the bias, in units of the noise variance.
+    max_runs: the most runs in all. Where κ is not attained, a plan for real use wants this or a
+        `gap_floor`: otherwise it may ask for very many runs of the rows with no gap.
+    rng: a seed or a NumPy generator. None is seed 0.
+    """
+    variance, seed = positive_number(variance, "variance"), seed_of(rng)
+    most = MAX_RUNS if max_runs is None else min(positive_integer(max_runs, "max_runs"), MAX_RUNS)
+    plain = delta_optimal_design(features, gaps, target=target, gap_floor=gap_floor)
+    prices = np.maximum(nonnegative_vector(gaps, "gaps"), gap_floor or 0.0)
+    bias = np.eye(Inputs.of(features).source.n_columns)[-1]
+    criterion = COptimal(bias if target is None else target)
+
+    def relaxed(toll: float) -> _Relaxed:
+        design = delta_optimal_design(features, prices + toll, target=target) if toll else plain
+        return _Relaxed(toll, design, design.allocation / variance)
+
+    with single_threaded_blas():
+        task = _Task(Problem.of(features, criterion, None), prices, variance, most)
+        tolled = [relaxed(0.0)]
+        if tolled[0].ceiling.sum() > most:
+            tolled += _price_the_cap(task, relaxed)
+        # By weak duality, no design within the cap costs below κ(Δ + toll)/variance - toll × cap.
+        bounds = [each.design.certificate.bound / variance - each.toll * most for each in tolled]
+        bound, guiding = _rounded_up(max(bounds), prices), tolled[int(np.argmax(bounds))]
+        starts = [task.trimmed(each.ceiling) for each in tolled if task.is_met_by(each.ceiling)]
+        best = min(
+            starts or [_tightest(task, features, criterion, tolled[-1], seed)], key=prices.dot
+        )
+        best, stopped = _cheapen(task, best, guiding, bound, seed)
+        reached = task.variance_of(best)
+
+    cost, support = float(prices @ best), np.flatnonzero(best)
+    rounding = task.problem.space.span.rounding_error
+    efficiency = proven_efficiency(bound / cost, rounding) if cost else 1.0
+    return ExactDeltaDesign(
+        _slots=np.column_stack([support, np.zeros_like(support), best[support]]),
+        n_candidates=len(prices),
+        candidates=task.problem.inputs.model,
+        efficiency=efficiency,
+        status="optimal" if efficiency >= 1 - _TOL else "feasible",
+        stopped=stopped,
+        cost=cost,
+        variance=reached,
+        bound=min(bound, cost),
+        ceiling_cost=float(prices @ np.ceil(tolled[0].runs)),
+        relaxation=plain,
+    )
+
+
+def _rounded_up(bound: float, prices: Floats) -> float:
+    """If every gap is a multiple of one step, so is every cost."""
+    distinct = np.unique(prices[prices > 0])
+    for divisor in range(1, 101) if len(distinct) else ():
+        step = distinct[0] / divisor
+        multiples = distinct / step
+        if multiples[-1] < 1e6 and np.allclose(multiples, multiples.round(), rtol=1e-14, atol=0):
+            return max(bound, float(step * math.ceil(bound / step * (1 - 1e-9))))
+    return bound
+
+
+def _price_the_cap(task: _Task, relaxed: Callable[[float], _Relaxed]) -> list[_Relaxed]:
+    """Relaxations on the way to the toll at which the runs just fit. The last has the fewest."""
+    scale = float(task.prices.max()) or 1.0
+    low, high = 1e-13 * scale, 1e7 * scale
+    shortest = relaxed(high)
+    if shortest.runs.sum() * (1 - _TOL) > task.max_runs:
+        raise _too_few_runs(task, shortest)
+    tried = []
+    while high > low * 1.001:
+        tried.append(relaxed(math.sqrt(low * high)))
+        if tried[-1].runs.sum() > task.max_runs:
+            low = tried[-1].toll
+        else:
+            high = tried[-1].toll
+    return [*tried, shortest]
+
+
+def _too_few_runs(task: _Task, shortest: _Relaxed) -> DesignError:
+    least = math.ceil(shortest.runs.sum() * (1 - _TOL))
+    if least > MAX_RUNS:
+        return DesignError(
+            f"a variance of {task.variance:g} takes more than the limit of {MAX_RUNS:,} runs"
+        )
+    enough = replace(task, max_runs=NO_CAP).trimmed(shortest.ceiling).sum()
+    return InfeasibleError(
+        f"no design of {task.max_runs} runs was found with a variance of {task.variance:g}: "
+        f"it takes at least {least}, and max_runs={enough} would work"
+    )
+
+
+def _tightest(
+    task: _Task, features: CandidatesLike, criterion: COptimal, shortest: _Relaxed, seed: int
+) -> Counts:
+    """The least variance within the cap, for when no rounded relaxation fits it."""
+    try:
+        counts = exact_design(features, task.max_runs, criterion, tol=1e-9, rng=seed).counts
+    except NotEstimableError:
+        raise _too_few_runs(task, shortest) from None
+    if not task.is_met_by(counts):
+        raise _too_few_runs(task, shortest)
+    return task.trimmed(counts)
+
+
+def _cheapen(
+    task: _Task, best: Counts, guiding: _Relaxed, bound: float, seed: int
+) -> tuple[Counts, Stop]:
+    """Search for the least variance under ever lower budgets, for as long as it is low enough."""
+    too_low = bound
+    for probe in range(_PROBES):
+        cost = float(task.prices @ best)
+        if cost * (1 - _TOL) <= bound:
+            return best, "tolerance"
+        is_halving = probe < _HALVINGS and too_low < cost * (1 - _TOL)
+        budget = (too_low + cost) / 2 if is_halving else cost * (1 - 1e-9)
+        try:
+            restarts = _RESTARTS // 3 if is_halving else _RESTARTS
+            found = _least_variance(task, budget, best, guiding, restarts, seed + probe)
+        except KeyboardInterrupt:
+            return best, "interrupted"
+        if task.is_met_by(found):
+            best = task.trimmed(found)
+        elif is_halving:
+            too_low = budget
+        else:
+            break
+    return best, "restarts"
+
+
+def _least_variance(
+    task: _Task, budget: float, best: Counts, guiding: _Relaxed, restarts: int, seed: int
+) -> Counts:
+    problem, prices, n_rows = task.problem, task.prices, len(task.prices)
+    is_free = prices == 0
+    wanted = guiding.runs * np.where(is_free, 1, budget / max(float(prices @ guiding.runs), budget))
+    plenty = _FREE_RUNS_PER_RUN * max(int(best[~is_free].sum()), 10)
+    caps = np.where(is_free, np.maximum(best, guiding.ceiling).clip(plenty), NO_CAP)
+    if is_free.any():
+        free = np.flatnonzero(is_free)
+        free = free[independent_rows(problem.space.take(free))]
+        room = max(task.max_runs - np.ceil(wanted).sum(), 0) / max(len(free), 1)
+        wanted[free] = np.minimum(wanted[free] + room, caps[free])
+    restrictions = replace(
+        Restrictions.of(n_rows, None, max_repeats=caps, cost=prices, budget=budget),
+        max_runs=task.max_runs,
+    )
+
+    witness = (
+        problem.space.span.unwhiten(np.eye(problem.space.rank)) @ guiding.design.certificate.witness
+    )
+    charges = prices + guiding.toll
+    shortfalls = np.where(
+        charges > 0, 1 - problem.space.scores(witness[None]) / charges.clip(1e-300), 0
+    )
+    support = np.flatnonzero(wanted)
+    guide = Guide.of(
+        support, wanted[support], math.inf, np.arange(n_rows), shortfalls.clip(0), np.zeros(n_rows)
+    )
+    none = np.empty((0, problem.space.rank))
+    landscape = Landscape(problem, Blocking.of(None, problem.space, none), none, guide)
+    starts = first_trials(landscape, restrictions, guide, np.random.default_rng(seed))
+    goal = problem.objective.value(1.0) / (task.variance * _ROUNDING)
+    outcome = Search(landscape, restrictions, guide, starts, goal, seed).run(restarts, math.inf)
+    if outcome.stopped == "interrupted":
+        raise KeyboardInterrupt
+    counts = np.zeros(n_rows, np.int64)
+    counts[outcome.best.slots[:, ROW]] = outcome.best.slots[:, COUNT]
+    return counts
