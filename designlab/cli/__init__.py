@@ -4,6 +4,8 @@ Each command is a module with a docstring, `configure(parser)` and `run(args) ->
 """
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import re
@@ -12,11 +14,11 @@ import warnings
 from collections.abc import Sequence
 from importlib import metadata
 
-from designlab.cli import bias, solve
+from designlab.cli import bias, evaluate, fit, solve
 from designlab.cli.printing import as_json, printable
 from designlab.errors import DesignError, ToleranceWarning
 
-COMMANDS = {"solve": solve, "bias": bias}
+COMMANDS = {"solve": solve, "evaluate": evaluate, "fit": fit, "bias": bias}
 
 # The library's messages name its own arguments.
 _FLAGS = {
@@ -70,7 +72,16 @@ def _complain(message: object) -> None:
     print(printable(f"designlab: {text}"), file=sys.stderr)
 
 
+def _spare_the_collector() -> None:
+    """A short run is mostly imports, whose objects are not worth scanning, least of all at exit."""
+    gc.freeze()
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        _spare_the_collector()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     args = _parser().parse_args(_with_negative_values(sys.argv[1:] if argv is None else argv))

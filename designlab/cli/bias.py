@@ -10,7 +10,7 @@ import numpy as np
 
 import designlab as dl
 from designlab.checks import Floats
-from designlab.cli import values
+from designlab.cli import report, values
 from designlab.cli.experiment import (
     Experiment,
     add_file_options,
@@ -67,6 +67,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--solver", default="auto", help="auto or conic")
     add_file_options(parser)
     add_sheet_options(parser)
+    report.add_report_option(parser)
 
 
 def _require_consistent(args: argparse.Namespace) -> None:
@@ -119,6 +120,7 @@ def run(args: argparse.Namespace) -> Output:
     _require_consistent(args)
     actions = _actions(args)
     require_new_target(args.out, actions.experiment.inputs)
+    report.require_new_report(args, actions.experiment)
     try:
         worst = dl.kappa_star(actions.features, tol=args.tol, solver=args.solver)
     except NotEstimableError:
@@ -132,8 +134,11 @@ def run(args: argparse.Namespace) -> Output:
     if args.precision:
         parts.append(_plan(args, actions, worst))
     hint = None if args.precision else "For a plan, give --precision, --confidence and --noise."
+    text = paragraphs(str(actions.experiment), *(part.text for part in parts), hint)
+    terms = actions.experiment.candidates.terms
+    wrote = report.on_bias(args.report, text, actions.features, worst, terms, actions.labels)
     return Output(
-        paragraphs(str(actions.experiment), *(part.text for part in parts), hint),
+        paragraphs(text, wrote),
         {key: value for part in parts for key, value in part.data.items()}
         | actions.experiment.summary(),
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -125,18 +125,24 @@ class Experiment:
     """The candidates that the options describe. Options that a command lacks count as not given.
 
     `exclude` names columns with another role, such as costs, which named models pass over.
+    `frame` holds the candidates when the options give none.
     """
 
-    def __init__(self, args: argparse.Namespace, exclude: Sequence[str | None] = ()) -> None:
+    def __init__(
+        self,
+        args: argparse.Namespace,
+        exclude: Sequence[str | None] = (),
+        frame: pd.DataFrame | None = None,
+    ) -> None:
         self._args = args
         self.path: str | None = getattr(args, "table", None)
         self.inputs = [self.path] if self.path else []
         """Every file read so far. None of them may be overwritten."""
-        self.table: pd.DataFrame | None = None
+        self.table = frame
         self.model: Candidates | None = None
         """None when a .npy file gives the feature rows directly."""
         factors, mixture = self._option("factor"), self._option("mixture")
-        if bool(self.path) == bool(factors or mixture):
+        if frame is None and bool(self.path) == bool(factors or mixture):
             raise DesignError("give the candidates either as a TABLE, or by --factor or --mixture")
         if self._option("steps") and not mixture:
             raise DesignError("--steps goes with --mixture")
@@ -174,9 +180,10 @@ class Experiment:
             variance=self._option("variance"),
         )
         if self.path:
-            self.table = table = read_file(args, self.path, sheet=args.sheet)
+            self.table = read_file(args, self.path, sheet=args.sheet)
+        if (table := self.table) is not None:
             options["exclude"] = [m for name in exclude for m in matching_names(name, table)]  # type: ignore[arg-type]
-            with naming(self.path):
+            with naming(self.path) if self.path else nullcontext():
                 return Candidates.from_table(table, args.model, where=args.where, **options)
         factors = dict(args.factor or ())
         if len(factors) < len(args.factor or ()):
@@ -213,7 +220,7 @@ class Experiment:
             "coding": model.coding,
         }
 
-    def read(self, path: str) -> Any:
+    def read(self, path: str, sheet: str | None = None) -> Any:
         """Other runs: a frame in natural units that the model accepts, or feature rows."""
         self.inputs.append(path)
         if is_array_file(path):
@@ -221,7 +228,7 @@ class Experiment:
         if self.model is None:
             raise DesignError(f"{path}: with candidates from a .npy file, this must be one too")
         labels = [name for name, kind in self.model.types.items() if kind == "category"]
-        frame = read_file(self._args, path, text=labels)
+        frame = read_file(self._args, path, text=labels, sheet=sheet)
         with naming(path):
             self.model.prediction_rows(frame)
         return frame

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import designlab as dl
-from designlab.cli import values
+from designlab.cli import report, values
 from designlab.cli.criteria import add_criterion_options, criterion_from
 from designlab.cli.experiment import (
     Experiment,
@@ -70,6 +70,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--solver", default="auto", help="for weights: auto, frank-wolfe or conic")
     add_file_options(parser)
     add_sheet_options(parser)
+    report.add_report_option(parser)
 
 
 def run(args: argparse.Namespace) -> Output:
@@ -134,6 +135,7 @@ def _weights_text(args: argparse.Namespace, design: dl.Design) -> str:
 def _weights(args: argparse.Namespace, experiment: Experiment, criterion: Any) -> Output:
     constraints = constraints_from(args, experiment)
     require_new_target(args.out, experiment.inputs)
+    report.require_new_report(args, experiment)
     design = dl.optimal_design(
         experiment.candidates,
         criterion,
@@ -161,12 +163,14 @@ def _weights(args: argparse.Namespace, experiment: Experiment, criterion: Any) -
         table_text(with_column(shown, "weight", design.support_weights)),
         args.out and f"Wrote the weights to {args.out}. For a run sheet, give --runs.",
     )
-    return Output(text, data | experiment.summary())
+    wrote = report.on_solution(args, experiment, text, design)
+    return Output(paragraphs(text, wrote), data | experiment.summary())
 
 
 def _whole_runs(args: argparse.Namespace, experiment: Experiment, criterion: Any) -> Output:
     restrictions = shared_restrictions(args, experiment, in_runs=True)
     require_new_target(args.out, experiment.inputs)
+    report.require_new_report(args, experiment)
     if args.out:
         require_sheet_size(args.runs or 0)
     design = dl.exact_design(
@@ -212,7 +216,8 @@ def _whole_runs(args: argparse.Namespace, experiment: Experiment, criterion: Any
         table_text(shown),
         args.out and f"Wrote {counted(design.n_runs, 'run')} to {args.out}, in random order.",
     )
-    return Output(text, data | experiment.summary())
+    wrote = report.on_solution(args, experiment, text, design)
+    return Output(paragraphs(text, wrote), data | experiment.summary())
 
 
 def _conventional(args: argparse.Namespace, experiment: Experiment, design: Any) -> float | None:

@@ -1,0 +1,69 @@
+"""One layout of a result, for the terminal, a notebook and the report."""
+
+from __future__ import annotations
+
+import html
+import math
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, TypeAlias
+
+from designlab.solution import percent_down
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Part: TypeAlias = "str | pd.DataFrame"
+
+
+def number_text(value: object, digits: int = 4) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    if math.isnan(value):
+        return "-"
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
+
+
+def percent_text(share: float) -> str:
+    return "-" if math.isnan(share) else f"{share:.1%}"
+
+
+def bound_text(efficiency: float) -> str:
+    return percent_down(efficiency, 2)
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.10g} {noun}{'s' * (number != 1)}"
+
+
+def as_text(frame: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
+    """Cells as they are shown, with the index as the first column if it has a name."""
+    if frame.index.name is not None:
+        frame = frame.reset_index(allow_duplicates=True)
+    return frame.astype(object).map(number_text, digits=digits)
+
+
+def _aligned(frame: pd.DataFrame) -> str:
+    rows = [list(map(str, frame.columns)), *frame.to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
+    return "\n".join("  ".join(cells) for cells in lines)
+
+
+class Summary(ABC):
+    """A result that shows itself as paragraphs and tables of text."""
+
+    @abstractmethod
+    def _parts(self) -> list[Part]: ...
+
+    def __repr__(self) -> str:
+        parts = (part if isinstance(part, str) else _aligned(part) for part in self._parts())
+        return "\n\n".join(filter(None, parts))
+
+    def _repr_html_(self) -> str:
+        return "".join(
+            f"<pre>{html.escape(part)}</pre>"
+            if isinstance(part, str)
+            else part.to_html(index=False, border=0)
+            for part in self._parts()
+            if len(part)
+        )

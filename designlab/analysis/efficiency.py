@@ -1,0 +1,73 @@
+"""Grade any runs, on the candidates or off them, against the best design on the candidates."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from designlab.analysis.model import Model
+from designlab.analysis.precision import Precision
+from designlab.analysis.runs import Runs
+from designlab.constraints.specification import Constraints
+from designlab.criteria import Criterion
+from designlab.errors import NotEstimableError
+from designlab.exact.blocking import adjusted
+from designlab.linalg import Information
+from designlab.optimize import optimal_design
+from designlab.problem import Problem
+
+
+@dataclass(frozen=True)
+class Grade:
+    value: float
+    best_possible: float
+    efficiency: float
+    conventional: float
+
+
+class Yardstick:
+    """A criterion, and a proven bound on its value for every design on the candidates."""
+
+    def __init__(self, model: Model, criterion: str | Criterion, runs: Runs) -> None:
+        """`runs` matter only if some are done already: the best design then adds to those."""
+        constraints = None
+        if runs.n_existing:
+            constraints = Constraints(
+                n_runs=runs.total - runs.n_existing, existing=runs.rows[: runs.n_existing]
+            )
+        best = optimal_design(model.given, criterion, constraints=constraints)
+        self._model = model
+        self._bound = best.certificate.bound
+        self._problem = Problem.of(model.given, criterion, constraints)
+        self.description = best.criterion
+
+    def grade(self, precision: Precision) -> Grade:
+        """The ratio to the bound is proven, and passes 1 only for runs beyond the candidates."""
+        objective, span = self._problem.objective, self._problem.space.span
+        if len(outside := np.argwhere(span.outside(precision.rows))):
+            row, column = outside[0]
+            raise NotEstimableError(
+                f"run {row} (counting from 0) cannot be compared with the candidates, on all of "
+                f"which {span.relation(column, self._model.terms)}; add it to the candidates"
+            )
+        roots = np.sqrt(precision.counts / precision.counts.sum())[:, None]
+        weighted = span.whiten(precision.rows) * roots
+        if precision.nuisance.size:
+            weighted = adjusted(weighted, precision.nuisance * roots)
+        score = objective.score(Information.of(weighted)) if weighted.any() else 0.0
+        value = objective.value(score)
+        is_maximised = objective.value(2.0) > objective.value(1.0)
+        ratio = value / self._bound if is_maximised else self._bound / value
+        efficiency = max(ratio - span.rounding_error, 0.0)
+        if efficiency < 1 + 1e-9:
+            efficiency = min(efficiency, 1.0)
+        return Grade(value, self._bound, efficiency, self._conventional(value))
+
+    def _conventional(self, value: float) -> float:
+        """Against an orthogonal design of ±1s, which for most models does not exist."""
+        rank = self._problem.space.rank
+        if self.description == "G":
+            return rank / value
+        if self.description in ("D", "A") and self._model.has_unit_scale:
+            return value if self.description == "D" else rank / value
+        return math.nan

@@ -1,0 +1,317 @@
+"""The model fitted to a filled run sheet: coefficients, predictions and the best candidate."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from designlab.analysis.aliasing import aliased_in_words, aliased_text
+from designlab.analysis.display import Part, Summary, as_text, counted, number_text
+from designlab.analysis.model import Model
+from designlab.analysis.observations import RESPONSE_COLUMN, Observations, observations_of
+from designlab.analysis.power import critical_value, p_values
+from designlab.analysis.precision import Precision, block_effects
+from designlab.analysis.response import Response
+from designlab.analysis.runs import BLOCK_COLUMN
+from designlab.candidates import Candidates
+from designlab.checks import Floats, Indices, finite_matrix, positive_integer, proper_fraction
+from designlab.errors import DesignError, NotEstimableError
+from designlab.files.names import matching_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CHUNK_ENTRIES = 2**21
+
+
+class Fit(Summary):
+    """Intervals use Student's t, or the normal distribution where a family fixes the noise.
+
+    coefficients  estimate, std_error, low, high, statistic, p_value; NaN if not estimable
+    blocks        the same for the blocks' effects, or None
+    residuals     observed, fitted, residual, standardised and leverage of each run
+    missing       the runs that have no response yet
+    aliased       in words, the terms that the runs so far cannot tell apart
+    noise, residual_df, r_squared, adjusted_r_squared, deviance, lack_of_fit (a p-value), n_runs
+    """
+
+    def __init__(self, model: Model, seen: Observations, confidence: float) -> None:
+        import pandas as pd
+
+        self._model, self._seen, self._response = model, seen, Response(model)
+        self.confidence, self.missing, self.n_runs = confidence, seen.missing, len(seen.table)
+        ones, n_terms = np.ones(self.n_runs), len(model.terms)
+        effects = block_effects(model, seen.blocks, ones)
+        nuisance = effects[np.zeros(self.n_runs, np.intp) if seen.blocks is None else seen.blocks]
+        with np.errstate(all="ignore"):
+            self._solution = self._response.estimate(seen.table, nuisance, seen.responses)
+        predictor, rows = self._response.predictor(seen.table, self._solution[:n_terms])
+        predictor = predictor + nuisance @ self._solution[n_terms:]
+        slope, variance = self._response.slope_and_variance(predictor)
+        self._variances = model.noise_variances(seen.table)
+        spread = np.sqrt(variance * self._variances)
+        scale = (slope / spread)[:, None]
+        self._precision = precision = Precision(rows * scale, nuisance * scale, ones)
+        self.aliased = aliased_in_words(model, precision)
+        self.residual_df = int(precision.residual_df)
+        self._df = math.inf if model.has_fixed_noise else self.residual_df
+
+        fitted = self._response.link.mean(predictor)
+        pearson = (seen.responses - fitted) / spread
+        self.noise = (
+            1.0 if model.has_fixed_noise else math.sqrt(_ratio(float(pearson @ pearson), self._df))
+        )
+        self.deviance = self._deviance(fitted)
+        self.r_squared, self.adjusted_r_squared = self._explained()
+        self.lack_of_fit = self._lack_of_fit()
+        leverage = precision.variances(np.hstack([rows, nuisance]) * scale).clip(max=1)
+        room = self.noise * np.sqrt(1 - leverage)
+        columns = {
+            "observed": seen.responses,
+            "fitted": fitted,
+            "residual": seen.responses - fitted,
+            "standardised": pearson / np.where((leverage < 1 - 1e-9) & (room > 0), room, np.nan),
+            "leverage": leverage,
+        }
+        self.residuals = pd.DataFrame(columns, index=seen.labels)
+        self.coefficients = self._tested(np.eye(n_terms, len(self._solution)), model.terms, "term")
+        self.blocks = None
+        if seen.blocks is not None:
+            padded = np.pad(effects, [(0, 0), (n_terms, 0)])
+            self.blocks = self._tested(padded, seen.block_labels, "block")
+
+    def _deviance(self, means: Floats) -> float:
+        deviances = self._response.link.deviance(self._seen.responses, means)
+        return float((deviances / self._variances).sum())
+
+    def _explained(self) -> tuple[float, float]:
+        """About the mean if the model can fit a constant, and otherwise about zero."""
+        if self._model.family is not None:
+            return math.nan, math.nan
+        responses = self._seen.responses
+        is_centred = self._model.fits_a_constant or self._seen.blocks is not None
+        centre = np.average(responses, weights=1 / self._variances) if is_centred else 0.0
+        if is_centred and np.ptp(responses) == 0:
+            return math.nan, math.nan
+        left = _ratio(self.deviance, self._deviance(np.full(self.n_runs, centre)))
+        return 1 - left, 1 - left * _ratio(self.n_runs - is_centred, self.residual_df)
+
+    def _lack_of_fit(self) -> float:
+        """The F test of the residuals against the pure error among repeats within a block."""
+        seen, weights = self._seen, 1 / self._variances
+        if self._model.family is not None or not self._model.factors:
+            return math.nan
+        settings = self._model.checked(seen.table).reset_index(drop=True)
+        keys: list[Any] = [column for _, column in settings.items()]
+        keys += [] if seen.blocks is None else [seen.blocks]
+        groups = settings.groupby(keys, observed=True).ngroup().to_numpy()
+        means = np.bincount(groups, weights * seen.responses) / np.bincount(groups, weights)
+        pure, pure_df = self._deviance(means[groups]), self.n_runs - len(means)
+        misfit_df = self.residual_df - pure_df
+        if pure_df < 1 or misfit_df < 1 or pure <= 1e-28 * self._deviance(0 * weights):
+            return math.nan
+        statistic = max(self.deviance - pure, 0.0) / misfit_df / (pure / pure_df)
+        return float(special.fdtrc(misfit_df, pure_df, statistic))
+
+    @property
+    def _critical(self) -> float:
+        return critical_value(1 - self.confidence, self._df)
+
+    def _with_errors(self, estimates: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+        is_finite = np.asarray(np.isfinite(gradients).all(axis=1))
+        variances = self._precision.variances(np.where(is_finite[:, None], gradients, 0.0))
+        known = np.where(is_finite & np.isfinite(variances), 1.0, np.nan)
+        return estimates * known, self.noise * np.sqrt(variances * known)
+
+    def _tested(self, contrasts: Floats, names: Sequence[str], title: str) -> pd.DataFrame:
+        import pandas as pd
+
+        estimates, errors = self._with_errors(contrasts @ self._solution, contrasts)
+        # Once the model fits to rounding error, a ratio of two such errors means nothing.
+        is_exact = self.deviance <= 1e-26 * float(np.square(self._seen.responses).sum())
+        is_void = is_exact and not self._model.has_fixed_noise
+        statistics = estimates / np.where((errors > 0) & (not is_void), errors, np.nan)
+        columns = {
+            "estimate": estimates,
+            "std_error": errors,
+            "low": estimates - self._critical * errors,
+            "high": estimates + self._critical * errors,
+            "statistic": statistics,
+            "p_value": p_values(statistics, self._df),
+        }
+        return pd.DataFrame(columns, index=pd.Index(names, name=title))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The table of the coefficients."""
+        return self.coefficients.copy()
+
+    def contrast(self, *contrasts: Any) -> pd.DataFrame:
+        """Estimate and test linear contrasts, given as text such as "B - C" or as numbers."""
+        from designlab.candidates.terms import read_contrast
+
+        model = self._model
+        rows = [
+            read_contrast(given, model.terms, model.factors, None)
+            if isinstance(given, str)
+            else given
+            for given in contrasts
+        ]
+        matrix = finite_matrix(rows, "contrasts", len(model.terms))
+        padded = np.pad(matrix, [(0, 0), (0, len(self._solution) - len(model.terms))])
+        return self._tested(padded, [str(given) for given in contrasts], "contrast")
+
+    def predict(self, settings: pd.DataFrame | Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """The mean response at these settings (by default every candidate), in the average block.
+
+        The settings come back with predicted, std_error, and the interval low to high. Unless
+        there is a family, new_low to new_high holds the response of one new run.
+        """
+        from designlab.candidates.columns import as_table
+
+        model, link = self._model, self._response.link
+        table = model.described("a fit").settings() if settings is None else as_table(settings)
+        if table.empty:
+            raise DesignError("there are no settings to predict")
+        with np.errstate(all="ignore"):
+            predictor, errors = self._with_errors(*self._predictor(table))
+            ends = [link.mean(predictor + sign * self._critical * errors) for sign in (-1, 1)]
+            columns = {
+                "predicted": link.mean(predictor),
+                "std_error": errors * abs(self._response.slope_and_variance(predictor)[0]),
+                "low": np.minimum(*ends),
+                "high": np.maximum(*ends),
+            }
+        if model.family is None:
+            reach = self._critical * np.hypot(errors, self.noise * self._spread_at(table))
+            columns |= {"new_low": predictor - reach, "new_high": predictor + reach}
+        # The user's own columns of these names move aside, so that these always mean the same.
+        taken = {name: f"{name} (source)" for c in columns for name in matching_names(c, table)}  # type: ignore[arg-type]
+        return table.rename(columns=taken).assign(**columns)
+
+    def _predictor(self, table: pd.DataFrame) -> tuple[Floats, Floats]:
+        return self._response.predictor(table, self._solution[: len(self._model.terms)])
+
+    def _spread_at(self, table: pd.DataFrame) -> Floats:
+        """NaN where the settings lack a column that the noise variance depends on."""
+        needed = (column.name for column in self._model.feature_map.columns)
+        if all(matching_names(name, table.columns) for name in needed):
+            return np.sqrt(self._model.noise_variances(table))
+        return np.full(len(table), np.nan)
+
+    def _losses(self, indices: Indices, goal: str | float) -> Floats:
+        model = self._model
+        if model.is_linear:
+            rows = model.predictors.chunk(indices[0], indices[-1] + 1)
+            predictor = rows @ self._solution[: len(model.terms)]
+        else:
+            predictor, rows = self._predictor(model.described("a fit").settings(indices))
+        if self.aliased or not model.is_linear:
+            predictor = self._with_errors(predictor, rows)[0]
+        if isinstance(goal, str):
+            return predictor * self._response.link.direction * (-1 if goal == "max" else 1)
+        return np.abs(self._response.link.mean(predictor) - goal)
+
+    def best(self, goal: str | float = "max", count: int = 1) -> pd.DataFrame:
+        """`predict` for the candidates with the highest, lowest ("min") or nearest response.
+
+        They come best first, indexed by their position. Choosing the best flatters its prediction,
+        so confirm it with a new run.
+        """
+        is_target = isinstance(goal, numbers.Real) and math.isfinite(goal)
+        if not is_target and not (isinstance(goal, str) and goal in ("max", "min")):
+            raise DesignError(f'goal must be "max", "min" or a number to aim at, not {goal!r}')
+        count, source = positive_integer(count, "count"), self._model.source
+        kept, losses = np.zeros(0, np.intp), np.zeros(0)
+        size = _CHUNK_ENTRIES // source.n_columns
+        for start in range(0, source.n_rows, size):
+            indices = np.arange(start, min(start + size, source.n_rows))
+            with np.errstate(all="ignore"):
+                found = self._losses(indices, goal)
+            is_rival = found < (losses[-1] if len(kept) == count else np.inf)
+            kept, losses = np.append(kept, indices[is_rival]), np.append(losses, found[is_rival])
+            order = np.argsort(losses, kind="stable")[:count]
+            kept, losses = kept[order], losses[order]
+        if len(kept) == 0:
+            raise NotEstimableError(
+                f"no candidate's response can be predicted yet: {aliased_text(self.aliased)}"
+            )
+        best = self.predict(self._model.described("a fit").settings(kept))
+        return best.set_axis(kept).rename_axis("candidate")
+
+    def _notes(self) -> list[str]:
+        seen = self._seen
+        size = counted(self.n_runs, "run")
+        size += f" in {len(seen.block_labels)} blocks" * (seen.blocks is not None)
+        notes = [f"Fitted {seen.name} to {size}.", seen.missing_in_words()]
+        if self.aliased:
+            notes.append(f"Not every term can be estimated: {aliased_text(self.aliased)}.")
+        if self._df < 1:
+            notes.append("No run is left to estimate the noise, so there is no interval or test.")
+        return [note for note in notes if note]
+
+    def _quality(self) -> list[str]:
+        freedom = f"on {counted(self.residual_df, 'degree')} of freedom"
+        lines = []
+        if self._model.has_fixed_noise:
+            lines.append(f"Deviance {number_text(self.deviance)} {freedom}.")
+        elif self._df >= 1:
+            kind = (
+                "standard deviation" if self._model.family is None else "coefficient of variation"
+            )
+            lines.append(f"Noise: {kind} {number_text(self.noise)}, {freedom}.")
+        if not math.isnan(self.adjusted_r_squared):
+            lines.append(f"R² {self.r_squared:.4f}, adjusted {self.adjusted_r_squared:.4f}.")
+        if not math.isnan(self.lack_of_fit):
+            lines.append(f"Lack of fit against the repeated runs: p = {self.lack_of_fit:.3g}.")
+        return lines
+
+    def _parts(self) -> list[Part]:
+        key = f"Coefficients are {self._model.coding}."
+        if self._df >= 1:
+            key += f"\nlow to high: a {100 * self.confidence:g}% confidence interval."
+        parts: list[Part] = ["\n".join(self._notes()), estimates_text(self.coefficients), key]
+        if self.blocks is not None:
+            parts.append(estimates_text(self.blocks))
+        return [*parts, "\n".join(self._quality())]
+
+
+def estimates_text(table: pd.DataFrame) -> pd.DataFrame:
+    # Rounding error in place of a zero would only distract.
+    shown = table.assign(estimate=table["estimate"].mask(table["statistic"].abs() < 1e-10, 0.0))
+    shown["statistic"] = table["statistic"].round(2) + 0.0
+    shown["p_value"] = table["p_value"].map(
+        lambda p: "<0.0001" if p < 1e-4 else p if math.isnan(p) else f"{p:.4f}"
+    )
+    empty = [name for name in table.columns[1:] if table[name].isna().all()]
+    return as_text(shown.drop(columns=empty), 5)
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return float(top / bottom) if bottom > 0 else math.nan
+
+
+def fit_model(
+    candidates: Candidates,
+    sheet: pd.DataFrame | Mapping[str, Any],
+    *,
+    response: str = RESPONSE_COLUMN,
+    block: str | None = BLOCK_COLUMN,
+    confidence: float = 0.95,
+) -> Fit:
+    """Fit the candidates' model to runs in natural units, which need not be candidates.
+
+    A linear model is fitted by least squares, weighted if it has a `variance`; a `family` by
+    maximum likelihood; a mean function by nonlinear least squares from its guessed parameters.
+
+    response: the column of results. Runs whose cell is empty are left out, and listed.
+    block: the column of blocks, if the sheet has one; each gets an effect. None ignores blocks.
+    """
+    if not isinstance(candidates, Candidates):
+        raise DesignError("fit_model needs a Candidates; for a plain array, use least_squares")
+    model, confidence = Model(candidates), proper_fraction(confidence, "confidence")
+    return Fit(model, observations_of(model, sheet, response, block), confidence)

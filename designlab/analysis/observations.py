@@ -1,0 +1,108 @@
+"""A run sheet as it comes back: the runs with a response, and those still without."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from designlab.analysis.model import Model
+from designlab.analysis.response import LINKS
+from designlab.analysis.runs import blocks_in, sheet_column
+from designlab.checks import Floats, Indices
+from designlab.errors import DesignError
+from designlab.files.names import find_name, listing, matching_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RESPONSE_COLUMN = "response"
+
+
+@dataclass(frozen=True)
+class Observations:
+    table: pd.DataFrame
+    """The runs that have a response."""
+    name: str
+    responses: Floats
+    blocks: Indices | None
+    block_labels: list[str]
+    labels: pd.Index[Any]
+    """What those runs are called: their number on the sheet, or else their row."""
+    missing: list[Any]
+
+    def missing_in_words(self) -> str:
+        if not self.missing:
+            return ""
+        noun, count = str(self.labels.name), len(self.missing)
+        return (
+            f"{count:,} of {count + len(self.table):,} runs {'has' if count == 1 else 'have'} no "
+            f"{self.name} yet and {'is' if count == 1 else 'are'} left out: "
+            f"{noun}{'s' * (count > 1)} {listing(self.missing)}."
+        )
+
+
+def responses_in(model: Model, table: pd.DataFrame, response: str) -> pd.Series[float]:
+    """NaN for an empty cell. Any other cell must be a number that the model allows."""
+    import pandas as pd
+
+    from designlab.candidates.columns import numbers_in, place
+
+    names = [factor.name for factor in model.factors]
+    wanted = sheet_column(response, names) if response == RESPONSE_COLUMN else response
+    try:
+        cells = table[find_name(str(wanted), table.columns)]
+    except DesignError as error:
+        raise DesignError(f"{error}. Name the responses' column (response=, --response)") from None
+    if matching_names(str(cells.name), names):
+        raise DesignError(
+            f"{cells.name!r} is the response, so it cannot be a factor too; name the factors in "
+            "the model, or exclude it from the candidates"
+        )
+    is_filled = (cells.notna() & (cells.astype(str).str.strip() != "")).to_numpy()
+    values = np.full(len(cells), np.nan)
+    try:
+        values[is_filled] = numbers_in(cells[is_filled])
+    except DesignError as error:
+        raise DesignError(f"{error}. For a run without a response, leave the cell empty") from None
+    link = LINKS[model.family]
+    if (wrong := is_filled & ~link.allows(values)).any():
+        raise DesignError(
+            f"{place(cells, wrong)}: a {model.family} response must be {link.allowed}, "
+            f"not {values[wrong][0]:g}"
+        )
+    return pd.Series(values, index=table.index, name=cells.name)
+
+
+def _labels(model: Model, table: pd.DataFrame) -> pd.Index[Any]:
+    import pandas as pd
+
+    from designlab.candidates.columns import label_text
+
+    wanted = sheet_column("run", [factor.name for factor in model.factors])
+    for name in matching_names(wanted, table.columns):
+        cells = table[name]
+        if cells.notna().all() and cells.is_unique:
+            is_whole = cells.dtype.kind in "iuf" and not (cells % 1).any()
+            return pd.Index(cells.astype(int) if is_whole else cells.map(label_text), name="run")
+    return table.index.to_flat_index().rename("row")
+
+
+def observations_of(model: Model, sheet: Any, response: str, block: str | None) -> Observations:
+    from designlab.candidates.columns import as_table
+
+    table = as_table(sheet)
+    responses = responses_in(model, table, response)
+    is_filled = responses.notna().to_numpy()
+    if not is_filled.any():
+        raise DesignError(f"the column {responses.name!r} is empty; fill in the responses first")
+    labels, done = _labels(model, table), table[is_filled]
+    return Observations(
+        done,
+        str(responses.name),
+        responses.to_numpy(dtype=np.float64)[is_filled],
+        *blocks_in(model, done, block),
+        labels[is_filled],
+        labels[~is_filled].tolist(),
+    )

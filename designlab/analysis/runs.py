@@ -1,0 +1,224 @@
+"""Anyone's design, in whatever form it is given, as feature rows with repeats and blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from designlab.analysis.model import Model
+from designlab.checks import Floats, Indices, nonnegative_vector, positive_number, real_array
+from designlab.errors import DesignError
+from designlab.exact.result import ExactDesign
+from designlab.files.names import find_name, matching_names
+from designlab.solution import Design
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DesignLike: TypeAlias = "Design | ExactDesign | Runs | pd.DataFrame | Mapping[str, Any] | ArrayLike"
+
+BLOCK_COLUMN = "block"
+# Published weights are rounded, so their sum may miss 1 by this much.
+_WEIGHT_SLACK = 0.02
+
+
+@dataclass(frozen=True)
+class Runs:
+    rows: Floats
+    counts: Floats
+    """Repeats of each row: positive, but not always whole."""
+    settings: pd.DataFrame | None = None
+    blocks: Indices | None = None
+    """Each row's block, counting from 0. None stands for a single block."""
+    is_sized: bool = True
+    """False for weights that stand for no particular number of runs."""
+    n_existing: int = 0
+    """The first rows are runs already done."""
+    origin: str = ""
+
+    @property
+    def total(self) -> float:
+        return float(np.round(self.counts.sum(), 9))
+
+    @property
+    def n_blocks(self) -> int:
+        return 1 if self.blocks is None else int(self.blocks.max()) + 1
+
+
+def runs_of(
+    model: Model,
+    design: DesignLike,
+    *,
+    n_runs: float | None = None,
+    block: str | None = BLOCK_COLUMN,
+    existing: Any = None,
+) -> Runs:
+    runs = _parsed(model, design, block)
+    if n_runs is not None:
+        size = positive_number(n_runs, "n_runs")
+        runs = replace(runs, counts=runs.counts * (size / runs.counts.sum()), is_sized=True)
+    if existing is None or not np.size(existing):
+        return runs
+    if not runs.is_sized:
+        raise DesignError("weights cannot be added to existing runs without n_runs")
+    return _after(model, existing, runs)
+
+
+def _parsed(model: Model, design: Any, block: str | None) -> Runs:
+    if isinstance(design, Runs):
+        return design
+    if isinstance(design, Design | ExactDesign):
+        return _from_result(model, design, block)
+    if isinstance(design, Mapping) or (model.candidates is not None and hasattr(design, "columns")):
+        return _from_table(model, design, block)
+    if isinstance(design, str) or hasattr(design, "__fspath__"):
+        raise DesignError("the design must be a table, not a file's name; read it with read_table")
+    if real_array(design, "design").ndim != 1:
+        rows = model.inputs.features(design, "design")
+        return Runs(rows, np.ones(len(rows)))
+    amounts = nonnegative_vector(design, "design")
+    if len(amounts) != model.source.n_rows or not amounts.any():
+        raise DesignError(
+            f"a design given as a vector must hold counts or weights, not all zero, one for each "
+            f"of the {model.source.n_rows:,} candidates, but it has {len(amounts):,} entries"
+        )
+    support = np.flatnonzero(amounts)
+    runs = _on_candidates(model, support, amounts[support])
+    if (amounts % 1).any() and abs(amounts.sum() - 1) <= _WEIGHT_SLACK:
+        return replace(runs, counts=runs.counts / amounts.sum(), is_sized=False)
+    return runs
+
+
+def _on_candidates(model: Model, indices: Indices, counts: Floats) -> Runs:
+    settings = None if model.candidates is None else model.candidates.settings(indices)
+    return Runs(model.source.take(indices), counts, settings)
+
+
+def _from_result(model: Model, design: Design | ExactDesign, block: str | None) -> Runs:
+    indices, blocks, is_sized = design.support, None, True
+    if isinstance(design, Design):
+        counts, is_sized = design.support_weights * design.n_runs, design.n_runs != 1
+    elif design.blocks is None or block is None:
+        counts = design.support_counts.astype(float)
+    else:
+        indices, counts, blocks = design.runs, np.ones(design.n_runs), design.blocks
+    if model.candidates is not None and design.candidates not in (None, model.candidates):
+        # Made for another model or grid, so only its settings carry over.
+        assert design.candidates is not None
+        settings = design.candidates.settings(indices)
+        runs = Runs(model.candidates.transform(settings), counts, settings)
+    elif design.n_candidates != model.source.n_rows:
+        raise DesignError(
+            f"the design is on {design.n_candidates:,} candidates, not these "
+            f"{model.source.n_rows:,}; give its runs as feature rows"
+        )
+    else:
+        runs = _on_candidates(model, indices, counts)
+    return replace(runs, blocks=blocks, is_sized=is_sized)
+
+
+def _from_table(model: Model, design: Any, block: str | None) -> Runs:
+    from designlab.candidates.columns import as_table
+
+    candidates = model.described("a design given as a table of settings")
+    table = as_table(design)
+    if table.empty:
+        raise DesignError("the design has no runs")
+    counts, column = _repeats(model, table)
+    table, counts = table[counts > 0], counts[counts > 0]
+    is_sized = column is None or column.casefold().startswith("count")
+    return Runs(
+        candidates.transform(table),
+        counts if is_sized else counts / counts.sum(),
+        table,
+        blocks_in(model, table, block)[0],
+        is_sized,
+        origin="" if column is None else f"Rows are repeated as the column {column!r} says.",
+    )
+
+
+def sheet_column(name: str, taken: list[str]) -> str:
+    """A column that designlab adds to a table gets underscores until its name is free."""
+    return sheet_column(f"{name}_", taken) if matching_names(name, taken) else name
+
+
+def _repeats(model: Model, table: pd.DataFrame) -> tuple[Floats, str | None]:
+    """A run sheet has a row for every run. Another table may have a count or a weight."""
+    from designlab.candidates.columns import numbers_in, place
+
+    is_sheet = matching_names(sheet_column("run", model.column_names), table.columns)
+    for wanted in () if is_sheet else ("count", "weight"):
+        column = sheet_column(wanted, model.column_names)
+        if not matching_names(column, table.columns):
+            continue
+        name = find_name(column, table.columns)
+        amounts = numbers_in(table[name])
+        wrong = (amounts < 0) | (amounts % 1 > 0 if wanted == "count" else False)
+        remedy = "if the column means something else, rename it"
+        if wrong.any():
+            raise DesignError(
+                f"{place(table[name], wrong)}: {amounts[wrong][0]:g} cannot be a {wanted} of "
+                f"runs; {remedy}"
+            )
+        if not amounts.any() or (wanted == "weight" and abs(amounts.sum() - 1) > _WEIGHT_SLACK):
+            raise DesignError(
+                f"the column {name!r} sums to {amounts.sum():g}, so it does not give the design's "
+                f"{wanted}s; {remedy}"
+            )
+        return amounts, name
+    return np.ones(len(table)), None
+
+
+def block_column(model: Model, table: pd.DataFrame, block: str | None) -> str | None:
+    """Only the default column may be absent, or wholly empty."""
+    factors = [factor.name for factor in model.factors]
+    if block == BLOCK_COLUMN:
+        names = matching_names(sheet_column(block, factors), table.columns)
+        block = names[0] if names and table[names[0]].notna().any() else None
+    elif block is not None and matching_names(block, factors):
+        raise DesignError(f"{block!r} gives the blocks, so it cannot be a factor of the model too")
+    return None if block is None else find_name(block, table.columns)
+
+
+def blocks_in(
+    model: Model, table: pd.DataFrame, block: str | None
+) -> tuple[Indices | None, list[str]]:
+    """Each row's block, and the blocks' labels."""
+    import pandas as pd
+
+    from designlab.candidates.columns import describe, label_text
+
+    name = block_column(model, table, block)
+    if name is None:
+        return None, []
+    cells = table[name]
+    column = describe(cells, "label")
+    if column.is_constant:
+        return None, []
+    codes = pd.Categorical(column.checked(cells)).codes.astype(np.intp)
+    return codes, [label_text(level) for level in column.levels or ()]
+
+
+def _after(model: Model, existing: Any, runs: Runs) -> Runs:
+    """As in `exact_design`, the runs already done are one more block if the new ones have any."""
+    rows, settings = model.inputs.features(existing, "existing"), None
+    if runs.settings is not None and hasattr(existing, "columns"):
+        import pandas as pd
+
+        from designlab.candidates.columns import as_table, checked_frame
+
+        tables = (as_table(existing), runs.settings)
+        settings = pd.concat([checked_frame(t, model.feature_map.columns) for t in tables])
+    earlier = np.zeros(len(rows), np.intp)
+    return replace(
+        runs,
+        rows=np.concatenate([rows, runs.rows]),
+        counts=np.concatenate([np.ones(len(rows)), runs.counts]),
+        settings=settings,
+        blocks=None if runs.blocks is None else np.concatenate([earlier, runs.blocks + 1]),
+        n_existing=len(rows),
+    )

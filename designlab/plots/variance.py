@@ -1,0 +1,134 @@
+"""The variance function under its bound: the certificate, made visible."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from designlab.analysis.display import bound_text
+from designlab.analysis.model import Model
+from designlab.analysis.precision import Precision
+from designlab.analysis.runs import DesignLike, Runs, runs_of
+from designlab.checks import Floats
+from designlab.errors import NotEstimableError
+from designlab.exact.result import ExactDesign
+from designlab.linalg import squared_norms
+from designlab.plots.coordinates import coordinates, named_coordinate
+from designlab.plots.style import GREY, add_legend, axes_or_new, colour, name_axes
+from designlab.rows.inputs import CandidatesLike
+from designlab.rows.space import Space
+from designlab.solution import Design
+
+_MOST_LINE_POINTS = 400
+
+
+@dataclass(frozen=True)
+class _Curve:
+    heights: Callable[[Floats], Floats]
+    highest: int
+    """The candidate at which it is highest."""
+    bound: float
+    title: str
+    quantity: str
+    bound_label: str
+
+
+def plot_variance(
+    candidates: CandidatesLike,
+    design: DesignLike,
+    x: str | int | None = None,
+    *,
+    existing: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Every candidate's variance aᵀM⁻¹a along one factor, with the bound r (Kiefer–Wolfowitz).
+
+    A design is D- and G-optimal exactly when no candidate lies above the bound, and its own points
+    then touch it. A result for another criterion shows its certificate's ‖Ha‖² instead, scaled
+    to a bound of 1: the highest point is then one over the proven efficiency.
+    """
+    model = Model(candidates)
+    runs = runs_of(model, design, existing=existing)
+    coordinate = coordinates(model)[0] if x is None else named_coordinate(model, x)
+    curve = _certified_curve(model, design) or _variance_curve(model, runs)
+    indices = np.union1d(model.sample, [curve.highest])
+    places, heights = coordinate.of_candidates(indices), curve.heights(model.source.take(indices))
+    run_places, run_heights = coordinate.of_runs(runs), curve.heights(runs.rows)
+
+    ax = axes_or_new(ax)
+    entries: list[tuple[Artist, str]] = []
+    distinct, inverse = np.unique(places, return_inverse=True)
+    is_function = len(distinct) == len(places) and len(coordinates(model)) == 1
+    if not is_function or len(places) < 30 or coordinate.levels:
+        size = float(np.clip(4000 / len(places), 2, 14))
+        dots = ax.scatter(places, heights, s=size, color=GREY, linewidths=0, rasterized=True)
+        entries.append((dots, "candidates"))
+    # Only on a full grid is the highest point at each level a curve worth drawing.
+    is_grid = np.ptp(np.bincount(inverse)) == 0 and len(indices) == model.source.n_rows
+    is_short = len(places) > len(distinct) <= _MOST_LINE_POINTS
+    if coordinate.levels is None and len(distinct) > 4 and (is_function or (is_grid and is_short)):
+        tops = np.zeros(len(distinct))
+        np.maximum.at(tops, inverse, heights)
+        label = "the variance function" if is_function else "highest at each level"
+        entries.append((ax.plot(distinct, tops, color="#555555", linewidth=1.2)[0], label))
+    entries.append((ax.axhline(curve.bound, color=colour(1), linestyle="--"), curve.bound_label))
+    marks = ax.scatter(run_places, run_heights, s=34, color=colour(0), edgecolors="white", zorder=3)
+    entries.append((marks, "design"))
+    ax.set_ylim(0, 1.08 * max(heights.max(), run_heights.max(), curve.bound))
+    name_axes(ax, curve.title, coordinate.name, curve.quantity)
+    coordinate.mark(ax.xaxis)
+    add_legend(ax, entries)
+    return ax
+
+
+def _highest(model: Model, heights: Callable[[Floats], Floats]) -> tuple[float, int]:
+    def summarise(rows: Floats, start: int) -> tuple[float, int]:
+        found = heights(rows)
+        return float(found.max()), start + int(found.argmax())
+
+    return model.source.reduce(summarise, lambda parts: max(parts))
+
+
+def _variance_curve(model: Model, runs: Runs) -> _Curve:
+    precision = Precision.of(model, runs)
+
+    def heights(rows: Floats) -> Floats:
+        return runs.total * precision.variances(rows)
+
+    peak, highest = _highest(model, heights)
+    if np.isinf(peak) or np.isinf(heights(runs.rows)).any():
+        raise NotEstimableError(
+            "the variance function is infinite: these runs cannot estimate every term of the model"
+        )
+    rank = Space(model.source, model.terms).rank
+    title = f"The variance peaks at {peak:.6g}, and no design can peak below {rank}"
+    if peak < rank * (1 - 1e-9):
+        title = f"The variance peaks at {peak:.6g}; no design on the candidates peaks below {rank}"
+    quantity = "variance of prediction × runs / σ²"
+    return _Curve(heights, highest, rank, title, quantity, f"bound: {rank}")
+
+
+def _certified_curve(model: Model, design: DesignLike) -> _Curve | None:
+    """None if the design has no certificate of its own that says more than its variance does."""
+    if not isinstance(design, Design | ExactDesign) or design.criterion in ("D", "G"):
+        return None
+    certificate = (design if isinstance(design, Design) else design.relaxation).certificate
+    is_same_model = design.candidates is None or design.candidates.terms == model.terms
+    if not (is_same_model and design.efficiency > 0):
+        return None
+    if certificate.witness.shape[1] != len(model.terms):
+        return None
+    level = certificate.peak * design.efficiency
+
+    def heights(rows: Floats) -> Floats:
+        return squared_norms(rows @ certificate.witness.T) / level
+
+    peak, highest = _highest(model, heights)
+    title = f"{design.criterion}: at least {bound_text(design.efficiency)} of the best possible"
+    label = "bound: optimal if nothing is above"
+    if abs(peak * design.efficiency - 1) > 1e-6:
+        label = "bound on the mean, under the restrictions"
+    return _Curve(heights, highest, 1.0, title, "sensitivity", label)
