@@ -9,10 +9,9 @@ import pandas as pd
 from scipy import special
 
 from designlab.candidates.columns import Column
-from designlab.candidates.generated import Features, axis_tables, product_rows
+from designlab.candidates.generated import Features, axis_tables, product_factor
 from designlab.checks import Floats
 from designlab.errors import DesignError
-from designlab.linalg import triangular_factor
 
 _MOST_NODES = 64
 _POINTS_WANTED = 20_000
@@ -82,8 +81,7 @@ def box_rows(
 ) -> Floats:
     """Rows whose mean outer product is the moment matrix.
 
-    Factors that never meet inside one function are integrated one at a time: the moment matrix
-    is the elementwise product of theirs, and so is carried along as a triangular factor.
+    Factors that never meet inside one function are integrated one at a time.
     """
     rules = [_group_rule(g, components) for g in _linked_groups(columns, [*links, components])]
     if not rules:
@@ -92,13 +90,6 @@ def box_rows(
     if tables is None:
         rules = [functools.reduce(_crossed, rules)]
         tables = [features(rules[0][0])]
-    factor = np.ones((1, tables[0].shape[1]))
-    for table, (_, weights) in zip(tables, rules, strict=True):
-        root = triangular_factor(table * np.sqrt(weights)[:, None])
-        pieces = np.array_split(root, -(-len(root) * factor.size // 2**22))
-        factor = triangular_factor(
-            np.vstack(
-                [triangular_factor(product_rows(factor, piece)) for piece in pieces if piece.size]
-            )
-        )
+    weighted = zip(tables, rules, strict=True)
+    factor = product_factor([table * np.sqrt(weights)[:, None] for table, (_, weights) in weighted])
     return np.asarray(factor * np.sqrt(len(factor)))

@@ -11,7 +11,7 @@ from designlab.candidates.aliasing import aliased_terms, aliasing_error
 from designlab.candidates.columns import Column, checked_frame, describe, place
 from designlab.candidates.expressions import Expression
 from designlab.candidates.formula import Formula
-from designlab.candidates.generated import EvaluatedRows, ProductRows, axis_tables
+from designlab.candidates.generated import EvaluatedRows, ProductRows, axis_tables, product_factor
 from designlab.candidates.linear import LinearModel, Model
 from designlab.candidates.local import (
     GeneralisedLinearModel,
@@ -203,13 +203,11 @@ class FeatureMap:
 
     def _resolve_aliasing(self, drop: bool) -> None:
         model = self.model
-        aliased = aliased_terms(self.source.take(self._sample_positions()), model.accuracy)
-        if aliased and len(self.sample) < len(self.settings):
-            factor = self.source.reduce(
-                lambda rows, _: triangular_factor(rows),
-                lambda factors: triangular_factor(np.vstack(factors)),
-            )
-            aliased = aliased_terms(factor, model.accuracy)
+        step = 1 + len(self.sample) // _SAMPLE_POINTS
+        positions = self._sample_positions()[::step]
+        aliased = aliased_terms(self.source.take(positions), model.accuracy)
+        if aliased and len(positions) < len(self.settings):
+            aliased = aliased_terms(self._factor_of_all_rows(), model.accuracy)
         # A category with one level has no column that could show up as aliased.
         unvaried = [c.name for c in model.columns if c.levels and c.is_constant]
         unvaried = [name for name in unvaried if not any(f"{name}[" in t for t in model.terms)]
@@ -222,6 +220,14 @@ class FeatureMap:
         self.terms = [model.terms[at] for at in self.kept]
         self.dropped = [*unvaried, *(model.terms[at] for at in aliased)]
         self.source = self._source()
+
+    def _factor_of_all_rows(self) -> Floats:
+        if isinstance(self.source, ProductRows) and self.source.tables:
+            return product_factor(self.source.tables)
+        return self.source.reduce(
+            lambda rows, _: triangular_factor(rows),
+            lambda factors: triangular_factor(np.vstack(factors)),
+        )
 
     def _sample_positions(self) -> Any:
         if len(self.sample) == len(self.settings):

@@ -9,6 +9,7 @@ import pandas as pd
 
 from designlab.candidates.settings import Grid
 from designlab.checks import Floats, Indices
+from designlab.linalg import triangular_factor
 from designlab.rows.source import RowSource
 
 Features = Callable[[pd.DataFrame], Floats]
@@ -51,6 +52,19 @@ def product_rows(first: Floats, second: Floats) -> Floats:
     return (first[:, None, :] * second[None, :, :]).reshape(-1, first.shape[1])
 
 
+def product_factor(tables: Sequence[Floats]) -> Floats:
+    """R with RᵀR = XᵀX, where X holds the products of one row from each table, never formed.
+
+    XᵀX is the elementwise product of the tables' own, so each may be compressed first.
+    """
+    factor = np.ones((1, tables[0].shape[1]))
+    for root in map(triangular_factor, tables):
+        pieces = np.array_split(root, min(len(root), 1 + len(root) * factor.size // 2**22))
+        parts = [triangular_factor(product_rows(factor, piece)) for piece in pieces]
+        factor = triangular_factor(np.vstack(parts))
+    return factor
+
+
 class EvaluatedRows(RowSource):
     """Evaluates the model anew for each chunk, which works for every model."""
 
@@ -70,6 +84,8 @@ class ProductRows(RowSource):
     def __init__(self, grid: Grid, tables: list[Floats]) -> None:
         super().__init__(len(grid), tables[0].shape[1])
         self._grid = grid
+        self.tables = None if grid.is_filtered else tables
+        """The tables, if the rows are all of their products."""
         split = len(tables) - 1
         while split > 0 and math.prod(grid.shape[split - 1 :]) <= _INNER_POINTS:
             split -= 1

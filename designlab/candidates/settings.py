@@ -11,6 +11,7 @@ import pandas as pd
 from designlab.candidates.expressions import Region
 from designlab.checks import Indices
 from designlab.errors import DesignError
+from designlab.rows.source import require_solvable_size
 
 MAX_FILTERED_POINTS = 2 * 10**9
 _BLOCK = 2**17
@@ -35,7 +36,9 @@ class Settings(ABC):
 
     def factors(self, excluded: Sequence[str]) -> list[str]:
         """The columns that a named model covers."""
-        return [name for name in self.names if name not in excluded]
+        names = [name for name in self.names if name not in excluded]
+        require_solvable_size(1, len(names))
+        return names
 
 
 class Table(Settings):
@@ -55,8 +58,12 @@ class Table(Settings):
     def factors(self, excluded: Sequence[str]) -> list[str]:
         def labels_rows(name: str) -> bool:
             cells = self._frame[name]
-            is_text = cells.dtype.kind == "O" and not cells.astype(str).str.match(r"\W*\d").any()
-            return name in _ROW_LABELS or (is_text and cells.is_unique) or bool(cells.isna().all())
+            is_id = (
+                cells.dtype.kind == "O"
+                and cells.is_unique
+                and not cells.astype(str).str.match(r"\W*\d").any()
+            )
+            return name in _ROW_LABELS or is_id or bool(cells.isna().all())
 
         names = super().factors(excluded)
         return [name for name in names if not labels_rows(name)] or names

@@ -42,6 +42,13 @@ def possible_marks(cells: Collection[str]) -> str:
     )
 
 
+def to_numbers(cells: list[str], mark: str) -> list[int] | list[float]:
+    """Integers if none has a fraction or an exponent. The cells are converted all at once."""
+    text = plain("\n".join(cells)).translate(_TO_PYTHON[mark])
+    if re.search("[.eE]", text):
+        return list(map(float, text.split()))
+    return list(map(int, text.split()))
+
+
 def to_number(cell: str, mark: str) -> int | float:
-    text = plain(cell).translate(_TO_PYTHON[mark])
-    return int(text) if text.lstrip("+-").isdigit() else float(text)
+    return to_numbers([cell], mark)[0]

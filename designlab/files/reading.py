@@ -11,19 +11,19 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from designlab.errors import DesignError
 from designlab.files.layout import Line, find_table
 from designlab.files.names import listing, matching_names, tidy
-from designlab.files.numbers import is_number, possible_marks, to_number
+from designlab.files.numbers import is_number, possible_marks, to_numbers
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_FILE_BYTES = 500 * 10**6
+MAX_FILE_BYTES = 100 * 10**6
 # A spreadsheet would run text that starts like this, so it is written after an apostrophe.
 RUNS_AS_FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![+-]*$))")
 
@@ -92,12 +92,13 @@ def _separator(content: str) -> str:
 def _delimited_lines(content: str, separator: str) -> list[Line]:
     # An unclosed quote would swallow the rest of the file, and this last line with it.
     end = "end of the file"
+    clean: Callable[[str], str] = str.strip if content.isascii() else tidy
     reader = csv.reader(
         io.StringIO(f"{content}\n{end}"), delimiter=separator, skipinitialspace=True
     )
     lines, start = [], 1
     for row in reader:
-        lines.append(Line(start, list(map(tidy, row))))
+        lines.append(Line(start, list(map(clean, row))))
         start = reader.line_num + 1
     if lines[-1].cells != [end]:
         raise DesignError(f"a quote on line {lines[-1].number} is never closed")
@@ -186,10 +187,10 @@ def _decimal_mark(cells: list[str], possible: str, proven: set[str], stated: str
 
 def _values(cells: list[str], mark: str) -> dict[str, Any]:
     if mark and max(map(len, cells), default=0) < 400:
-        numbers = {cell: to_number(cell, mark) for cell in cells}
+        numbers = to_numbers(cells, mark)
         # Longer whole numbers are identifiers, which floating point would round.
-        if all(isinstance(number, float) or abs(number) < 2**53 for number in numbers.values()):
-            return numbers
+        if not cells or isinstance(numbers[0], float) or max(map(abs, numbers)) < 2**53:
+            return dict(zip(cells, numbers, strict=True))
     return {cell: _unguarded(cell) for cell in cells}
 
 
