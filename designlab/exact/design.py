@@ -104,7 +104,7 @@ def exact_design(
         search = Search(landscape, restrictions, guide, starts, goal, seed)
         outcome = search.run(effort, started + seconds)
         if outcome.best.score == 0:
-            raise none_found(landscape, restrictions)
+            raise none_found(landscape, restrictions, guide)
         return _graded(problem, restrictions, outcome, relaxation, guide.ceiling, tol)
 
 

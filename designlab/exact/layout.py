@@ -24,7 +24,10 @@ WORST_DIRECTION = 4  # log of its largest eigenvalue
 # The columns of a slot.
 ROW, BLOCK, COUNT, HELD_UNTIL = range(4)
 
-UNLIMITED = 2**60
+# The rows of Tables.lines after the first two, which are scratch. A row may enter only with a score
+# above its floor.
+FLOORS, EXILED_UNTIL, HAS_ROOM = range(2, 5)
+
 MAX_CUTS = 48
 
 
@@ -86,9 +89,9 @@ class Tables(NamedTuple):
     forms: Floats  # (F, r, r)
     own: Floats  # (F, B, m): aᵀQa
     cross: Floats  # (F, capacity, m): sᵀQa, for a slot s and the rows a in its block
-    square: Floats  # (2, r, r): scratch, as is the rest
-    vectors: Floats  # (10, r)
-    lines: Floats  # (6, m)
+    square: Floats  # (2, r, r): scratch
+    vectors: Floats  # (8, r): the move at hand, then scratch
+    lines: Floats  # (5, m)
 
 
 class Cuts(NamedTuple):
@@ -119,8 +122,8 @@ def workspace(pool: Pool, rules: Rules, capacity: int) -> tuple[Tally, Tables, C
         np.zeros((n_forms, n_blocks, m)),
         np.empty((n_forms, capacity, m)),
         np.zeros((2, r, r)),
-        np.zeros((10, r)),
-        np.zeros((6, m)),
+        np.zeros((8, r)),
+        np.zeros((5, m)),
     )
     if pool.kind < WORST_TARGET:
         return tally, tables, None

@@ -8,7 +8,9 @@ import numpy as np
 from designlab.exact import layout
 
 # The most entries in a walk's tables: 32 MB for each.
-MAX_ENTRIES = 2**22
+_MAX_ENTRIES = 2**22
+# A minimax step needs more cuts in a larger pool, and each cut is a scan.
+_MAX_MINIMAX_ENTRIES = 2**16
 MAX_MOVABLE = 256
 _LEVEL_RATIO = 4
 
@@ -54,10 +56,11 @@ class Recipe:
         )
 
 
-def pool_sizes(n_useful: int, n_slots: int, n_features: int) -> list[int]:
+def pool_sizes(n_useful: int, n_slots: int, n_features: int, kind: int) -> list[int]:
     """The size of the pool at each level. The last is every useful candidate, if they fit."""
     size = max(64, 8 * n_features)
-    largest = min(n_useful, max(size, MAX_ENTRIES // (min(n_slots, MAX_MOVABLE) + n_features)))
+    entries = _MAX_ENTRIES if kind < layout.WORST_TARGET else _MAX_MINIMAX_ENTRIES
+    largest = min(n_useful, max(size, entries // (min(n_slots, MAX_MOVABLE) + n_features)))
     sizes = []
     while 2 * size < largest:
         sizes.append(size)

@@ -7,9 +7,10 @@ import numpy as np
 from designlab.checks import Floats, Indices
 from designlab.errors import DesignError, InfeasibleError, NotEstimableError
 from designlab.exact.blocking import Blocking
+from designlab.exact.guide import Guide
 from designlab.exact.landscape import Landscape, required_directions
 from designlab.exact.restrictions import NO_CAP, Restrictions
-from designlab.exact.starts import greedy_basis, shortest_prefix
+from designlab.exact.starts import greedy_basis, preferred_rows, shortest_prefix
 from designlab.linalg import orthonormal_basis
 from designlab.problem import Problem
 
@@ -18,11 +19,16 @@ def _counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _cheapest_basis(problem: Problem, existing: Floats, restrictions: Restrictions) -> Indices:
-    """Regardless of the quotas and the number of runs."""
+def _by_cost(restrictions: Restrictions) -> Indices:
+    return np.argsort(restrictions.costs, kind="stable")
+
+
+def _free_basis(
+    problem: Problem, existing: Floats, restrictions: Restrictions, order: Indices
+) -> Indices:
+    """Independent rows in this order, regardless of the quotas and the number of runs."""
     highs = np.full_like(restrictions.highs, NO_CAP)
     free = replace(restrictions, n_runs=None, lows=0 * restrictions.lows, highs=highs)
-    order = np.argsort(restrictions.costs, kind="stable")
     return greedy_basis(problem.space, existing, free, order, 1e-8)
 
 
@@ -61,7 +67,7 @@ def require_enough(
     if restrictions.budget is None:
         return
     counts = np.zeros(problem.space.n_rows, np.int64)
-    counts[_cheapest_basis(problem, existing, restrictions)] = 1
+    counts[_free_basis(problem, existing, restrictions, _by_cost(restrictions))] = 1
     unquoted = replace(restrictions, lows=0 * restrictions.lows, highs=restrictions.highs + NO_CAP)
     counts = unquoted.cheapest(counts)
     if not restrictions.affords(counts):
@@ -71,15 +77,15 @@ def require_enough(
         )
 
 
-def none_found(landscape: Landscape, restrictions: Restrictions) -> NotEstimableError:
+def none_found(landscape: Landscape, restrictions: Restrictions, guide: Guide) -> NotEstimableError:
     """The error for a search that met no estimable design. It describes one that would be."""
     problem = landscape.problem
-    basis = problem.spanning_space.spanning
-    if restrictions.is_coupled:
-        basis = _cheapest_basis(problem, landscape.existing, restrictions)
-    elif len(landscape.existing):
-        basis = greedy_basis(problem.space, landscape.existing, restrictions, basis, 1e-8)
-    basis = basis[: shortest_prefix(landscape, basis)]
+    order = preferred_rows(landscape, guide)
+    bases = [_free_basis(problem, landscape.existing, restrictions, order)]
+    if restrictions.budget is not None:
+        bases.append(_free_basis(problem, landscape.existing, restrictions, _by_cost(restrictions)))
+    bases = [basis[: shortest_prefix(landscape, basis)] for basis in bases]
+    basis = min(bases, key=lambda rows: restrictions.costs[rows].sum())
     example = _counted(len(basis), "run")
     if restrictions.budget is not None:
         example += f" that cost {restrictions.costs[basis].sum():.12g}"

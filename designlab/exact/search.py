@@ -140,7 +140,9 @@ class Search:
     def _walk(self, index: int) -> Walk:
         rng = np.random.default_rng([self._seed, index])
         n_useful = self._guide.useful(self._best.score)
-        sizes = pool_sizes(n_useful, len(self._best.slots), len(self._landscape.base))
+        sizes = pool_sizes(
+            n_useful, len(self._best.slots), len(self._landscape.base), self._landscape.kind
+        )
         recipe = Recipe.drawn(rng, len(sizes))
         if index == 0:
             recipe = replace(recipe, level=0, breadth=1, is_fresh=False, warm_up=None)

@@ -60,8 +60,7 @@ def _first_counts(
         if restrictions.allows(counts):
             yield np.arange(space.n_rows), counts
 
-    strongest = guide.support[_strongest_first(landscape, guide)]
-    preferred = np.concatenate([strongest, landscape.problem.spanning_space.spanning])
+    preferred = preferred_rows(landscape, guide)
     orders = [np.concatenate([preferred, guide.ranked]) if restrictions.is_coupled else preferred]
     if restrictions.budget is not None:
         orders.append(np.argsort(restrictions.costs, kind="stable"))
@@ -72,9 +71,11 @@ def _first_counts(
             yield from around(basis[: shortest_prefix(landscape, basis)])
 
 
-def _strongest_first(landscape: Landscape, guide: Guide) -> Indices:
+def preferred_rows(landscape: Landscape, guide: Guide) -> Indices:
+    """The relaxation's support with its strongest rows first, then rows that span all others."""
     weighted = landscape.rows(guide.support) * np.sqrt(guide.allocation)[:, None]
-    return np.concatenate([independent_rows(weighted), np.argsort(-guide.allocation)])
+    order = np.concatenate([independent_rows(weighted), np.argsort(-guide.allocation)])
+    return np.concatenate([guide.support[order], landscape.problem.spanning_space.spanning])
 
 
 def shortest_prefix(landscape: Landscape, basis: Indices) -> int:

@@ -22,8 +22,8 @@ _STEP_COST = {
     layout.DETERMINANT: 1,
     layout.SUBSET: 1.5,
     layout.TRACE: 1.5,
-    layout.WORST_TARGET: 4,
-    layout.WORST_DIRECTION: 4,
+    layout.WORST_TARGET: 6,
+    layout.WORST_DIRECTION: 16,
 }
 
 
@@ -153,6 +153,8 @@ class Walk:
         (m, r), size, recipe = pool.rows.shape, len(slots), self.recipe
         n_runs = int(np.clip(self.start.slots[:, COUNT].sum(), 1, 2 * size + r))
         per_step = (m * (size + r + len(pool.shifts)) + 8 * r * r) * _STEP_COST[pool.kind]
+        if self.restrictions.is_coupled:
+            per_step += m * size
         if len(pool.shifts) > 1:
             per_step += 8 * size * size + len(pool.shifts) ** 2 * r * r // 2
         if pool.kind == layout.WORST_TARGET:

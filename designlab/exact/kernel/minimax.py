@@ -33,6 +33,7 @@ from designlab.exact.kernel.tables import (
 )
 from designlab.exact.layout import (
     BLOCK,
+    HAS_ROOM,
     HELD_UNTIL,
     MAX_CUTS,
     ROW,
@@ -44,6 +45,8 @@ from designlab.exact.layout import (
     Tally,
 )
 
+_POWER_STEPS = 12
+
 
 @allocating
 def _top_eigenpair(matrix: Floats, vector: Floats) -> float:
@@ -54,12 +57,27 @@ def _top_eigenpair(matrix: Floats, vector: Floats) -> float:
 
 
 @inner
-def _cut_at_worst(pool: Pool, cuts: Cuts, spread: Floats, cut: int) -> float:
-    """The largest variance in `spread`. Its direction is stored as this cut."""
+def _climb(matrix: Floats, vector: Floats, product: Floats, enough: float) -> float:
+    """The Rayleigh quotient after a few steps of the power method, from `product` to `vector`."""
+    quotient = 0.0
+    for step in range(_POWER_STEPS):
+        mix(vector, 1.0 / math.sqrt(dot(product, product) + 1e-300), product, 0.0, product)
+        multiply(matrix, vector, product)
+        quotient = dot(vector, product)
+        if quotient >= enough and step >= _POWER_STEPS // 4:
+            break
+    return quotient
+
+
+@inner
+def _cut_at_worst(pool: Pool, cuts: Cuts, spread: Floats, cut: int, enough: float) -> float:
+    """The largest variance in `spread`, or any that is `enough`. Its direction is the new cut."""
     out_of_line()
     if pool.kind == WORST_DIRECTION:
         blend, product = cuts.reach[0], cuts.reach[1]
-        worst = _top_eigenpair(spread, blend)
+        worst = _climb(spread, blend, product, enough)
+        if worst < enough:
+            worst = _top_eigenpair(spread, blend)
         project(cuts.solved, blend, 0.0, cuts.direction)
         multiply(cuts.spread, blend, product)
         cuts.variances[cut] = dot(blend, product)
@@ -84,12 +102,14 @@ def minimax_loss(pool: Pool, tables: Tables, cuts: Cuts) -> float:
             multiply(pool.targets, cuts.solved[t], cuts.spread[t])
         else:
             cuts.spread[0, t] = dot(pool.targets[t], cuts.solved[t])
-    return math.log(max(_cut_at_worst(pool, cuts, cuts.spread, ZERO), 1e-300))
+    return math.log(max(_cut_at_worst(pool, cuts, cuts.spread, ZERO, FAILED), 1e-300))
 
 
 @inner
-def _exact_score(pool: Pool, tables: Tables, cuts: Cuts, total: float, cut: int) -> float:
-    """The score of the move at hand. The worst direction after it is stored as this cut."""
+def _exact_score(
+    pool: Pool, tables: Tables, cuts: Cuts, total: float, cut: int, to_beat: float
+) -> float:
+    """The score of the move at hand, exact if above `to_beat`. What limits it is the new cut."""
     out_of_line()
     vectors, x, y = tables.vectors, cuts.reach[0], cuts.reach[1]
     ratio, xx, xy, yy = woodbury(tables.forms[0], vectors, vectors[2], vectors[3])
@@ -102,7 +122,7 @@ def _exact_score(pool: Pool, tables: Tables, cuts: Cuts, total: float, cut: int)
     else:
         for t in range(len(x)):
             cuts.trial[0, t] += x[t] * (xx * x[t] + 2.0 * xy * y[t]) + yy * y[t] * y[t]
-    worst = _cut_at_worst(pool, cuts, cuts.trial, cut)
+    worst = _cut_at_worst(pool, cuts, cuts.trial, cut, total / to_beat)
     return total / worst if ratio > SINGULAR and worst > 0.0 else 0.0
 
 
@@ -157,7 +177,7 @@ def best_minimax_move(
         fill(bounds, 1e100)
         bounds[old] = 0.0
         if rules.coupled:
-            restrict(rules, tally, old, bounds)
+            restrict(rules, tally, old, tables.lines[HAS_ROOM], bounds)
         applied, top = max(0, n_cuts - MAX_CUTS), FAILED
         while top > max(best, least) * (1.0 + 1e-11):
             if applied < n_cuts:
@@ -166,11 +186,11 @@ def best_minimax_move(
                 applied += 1
                 continue
             row = position(bounds, top)
-            bounds[row] = 0.0
+            bounds[row], to_beat = 0.0, max(best, least, floors[row])
             describe(pool, slots, tables.vectors, slot, row, -ONE)
-            score = _exact_score(pool, tables, cuts, total, n_cuts % MAX_CUTS)
+            score = _exact_score(pool, tables, cuts, total, n_cuts % MAX_CUTS, to_beat)
             n_cuts += 1
-            if score > max(best, least, floors[row]):
+            if score > to_beat * (1.0 + 1e-12):
                 best, best_slot, best_row = score, slot, row
     for block in range(1, len(pool.shifts)):
         tabulate_contrasts(pool, tables, block)
@@ -183,8 +203,8 @@ def best_minimax_move(
                 if _trade_may_beat(tally, tables, cuts, n_cuts, total, slot, partner, least):
                     row = slots[partner, ROW]
                     describe(pool, slots, tables.vectors, slot, row, partner)
-                    score = _exact_score(pool, tables, cuts, total, n_cuts % MAX_CUTS)
+                    score = _exact_score(pool, tables, cuts, total, n_cuts % MAX_CUTS, least)
                     n_cuts += 1
-                    if score > least:
+                    if score > least * (1.0 + 1e-12):
                         best, best_slot, best_row, best_partner = score, slot, row, partner
     return best_slot, best_row, best_partner

@@ -51,23 +51,33 @@ def may_trade(slots: Counts, slot: int, partner: int) -> bool:
 
 
 @inner
-def may_replace(rules: Rules, tally: Tally, old: int, new: int) -> bool:
-    """Whether the quotas and the budget allow the swap."""
-    source, sink = rules.groups[old], rules.groups[new]
-    spare = tally.group_runs[source] > rules.lows[source]
-    room = tally.group_runs[sink] < rules.highs[sink]
-    affordable = rules.costs[new] - rules.costs[old] <= rules.budget - tally.spent[0]
-    return bool(affordable & ((source == sink) | (spare & room)))
+def has_room(rules: Rules, tally: Tally, row: int) -> bool:
+    return bool(tally.group_runs[rules.groups[row]] < rules.highs[rules.groups[row]])
 
 
 @inner
-def restrict(rules: Rules, tally: Tally, old: int, scores: Floats) -> float:
+def leeway(rules: Rules, tally: Tally, old: int) -> tuple[int, bool, float]:
+    """For a run that leaves: its group, whether that can spare it, and what the next may cost."""
+    group = rules.groups[old]
+    most = rules.budget - tally.spent[0] + rules.costs[old]
+    return group, tally.group_runs[group] > rules.lows[group], most
+
+
+@inner
+def fits(limits: tuple[int, bool, float], group: int, room: bool, cost: float) -> bool:
+    """Whether the quotas and the budget let a row enter, given the `leeway` of one that leaves."""
+    return (cost <= limits[2]) & ((group == limits[0]) | (limits[1] & room))
+
+
+@inner
+def restrict(rules: Rules, tally: Tally, old: int, rooms: Floats, scores: Floats) -> float:
     """Zero the scores of rows that may not replace `old`, weigh the rest, and return the top."""
     out_of_line()
-    top, scale = 0, 1.0 / rules.appeal[old]
+    groups, costs, appeal = rules.groups, rules.costs, rules.appeal
+    top, scale, limits = 0, 1.0 / appeal[old], leeway(rules, tally, old)
     for j in range(len(scores)):
-        score = scores[j] * rules.appeal[j] * scale
-        score = score if may_replace(rules, tally, old, j) else 0.0
+        score = scores[j] * appeal[j] * scale
+        score = score if fits(limits, groups[j], rooms[j] > 0.0, costs[j]) else 0.0
         scores[j] = score
         top = max(top, as_rank(score))
     return as_score(top)

@@ -13,6 +13,7 @@ from designlab.exact.kernel.tables import FAILED, dot, mix, multiply
 from designlab.exact.layout import (
     BLOCK,
     DETERMINANT,
+    HAS_ROOM,
     HELD_UNTIL,
     ROW,
     SUBSET,
@@ -128,7 +129,7 @@ def best_smooth_move(
         )
         floors[old] = floor
         if rules.coupled:
-            top = restrict(rules, tally, old, scores)
+            top = restrict(rules, tally, old, tables.lines[HAS_ROOM], scores)
         if top > best:
             best, best_slot, spare = top, slot, 1 - spare
     best_row = position(tables.lines[1 - spare], best)

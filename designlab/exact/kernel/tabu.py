@@ -10,7 +10,16 @@ import math
 from designlab.checks import Floats
 from designlab.exact.kernel.compiling import ZERO, entry, inner
 from designlab.exact.kernel.minimax import best_minimax_move, minimax_loss
-from designlab.exact.kernel.moves import compact, describe, load, may_replace, may_trade, record
+from designlab.exact.kernel.moves import (
+    compact,
+    describe,
+    fits,
+    has_room,
+    leeway,
+    load,
+    may_trade,
+    record,
+)
 from designlab.exact.kernel.smooth import best_smooth_move
 from designlab.exact.kernel.tables import (
     FAILED,
@@ -23,7 +32,19 @@ from designlab.exact.kernel.tables import (
     update,
     woodbury,
 )
-from designlab.exact.layout import ROW, Counts, Cuts, Plan, Pool, Rules, Tables, Tally
+from designlab.exact.layout import (
+    EXILED_UNTIL,
+    FLOORS,
+    HAS_ROOM,
+    ROW,
+    Counts,
+    Cuts,
+    Plan,
+    Pool,
+    Rules,
+    Tables,
+    Tally,
+)
 
 _GAIN = 1e-11  # a smaller fall in the loss is rounding error
 _REFRESH = 256  # steps between fresh factorisations
@@ -57,8 +78,10 @@ def _kick(
         else:
             if rules.coupled and attempt % 4 == 2:
                 row = m - 1  # where the number of runs is free, this row stands for no run
-            full = tally.row_runs[row] >= rules.caps[row]
-            if row == old or full or not may_replace(rules, tally, old, row):
+            if row == old or tally.row_runs[row] >= rules.caps[row]:
+                continue
+            room = has_room(rules, tally, row)
+            if not fits(leeway(rules, tally, old), rules.groups[row], room, rules.costs[row]):
                 continue
         if guarded:
             describe(pool, slots, vectors, slot, row, partner)
@@ -81,7 +104,7 @@ def walk(
     Returns that design's size and loss, which is FAILED if none was estimable. Another thread
     may set `stop[0]` to end the walk. `cursor[0]` is the position reached in `uniforms`.
     """
-    floors, exiled_until = tables.lines[2], tables.lines[3]
+    floors, exiled_until = tables.lines[FLOORS], tables.lines[EXILED_UNTIL]
     best_loss = episode_loss = loss = FAILED
     step = last_gain = last_refresh = ZERO
     episodes = 0
@@ -122,6 +145,8 @@ def walk(
         for j in range(len(floors)):
             floor = aspiration if exiled_until[j] > step else 0.0
             floors[j] = floor if tally.row_runs[j] < rules.caps[j] else FAILED
+        for j in range(len(floors) if rules.coupled else 0):
+            tables.lines[HAS_ROOM, j] = has_room(rules, tally, j)
         if cuts is None:
             move = best_smooth_move(pool, rules, tally, tables, floors, loss, aspiration, step)
         else:
