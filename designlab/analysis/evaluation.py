@@ -187,7 +187,7 @@ class Evaluation(Summary):
         question = self._question
         noise = f"Standard errors are for noise of standard deviation {question.noise:g}."
         lines = [] if self._model.has_fixed_noise else [noise]
-        lines.append(f"Coefficients are {self._model.coding}.")
+        lines += self._model.meaning
         if self._df >= 1:
             lines.append(f"margin: half the width of a {100 - 100 * question.alpha:g}% interval.")
         if self._df >= 1 and question.has_effect:

@@ -13,7 +13,7 @@ from scipy import special
 from designlab.analysis.aliasing import aliased_in_words, aliased_text
 from designlab.analysis.display import Part, Summary, as_text, counted, number_text
 from designlab.analysis.model import Model
-from designlab.analysis.observations import RESPONSE_COLUMN, Observations, observations_of
+from designlab.analysis.observations import Observations, observations_of
 from designlab.analysis.power import critical_value, p_values
 from designlab.analysis.precision import Precision, block_effects
 from designlab.analysis.response import Response
@@ -271,10 +271,14 @@ class Fit(Summary):
         return lines
 
     def _parts(self) -> list[Part]:
-        key = f"Coefficients are {self._model.coding}."
+        key = self._model.meaning
         if self._df >= 1:
-            key += f"\nlow to high: a {100 * self.confidence:g}% confidence interval."
-        parts: list[Part] = ["\n".join(self._notes()), estimates_text(self.coefficients), key]
+            key.append(f"low to high: a {100 * self.confidence:g}% confidence interval.")
+        parts: list[Part] = [
+            "\n".join(self._notes()),
+            estimates_text(self.coefficients),
+            "\n".join(key),
+        ]
         if self.blocks is not None:
             parts.append(estimates_text(self.blocks))
         return [*parts, "\n".join(self._quality())]
@@ -299,7 +303,7 @@ def fit_model(
     candidates: Candidates,
     sheet: pd.DataFrame | Mapping[str, Any],
     *,
-    response: str = RESPONSE_COLUMN,
+    response: str | None = None,
     block: str | None = BLOCK_COLUMN,
     confidence: float = 0.95,
 ) -> Fit:
@@ -308,7 +312,8 @@ def fit_model(
     A linear model is fitted by least squares, weighted if it has a `variance`; a `family` by
     maximum likelihood; a mean function by nonlinear least squares from its guessed parameters.
 
-    response: the column of results. Runs whose cell is empty are left out, and listed.
+    response: the column of results: by default the formula's left side, or else "response".
+        Runs whose cell is empty are left out, and listed.
     block: the column of blocks, if the sheet has one; each gets an effect. None ignores blocks.
     """
     if not isinstance(candidates, Candidates):

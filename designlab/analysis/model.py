@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +66,30 @@ class Model:
     @property
     def coding(self) -> str:
         return "as given" if self.candidates is None else self.candidates.coding
+
+    @property
+    def meaning(self) -> list[str]:
+        """In words, what the coefficients stand for."""
+        lines = []
+        if self.coding.startswith("coded"):
+            lines.append(
+                "Numbers are coded from -1 to 1: a slope is half the change from low to high."
+            )
+        elif self.coding.startswith("raw"):
+            lines.append("Coefficients are in natural units.")
+        if any("[T." in term and ":" in term for term in self.terms):
+            lines.append("A term that interacts with a category is its effect at the first level.")
+        if self.family is not None:
+            lines.append(f"Coefficients are those of the {self.family} family's linear predictor.")
+        return lines
+
+    @property
+    def named_response(self) -> str | None:
+        """The left side of a formula such as "yield ~ a + b"."""
+        model: Any = self.feature_map.model
+        formula = getattr(getattr(model, "linear", model), "formula", None)
+        left = re.match(r"\s*(?:`([^`]+)`|([^`~]+?))\s*~", formula.text if formula else "")
+        return left and (left[1] or left[2]).strip() or None
 
     @property
     def is_linear(self) -> bool:

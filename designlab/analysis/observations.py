@@ -17,8 +17,6 @@ from designlab.files.names import find_name, listing, matching_names
 if TYPE_CHECKING:
     import pandas as pd
 
-RESPONSE_COLUMN = "response"
-
 
 @dataclass(frozen=True)
 class Observations:
@@ -43,14 +41,14 @@ class Observations:
         )
 
 
-def responses_in(model: Model, table: pd.DataFrame, response: str) -> pd.Series[float]:
+def responses_in(model: Model, table: pd.DataFrame, response: str | None) -> pd.Series[float]:
     """NaN for an empty cell. Any other cell must be a number that the model allows."""
     import pandas as pd
 
     from designlab.candidates.columns import numbers_in, place
 
     names = [factor.name for factor in model.factors]
-    wanted = sheet_column(response, names) if response == RESPONSE_COLUMN else response
+    wanted = response or model.named_response or sheet_column("response", names)
     try:
         cells = table[find_name(str(wanted), table.columns)]
     except DesignError as error:
@@ -89,7 +87,9 @@ def _labels(model: Model, table: pd.DataFrame) -> pd.Index[Any]:
     return table.index.to_flat_index().rename("row")
 
 
-def observations_of(model: Model, sheet: Any, response: str, block: str | None) -> Observations:
+def observations_of(
+    model: Model, sheet: Any, response: str | None, block: str | None
+) -> Observations:
     from designlab.candidates.columns import as_table
 
     table = as_table(sheet)

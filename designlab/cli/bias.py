@@ -135,8 +135,8 @@ def run(args: argparse.Namespace) -> Output:
         parts.append(_plan(args, actions, worst))
     hint = None if args.precision else "For a plan, give --precision, --confidence and --noise."
     text = paragraphs(str(actions.experiment), *(part.text for part in parts), hint)
-    terms = actions.experiment.candidates.terms
-    wrote = report.on_bias(args.report, text, actions.features, worst, terms, actions.labels)
+    model = actions.experiment.candidates
+    wrote = report.on_bias(args.report, text, actions.features, worst, model, actions.labels)
     return Output(
         paragraphs(text, wrote),
         {key: value for part in parts for key, value in part.data.items()}

@@ -84,13 +84,18 @@ def stacked(sheets: Sequence[tuple[str, Any]]) -> Any:
 
 
 def experiment_for(
-    args: argparse.Namespace, paths: Sequence[str], response: str = "response"
+    args: argparse.Namespace, paths: Sequence[str], response: str | None = None
 ) -> tuple[Experiment, str]:
     """The candidates, and their echo. If the options give none, they follow from the sheets."""
     if args.table or args.factor or args.mixture or not paths:
         if not (args.table or args.factor or args.mixture):
             raise DesignError("give a DESIGN, or the candidates by --candidates or --factor")
-        roles = [response] if response != "response" else []
+        # A sheet may be its own table of candidates, and then its bookkeeping is no factor.
+        roles = [response, "response"]
+        if args.table in paths and not is_array_file(args.table):
+            roles += _bookkeeping(
+                read_file(args, args.table, sheet=args.sheet), args.block, response
+            )
         experiment = Experiment(args, exclude=roles)
         return experiment, str(experiment)
     if any(map(is_array_file, paths)):
@@ -120,10 +125,10 @@ def experiment_for(
     return experiment, f"{experiment}\n{note}"
 
 
-def _bookkeeping(sheet: pd.DataFrame, block: str | None, response: str) -> list[str]:
+def _bookkeeping(sheet: pd.DataFrame, block: str | None, response: str | None) -> list[str]:
     """The columns that are no factors. One with underscores stands in for the plain name."""
     names = [str(name) for name in sheet.columns]
-    roles = ["run", "block", "source_row", "response", response, block or "block"]
+    roles = ["run", "block", "source_row", "response", response or "response", block or "block"]
     roles += [] if matching_names("run", names) else ["count", "weight"]
     found = [name for name in names if name.endswith(" (source)")]
     for role in roles:

@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s SHEET [SHEET ...] --model MODEL [options]"
     add = parser.add_argument
     add("sheets", nargs="+", metavar="SHEET", help="runs with their responses; several are pooled")
-    add("--response", default="response", metavar="COLUMN", help="of the results (response)")
+    add("--response", metavar="COLUMN", help="of the results (response)")
     add_experiment_options(parser)
     add = parser.add_argument_group("results").add_argument
     add("--confidence", type=values.probability, default=0.95, metavar="P", help="(0.95)")

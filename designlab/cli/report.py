@@ -22,6 +22,7 @@ from designlab.analysis.model import Model
 from designlab.analysis.power import Question
 from designlab.analysis.runs import runs_of
 from designlab.bias.kappa import KappaStar
+from designlab.candidates import Candidates
 from designlab.checks import Floats
 from designlab.cli.designs import stacked
 from designlab.cli.experiment import Experiment
@@ -191,13 +192,15 @@ def on_bias(
     summary: str,
     features: Floats,
     kappa: KappaStar,
-    terms: list[str],
+    candidates: Candidates,
     labels: list[str],
 ) -> str | None:
     if path is None:
         return None
     from designlab.plots import plot_separation
 
+    is_coded = candidates.coding.startswith("coded")
+    terms = [term + " (coded)" * is_coded for term in candidates.terms]
     page = _Page("Measuring the bias", summary)
     page.add(
         "The groups", [], partial(plot_separation, features, kappa, names=terms, labels=labels)

@@ -94,9 +94,18 @@ def _bubbles(ax: Axes, grid: Floats, points: Floats, runs: Runs) -> list[tuple[A
     for done, _, label in earlier:
         entries.append((ax.scatter(done[:, 0], done[:, 1], color=colour(1), marker="x"), label))
     if len(places) <= _MOST_LABELS and (counts != 1).any():
-        for (across, up), count, area in zip(places, counts, areas, strict=True):
-            offset = 1 + np.sqrt(area) / 2.6
-            text = f"{count:.0f}" if count % 1 == 0 or count > 99 else f"{count:.2g}"
-            ax.annotate(text, (across, up), (offset, offset), textcoords="offset points", size=8)
+        _label(ax, places, counts, areas, np.ptp(np.vstack([grid, points]), axis=0))
     ax.margins(0.1)
     return entries
+
+
+def _label(ax: Axes, places: Floats, counts: Floats, areas: Floats, extent: Floats) -> None:
+    """The heaviest first, leaving out any label that would cover another."""
+    labelled = np.empty((0, 2))
+    for at in np.argsort(-counts, kind="stable"):
+        if (abs(labelled - places[at]) <= extent * [0.08, 0.06]).all(axis=1).any():
+            continue
+        labelled = np.vstack([labelled, places[at]])
+        count, offset = counts[at], 1 + np.sqrt(areas[at]) / 2.6
+        text = f"{count:.0f}" if count % 1 == 0 or count > 99 else f"{count:.2g}"
+        ax.annotate(text, tuple(places[at]), (offset, offset), textcoords="offset points", size=8)

@@ -82,7 +82,8 @@ def plot_separation(
     if len(varying) == 1:
         ax.set_yticks([])
         ax.set_ylim(-3, 3)
-    title = "No hyperplane through 0 separates the groups"
+    has_intercept = np.delete(covariates[0], varying).any()
+    title = f"No hyperplane{'' if has_intercept else ' through 0'} separates the groups"
     if normal is not None:
         title = f"A hyperplane separates the groups, with ρ = {kappa.separation:.3g}"
     name_axes(ax, f"{title}: bias variance {kappa.bias_variance:.4g}", *titles)

@@ -72,11 +72,20 @@ def plot_variance(
     if coordinate.levels is None and len(distinct) > 4 and (is_function or (is_grid and is_short)):
         tops = np.zeros(len(distinct))
         np.maximum.at(tops, inverse, heights)
-        label = "the variance function" if is_function else "highest at each level"
-        entries.append((ax.plot(distinct, tops, color="#555555", linewidth=1.2)[0], label))
+        label = "candidates" if is_function else "highest at each level"
+        (line,) = ax.plot(distinct, tops, color="#555555", linewidth=1.2)
+        entries += [] if is_function and entries else [(line, label)]
     entries.append((ax.axhline(curve.bound, color=colour(1), linestyle="--"), curve.bound_label))
-    marks = ax.scatter(run_places, run_heights, s=34, color=colour(0), edgecolors="white", zorder=3)
-    entries.append((marks, "design"))
+    done, new = slice(runs.n_existing), slice(runs.n_existing, None)
+    marks = ax.scatter(
+        run_places[new], run_heights[new], s=34, color=colour(0), edgecolors="white", zorder=3
+    )
+    entries.append((marks, "new runs" if runs.n_existing else "design"))
+    if runs.n_existing:
+        marks = ax.scatter(
+            run_places[done], run_heights[done], color=colour(1), marker="x", zorder=3
+        )
+        entries.append((marks, "already done"))
     ax.set_ylim(0, 1.08 * max(heights.max(), run_heights.max(), curve.bound))
     name_axes(ax, curve.title, coordinate.name, curve.quantity)
     coordinate.mark(ax.xaxis)
@@ -104,9 +113,7 @@ def _variance_curve(model: Model, runs: Runs) -> _Curve:
             "the variance function is infinite: these runs cannot estimate every term of the model"
         )
     rank = Space(model.source, model.terms).rank
-    title = f"The variance peaks at {peak:.6g}, and no design can peak below {rank}"
-    if peak < rank * (1 - 1e-9):
-        title = f"The variance peaks at {peak:.6g}; no design on the candidates peaks below {rank}"
+    title = f"The variance peaks at {peak:.6g}; no design on the candidates peaks below {rank}"
     quantity = "variance of prediction × runs / σ²"
     return _Curve(heights, highest, rank, title, quantity, f"bound: {rank}")
 
