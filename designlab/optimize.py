@@ -15,7 +15,6 @@ from designlab.errors import DesignError, NotEstimableError
 from designlab.problem import Problem, Proposal
 from designlab.progress import Watch
 from designlab.rows.inputs import CandidatesLike
-from designlab.rows.scan import largest
 from designlab.solution import Design
 from designlab.solvers.choice import propose
 from designlab.threads import single_threaded_blas
@@ -45,8 +44,8 @@ def optimal_design(
     """
     tol = proper_fraction(tol, "tol")
     with Watch(time_limit, progress) as watch, single_threaded_blas():
-        problem = Problem.of(candidates, criterion, constraints)
-        proposal = propose(problem, solver, tol, watch, _warm_start(problem, initial))
+        problem = Problem.of(candidates, criterion, constraints, initial)
+        proposal = propose(problem, solver, tol, watch)
         timed_out = watch.expired
         design = grade(problem, proposal, tol, timed_out)
     if design.status == "not_estimable" and not problem.polytope.is_simplex:
@@ -56,29 +55,6 @@ def optimal_design(
         )
     warn_if_short(design.efficiency, tol, "time ran out" if timed_out else "the solver stalled")
     return design
-
-
-def _warm_start(
-    problem: Problem, initial: Design | ArrayLike | None
-) -> tuple[Indices, Floats] | None:
-    if initial is None:
-        return None
-    n_rows, rank = problem.space.n_rows, problem.space.rank
-    if isinstance(initial, Design):
-        if initial.n_candidates != n_rows:
-            raise DesignError(
-                f"initial is a design on {initial.n_candidates} candidates, not {n_rows}; "
-                "after dropping candidates, pass initial.weights[kept]"
-            )
-        indices, weights = initial.support, initial.support_weights
-    else:
-        dense = nonnegative_vector(initial, "initial", n_rows)
-        indices = np.flatnonzero(dense)
-        weights = dense[indices]
-    if len(indices) == 0:
-        return None
-    heaviest = np.sort(largest(weights, max(rank * (rank + 1), 64)))
-    return indices[heaviest], weights[heaviest] / weights[heaviest].sum()
 
 
 def certify(

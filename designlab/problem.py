@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from designlab.checks import Floats, Indices, finite_matrix
+from designlab.checks import Floats, Indices, finite_matrix, nonnegative_vector
 from designlab.constraints.polytope import Polytope
 from designlab.constraints.specification import Constraints, Region, feasible_region
 from designlab.criteria import Criterion, resolve_criterion
@@ -16,6 +17,7 @@ from designlab.rows import scan
 from designlab.rows.inputs import CandidatesLike, Inputs
 from designlab.rows.source import MaskedRows
 from designlab.rows.space import Space
+from designlab.solution import Design
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,16 @@ class Problem:
     n_existing: int
     spanning_space: Space
     """The space of the rows that may be used."""
+    initial: tuple[Indices, Floats] | None = None
+    """Rows and weights to start from."""
 
     @classmethod
     def of(
-        cls, candidates: CandidatesLike, criterion: str | Criterion, constraints: Constraints | None
+        cls,
+        candidates: CandidatesLike,
+        criterion: str | Criterion,
+        constraints: Constraints | None,
+        initial: Design | ArrayLike | None = None,
     ) -> Self:
         chosen = resolve_criterion(criterion)
         if not isinstance(constraints, Constraints | None):
@@ -88,7 +96,8 @@ class Problem:
         if constraints.existing is not None and np.size(constraints.existing):
             existing = inputs.features(constraints.existing, "existing")
         known = np.concatenate([existing, _prior_rows(constraints, inputs.source.n_columns)])
-        space = Space(inputs.source, inputs.names, known)
+        start = _warm_start(inputs, initial)
+        space = Space(inputs.source, inputs.names, known, start)
         usable = _usable_space(space, region, known)
         if usable.rank < space.rank:
             if chosen._covers_all_candidates:
@@ -104,7 +113,7 @@ class Problem:
             held = triangular_factor(held)
         constrained = len(held) > 0 or not region.polytope.is_simplex
         objective = chosen._bind(inputs, space, constrained)
-        return cls(inputs, space, objective, region, held, len(existing), usable)
+        return cls(inputs, space, objective, region, held, len(existing), usable, start)
 
     @property
     def polytope(self) -> Polytope:
@@ -113,6 +122,29 @@ class Problem:
     def restrict(self, indices: Indices, rows: Floats | None = None) -> Subproblem:
         rows = self.space.take(indices) if rows is None else rows
         return Subproblem(self.objective, rows, self.held, self.polytope.restrict(indices))
+
+
+def _warm_start(
+    inputs: Inputs, initial: Design | ArrayLike | None
+) -> tuple[Indices, Floats] | None:
+    if initial is None:
+        return None
+    n_rows, n_columns = inputs.source.n_rows, inputs.source.n_columns
+    if isinstance(initial, Design):
+        if initial.n_candidates != n_rows:
+            raise DesignError(
+                f"initial is a design on {initial.n_candidates} candidates, not {n_rows}; "
+                "after dropping candidates, pass initial.weights[kept]"
+            )
+        indices, weights = initial.support, initial.support_weights
+    else:
+        dense = nonnegative_vector(initial, "initial", n_rows)
+        indices = np.flatnonzero(dense > 0)
+        weights = dense[indices]
+    if len(indices) == 0:
+        return None
+    heaviest = np.sort(scan.largest(weights, max(n_columns * (n_columns + 1), 64)))
+    return indices[heaviest], weights[heaviest] / weights[heaviest].sum()
 
 
 def _prior_rows(constraints: Constraints, n_columns: int) -> Floats:

@@ -11,9 +11,9 @@ from designlab.linalg import Information
 from designlab.progress import Watch
 from designlab.rows.scan import largest
 from designlab.rows.space import Space
+from designlab.solvers.caratheodory import caratheodory
 from designlab.solvers.choice import elfving_method
 from designlab.solvers.elfving import solve_elfving
-from designlab.solvers.support import caratheodory
 
 _MAX_ROUNDS = 200
 

@@ -28,6 +28,8 @@ def _summarise_block(
 class DaskRows(RowSource):
     """Uses the current `dask.distributed` client if there is one, and local threads otherwise."""
 
+    has_cheap_access = False
+
     def __init__(self, array: Any, name: str) -> None:
         if np.isnan(array.shape).any():
             raise DesignError(f"{name} has blocks of unknown size; call compute_chunk_sizes()")

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from designlab.candidates import Candidates
 from designlab.checks import Floats, finite_matrix, real_array, require_matrix_shape
 from designlab.errors import DesignError
-from designlab.rows.source import ArrayRows, RowSource
+from designlab.rows.mapped import array_source
+from designlab.rows.source import RowSource
 
 CandidatesLike: TypeAlias = ArrayLike | Candidates
 
@@ -32,7 +33,7 @@ class Inputs:
         else:
             array = real_array(candidates, name)
             require_matrix_shape(array.shape, name)
-            source = ArrayRows(array)
+            source = array_source(array)
         labels = getattr(candidates, "columns", range(source.n_columns))
         return cls(source, [f"column {label}" for label in labels], None)
 

@@ -1,25 +1,32 @@
 """Full passes over the candidates. Each returns a small summary, so it can run on a cluster."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from designlab.checks import Floats, Indices, require_finite
 from designlab.linalg import Span, independent_rows, triangular_factor
 from designlab.rows.source import RowSource
 
 # A block's product stays in the processor's cache until its norms have been taken.
-_BLOCK_ENTRIES = 2**15
+_BLOCK_ENTRIES = 2**17
 
 Ranked = tuple[Indices, Floats]
 
 
-def largest(scores: Floats, count: int) -> Indices:
+def largest(scores: NDArray[Any], count: int) -> Indices:
     """Positions of the `count` largest scores, in no particular order."""
     if count >= len(scores):
         return np.arange(len(scores))
     return np.argpartition(scores, -count)[-count:]
+
+
+def union(*parts: Indices) -> Indices:
+    """Sorted and without repeats. Several times faster than np.union1d, which hashes."""
+    merged = np.sort(np.concatenate(parts))
+    return merged[np.diff(merged, prepend=-1) > 0]
 
 
 def _score_chunk(span: Span, witness: Floats, rows: Floats, start: int) -> Floats:
@@ -39,9 +46,16 @@ def _score_chunk(span: Span, witness: Floats, rows: Floats, start: int) -> Float
     return scores
 
 
-def all_scores(source: RowSource, span: Span, witness: Floats) -> Floats:
-    """‖Hb‖² for every whitened row b."""
-    return source.reduce(partial(_score_chunk, span, witness), np.concatenate)
+def all_scores(
+    source: RowSource, span: Span, witness: Floats, dtype: DTypeLike = np.float64
+) -> NDArray[Any]:
+    """‖Hb‖² for every whitened row b, computed in float64 and stored as `dtype`."""
+
+    def summarise(rows: Floats, start: int) -> NDArray[Any]:
+        with np.errstate(over="ignore"):
+            return _score_chunk(span, witness, rows, start).astype(dtype, copy=False)
+
+    return source.reduce(summarise, np.concatenate)
 
 
 def top_scores(source: RowSource, span: Span, witness: Floats, count: int) -> Ranked:

@@ -6,7 +6,7 @@ import numpy as np
 
 from designlab.checks import Floats, Indices
 from designlab.linalg import squared_norms
-from designlab.rows.scan import largest
+from designlab.rows.scan import largest, union
 
 _WORST_CONSIDERED = 768
 _OTHERS_CONSIDERED = 512
@@ -38,4 +38,4 @@ def choose_violators(
     nearest = np.abs(take(ranked) @ (root @ directions.T)).argmax(axis=1)
     leaders = ranked[np.unique(nearest, return_index=True)[1]]
     spread = violators[:: 2 * len(violators) // count + 1]
-    return np.unique(np.concatenate([leaders, ranked[: count // 2], spread]))
+    return union(leaders, ranked[: count // 2], spread)

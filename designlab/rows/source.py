@@ -36,6 +36,9 @@ def require_solvable_size(n_rows: int, n_columns: int) -> None:
 class RowSource(ABC):
     """A matrix of `n_rows` candidates by `n_columns` features that need not be in memory."""
 
+    has_cheap_access = True
+    """Whether taking scattered rows is cheap, and a number per row may be brought back."""
+
     def __init__(self, n_rows: int, n_columns: int) -> None:
         require_solvable_size(n_rows, n_columns)
         self.n_rows = n_rows
@@ -87,10 +90,25 @@ class ArrayRows(RowSource):
         self.array = array
 
     def take(self, indices: Indices) -> Floats:
-        return self.array[indices].astype(float, copy=False)
+        # take is the faster gather, but it would first copy an array that is not contiguous.
+        is_plain = self.array.flags.c_contiguous and self.array.flags.aligned
+        rows = self.array.take(indices, axis=0) if is_plain else self.array[indices]
+        return rows.astype(float, copy=False)
 
     def chunk(self, start: int, stop: int) -> Floats:
         return self.array[start:stop].astype(float, copy=False)
+
+
+class SelectedRows(RowSource):
+    """Some rows of another source."""
+
+    def __init__(self, source: RowSource, indices: Indices) -> None:
+        super().__init__(len(indices), source.n_columns)
+        self._source = source
+        self._indices = indices
+
+    def take(self, indices: Indices) -> Floats:
+        return self._source.take(self._indices[indices])
 
 
 class MaskedRows(RowSource):

@@ -2,7 +2,6 @@
 
 import functools
 import time
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,46 +9,37 @@ from designlab.checks import Floats, Indices, require_finite
 from designlab.errors import NotEstimableError
 from designlab.linalg import Span, independent_rows, squared_norms
 from designlab.rows import scan
-from designlab.rows.source import RowSource
+from designlab.rows.pool import Pool, Survey
+from designlab.rows.source import RowSource, SelectedRows
 
 # A sample stands for the whole set only if it is clearly of full rank, and no row dwarfs it.
 _SAMPLE_CONDITION_LIMIT = 1e9
 _SAMPLE_LEVERAGE_LIMIT = 1e8
-
-
-@dataclass(frozen=True)
-class Pool:
-    """Rows kept at hand. Under `witness`, no other row scored above `floor`."""
-
-    witness: Floats
-    indices: Indices
-    rows: Floats
-    floor: float
-
-    def scores(self, witness: Floats) -> Floats:
-        product = witness @ self.rows.T
-        scores: Floats = np.einsum("ij,ij->j", product, product)
-        return scores
-
-    def bound_outside(self, witness: Floats) -> float:
-        """A bound on ‖Hb‖² outside the pool, from ‖Hb‖ <= ‖H H₀⁻¹‖ ‖H₀b‖."""
-        if self.floor == -np.inf or np.array_equal(witness, self.witness):
-            return self.floor
-        if self.witness.shape[0] < self.witness.shape[1] or np.linalg.cond(self.witness) > 1e6:
-            return np.inf
-        change = np.linalg.solve(self.witness.T, witness.T)
-        return self.floor * float(np.linalg.norm(change, 2)) ** 2 * (1 + 1e-6)
+# Up to this many rows, a scan's scores are kept, at four bytes each.
+_SURVEY_ROWS = 2**24
 
 
 class Space:
-    """Checked candidate rows on their span. `known` rows, such as earlier runs, widen the span."""
+    """Checked candidate rows on their span.
 
-    def __init__(self, source: RowSource, names: list[str], known: Floats | None = None) -> None:
+    `known` rows, such as earlier runs, widen the span. A `guess` of rows and weights aims the
+    first scan, which also checks the input.
+    """
+
+    def __init__(
+        self,
+        source: RowSource,
+        names: list[str],
+        known: Floats | None = None,
+        guess: tuple[Indices, Floats] | None = None,
+    ) -> None:
+        self._guess = guess
         self.source = source
         self.names = names
         self.n_rows = source.n_rows
         self.scans = 0
         self.scan_seconds = 0.0
+        self._survey: Survey | None = None
         self._pool_size = min(max(self.n_rows // 64, 4096, 2 * source.n_columns**2), 65536)
         self._known = np.empty((0, source.n_columns)) if known is None else known
         self._sample = self._draw_sample()
@@ -59,13 +49,26 @@ class Space:
         self._sample_spans = True
         if len(sample) == self.n_rows:
             self._require_information()
-            self.pool = Pool(np.eye(self.rank), self._sample, self.span.whiten(sample), -np.inf)
+            self.pool = Pool(self._first_witness(), self._sample, self.span.whiten(sample), -np.inf)
         elif not self._sample_is_representative():
             self._sample_spans = False
             factor = np.concatenate([scan.checked_factor(source), self._known])
             self.span = Span.of(factor, self.n_rows)
             self._require_information()
-            self.rescan(np.eye(self.rank))
+            self.rescan(self._first_witness())
+
+    def _first_witness(self) -> Floats:
+        identity = np.eye(self.rank)
+        if self._guess is None:
+            return identity
+        indices, weights = self._guess
+        rows = self.source.take(indices)
+        require_finite(rows, "candidates", indices)
+        weighted = self.span.whiten(rows) * np.sqrt(weights[:, None])
+        # Directions that the guess lacks are filled in from the uniform design.
+        _, strengths, axes = np.linalg.svd(np.concatenate([weighted, 0 * identity]), False)
+        witness: Floats = axes / strengths.clip(0.5, 100)[:, None]
+        return witness
 
     def _draw_sample(self) -> Indices:
         size = max(1024, 40 * self.source.n_columns)
@@ -79,7 +82,7 @@ class Space:
         # Earlier runs may hide from the sample a direction that only a few candidates hold.
         if len(self._known) and Span.of(self.source.take(self._sample)).rank < self.rank:
             return False
-        self.rescan(np.eye(self.rank))
+        self.rescan(self._first_witness())
         return bool(np.abs(self.pool.rows).max() < np.sqrt(_SAMPLE_LEVERAGE_LIMIT))
 
     def _require_information(self) -> None:
@@ -97,6 +100,10 @@ class Space:
             return scan.spanning_rows(self.source, self.span)
         return self._sample[independent_rows(self.take(self._sample))]
 
+    @functools.cached_property
+    def _spread(self) -> Indices:
+        return self.source.sample(min(self._pool_size // 2, self.n_rows))
+
     def take(self, indices: Indices) -> Floats:
         if len(self._sample) == self.n_rows:
             return self.pool.rows[indices]
@@ -112,20 +119,43 @@ class Space:
     def rescan(self, witness: Floats) -> None:
         """Score every row, and keep the best as the new pool."""
         started = time.monotonic()
-        indices, scores = scan.top_scores(self.source, self.span, witness, self._pool_size)
-        floor = float(scores.min()) if len(indices) < self.n_rows else -np.inf
-        # The sample shows solvers the regions that this witness overlooks.
-        indices = np.union1d(indices, self._sample)
+        if self.n_rows <= _SURVEY_ROWS and self.source.has_cheap_access:
+            scores = scan.all_scores(self.source, self.span, witness, np.float32)
+            self._survey = Survey(witness, scores)
+            indices, floor = self._survey.best(self._pool_size)
+        else:
+            indices, scores = scan.top_scores(self.source, self.span, witness, self._pool_size)
+            floor = float(scores.min())
+        # A spread of other rows shows solvers the regions that this witness overlooks.
+        indices = scan.union(indices, self._spread)
         with np.errstate(over="ignore", invalid="ignore"):
-            self.pool = Pool(witness, indices, self.take(indices), floor)
+            rows = self.take(indices)
+        self.pool = Pool(witness, indices, rows, floor if len(indices) < self.n_rows else -np.inf)
         self.scans += 1
         self.scan_seconds = time.monotonic() - started
+
+    def _rescan_suspects(self, witness: Floats, floor: float) -> bool:
+        """Rescore only the rows that the last scan cannot hold below `floor`, if they are few."""
+        suspects = None if self._survey is None else self._survey.suspects(witness, floor)
+        if suspects is None:
+            return False
+        indices, scores = scan.top_scores(
+            SelectedRows(self.source, suspects), self.span, witness, self._pool_size
+        )
+        if len(indices) < len(suspects):
+            floor = max(floor, float(scores.min()))
+        indices = suspects[indices[scores >= floor]]
+        best = self.pool.indices[scan.largest(self.pool.scores(witness), self._pool_size // 4)]
+        indices = scan.union(indices, best, self._sample)
+        self.pool = Pool(witness, indices, self.take(indices), floor)
+        return True
 
     def strongest(self, witness: Floats) -> tuple[Indices, Floats]:
         """Rows and their ‖Hb‖², certain to include the largest among all candidates."""
         scores = self.pool.scores(witness)
         if not self.pool.bound_outside(witness) <= scores.max():
-            self.rescan(witness)
+            if not self._rescan_suspects(witness, 0.98 * float(scores.max())):
+                self.rescan(witness)
             scores = self.pool.scores(witness)
         return self.pool.indices, scores
 

@@ -4,22 +4,17 @@ from functools import partial
 
 import numpy as np
 
-from designlab.checks import Floats, Indices
 from designlab.criteria.determinant import Determinant, SubsetDeterminant
 from designlab.criteria.eigenvalue import SmallestEigenvalue
-from designlab.criteria.objective import Dual, SmoothObjective
+from designlab.criteria.objective import Dual
 from designlab.criteria.trace import Trace
 from designlab.errors import DesignError
-from designlab.problem import Problem, Proposal, Subproblem
+from designlab.problem import Problem, Proposal
 from designlab.progress import Watch
 from designlab.solvers.elfving import ElfvingMethod, solve_by_simplex, solve_elfving
 from designlab.solvers.frank_wolfe import solve_by_frank_wolfe
-from designlab.solvers.gradient import solve_by_gradient
-from designlab.solvers.newton import solve_by_newton
+from designlab.solvers.tuned import TunedSolver
 from designlab.solvers.working_set import Method, solve_on_working_sets
-
-# Below this many rows, a Newton step costs little more than a gradient step.
-_GRADIENT_ROWS = 100
 
 
 def conic_backend(solver: str, others: tuple[str, ...] = ("auto",)) -> str | None:
@@ -44,21 +39,6 @@ def elfving_method(backend: str | None) -> ElfvingMethod:
     return partial(solve_elfving_by_cone_program, backend)
 
 
-def _solve_smooth(
-    problem: Subproblem, start: Floats, accuracy: float, watch: Watch
-) -> tuple[Floats, Dual]:
-    """Gradient steps for as long as they are cheaper than Newton's method, which then finishes."""
-    objective, (size, rank) = problem.objective, problem.rows.shape
-    is_regular = isinstance(objective, SmoothObjective) and objective.n_contrasts == rank
-    if size > _GRADIENT_ROWS and is_regular and problem.polytope.is_simplex:
-        steps = int(40 + size**3 / (size * rank**2 + 3e5) / 2)
-        start, dual, gap = solve_by_gradient(problem, start, accuracy / 3, watch, min(steps, 2000))
-        if gap <= accuracy / 3 or watch.expired:
-            return start, dual
-    # The last digits cost two more steps, and separate the support cleanly from its neighbours.
-    return solve_by_newton(problem, start, accuracy / 1000 if accuracy < 1e-5 else accuracy, watch)
-
-
 def _method(problem: Problem, solver: str, backend: str | None) -> Method:
     objective, rank = problem.objective, problem.space.rank
     if solver == "frank-wolfe":
@@ -69,13 +49,9 @@ def _method(problem: Problem, solver: str, backend: str | None) -> Method:
                 f'solver="frank-wolfe" solves D, G, and sums of variances that involve every '
                 f'parameter (A, I), not {objective.description}; use "auto" or "conic"'
             )
-
-        def solve(sub: Subproblem, start: Floats, gap: float, watch: Watch) -> tuple[Floats, Dual]:
-            return solve_by_frank_wolfe(sub, start, gap / 3, watch)
-
-        return Method(solve, 32 + 4 * rank)
+        return Method(solve_by_frank_wolfe, 32 + 4 * rank)
     if backend is None and not isinstance(objective, SmallestEigenvalue):
-        return Method(_solve_smooth, max(24 + 2 * rank, rank**2 // 2))
+        return Method(TunedSolver(), max(24 + 2 * rank, rank**2 // 2))
     from designlab.solvers.conic import solve_by_cone_program
 
     return Method(
@@ -88,7 +64,6 @@ def propose(
     solver: str,
     tol: float,
     watch: Watch,
-    initial: tuple[Indices, Floats] | None = None,
 ) -> Proposal:
     backend = conic_backend(solver, ("auto", "frank-wolfe"))
     objective = problem.objective
@@ -99,4 +74,4 @@ def propose(
         found = solve_elfving(problem.space, contrasts[0], None, method, watch, tol)
         weights = np.abs(found.coefficients)
         return Proposal(found.indices, weights / weights.sum(), Dual(found.dual[None]))
-    return solve_on_working_sets(problem, _method(problem, solver, backend), tol, watch, initial)
+    return solve_on_working_sets(problem, _method(problem, solver, backend), tol, watch)

@@ -17,6 +17,7 @@ from designlab.errors import DesignError
 from designlab.linalg import inverse_root, orthonormal_basis, squared_norms
 from designlab.problem import Subproblem
 from designlab.progress import Watch
+from designlab.solvers.working_set import Goal
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "SCS": {"eps_abs": 1e-10, "eps_rel": 1e-10, "max_iters": 50_000},
@@ -91,7 +92,7 @@ def _outer_products(rows: Floats) -> Floats:
 
 
 def solve_by_cone_program(
-    backend: str, problem: Subproblem, start: Floats, accuracy: float, watch: Watch
+    backend: str, problem: Subproblem, start: Floats, goal: Goal, watch: Watch
 ) -> tuple[Floats, Dual]:
     objective, polytope = problem.objective, problem.polytope
     system, rhs, is_limit = polytope.system()
@@ -103,7 +104,7 @@ def solve_by_cone_program(
     shares = cp.Variable(len(start), nonneg=True)
     lifted = _outer_products(problem.rows @ basis).T * even
     matrix = cp.reshape(lifted @ shares, (rank, rank), order="C") + held.T @ held
-    goal, cones = _formulate(objective, matrix, basis)
+    aim, cones = _formulate(objective, matrix, basis)
     linear = [
         (system[kind] * even) @ shares <= rhs[kind]
         if kind is is_limit
@@ -112,7 +113,7 @@ def solve_by_cone_program(
         if kind.any()
     ]
     caps = [] if polytope.upper is None else [shares <= polytope.upper / even]
-    if not _run(cp.Problem(goal, cones + linear + caps), backend, watch):
+    if not _run(cp.Problem(aim, cones + linear + caps), backend, watch):
         return guess, objective.dual_from(basis.T)
 
     strengths, axes = np.linalg.eigh(np.atleast_2d(cones[0].dual_value)[:rank, :rank])

@@ -9,9 +9,9 @@ from designlab.checks import Floats, Indices
 from designlab.linalg import squared_norms
 from designlab.linear_program import minimise_linear
 from designlab.progress import Watch
-from designlab.rows.scan import largest
+from designlab.rows.scan import largest, union
 from designlab.rows.space import Space
-from designlab.solvers.support import caratheodory
+from designlab.solvers.caratheodory import caratheodory
 
 _MAX_ROUNDS = 200
 
@@ -85,7 +85,7 @@ def solve_elfving(
         active = np.arange(space.n_rows)
     else:
         indices, excess = _excess(space, target, costs, exhaustive=False)
-        active = np.union1d(space.spanning, indices[largest(excess, count)])
+        active = union(space.spanning, indices[largest(excess, count)])
     for _ in range(_MAX_ROUNDS):
         solved, rows = active, space.take(active)
         own_costs = np.ones(len(active)) if costs is None else costs[active]
@@ -103,7 +103,7 @@ def solve_elfving(
         watch.report(1 - 1 / max(float(excess.max()), 1), space.scans)
         worst = violated[largest(excess[violated], count)]
         spread = violated[:: len(violated) // count + 1]
-        active = np.union1d(active, indices[np.concatenate([worst, spread])])
+        active = union(active, indices[np.concatenate([worst, spread])])
     used, exact = _vertex(rows, own_costs, target, coefficients)
     return Representation(solved[used], exact, dual)
 

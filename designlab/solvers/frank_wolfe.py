@@ -10,6 +10,7 @@ from designlab.criteria.trace import Trace
 from designlab.linalg import inverse_root, squared_norms
 from designlab.problem import Subproblem
 from designlab.progress import Watch
+from designlab.solvers.working_set import Goal
 
 _MAX_STEPS = 400_000
 # Rank-one updates drift, so M is factored afresh this often.
@@ -117,10 +118,10 @@ def _improve(iterate: _Iterate, accuracy: float) -> None:
 
 
 def solve_by_frank_wolfe(
-    problem: Subproblem, start: Floats, accuracy: float, watch: Watch
+    problem: Subproblem, start: Floats, goal: Goal, watch: Watch
 ) -> tuple[Floats, Dual]:
     """For D, G and sums of variances, without constraints."""
-    objective = problem.objective
+    objective, accuracy = problem.objective, goal.gap / 3
     assert isinstance(objective, SmoothObjective)
     is_usable = start.any() and problem.matrix(start).basis is None
     weights = start / start.sum() if is_usable else np.full(len(start), 1 / len(start))

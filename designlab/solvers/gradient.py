@@ -22,6 +22,14 @@ def _project(point: Floats, freedom: Floats) -> Floats:
         inside, free = inside[kept], free[kept]
 
 
+def _is_hopeless(gaps: list[float], accuracy: float, steps_left: int) -> bool:
+    """Whether the gap, falling as it did over the later half of the steps, will fall short."""
+    if len(gaps) < 12 + steps_left // 10:
+        return False
+    half = len(gaps) // 2
+    return bool(gaps[-1] * (gaps[-1] / gaps[-1 - half]) ** (1.5 * steps_left / half) > accuracy)
+
+
 def solve_by_gradient(
     problem: Subproblem, start: Floats, accuracy: float, watch: Watch, max_steps: int
 ) -> tuple[Floats, Dual, float]:
@@ -36,7 +44,9 @@ def solve_by_gradient(
         root = inverse_root(np.concatenate([problem.held, weighted]))
         return (*objective.gradient_witness(root), root)
 
-    weights = 0.9 * start + 0.1 / len(start) if start.any() else np.full(len(start), 1 / len(start))
+    is_warm = start.any() and problem.matrix(start).basis is None
+    weights = start if is_warm else start + 0.5 / len(start)
+    weights = weights / weights.sum()
     height, witness, root = evaluate(weights)
     scores = problem.scores(witness)
     # The inverse of the Hessian's diagonal, up to a factor.
@@ -44,12 +54,14 @@ def solve_by_gradient(
     freedom = 1 / np.maximum(curvature, 0.1 * (curvature @ weights))
     length, heights = 0.5, [height]
     best = (weights, Dual(witness), np.inf)
-    for _ in range(max_steps):
+    gaps = []
+    for step in range(max_steps):
         earned = float(scores @ weights)
         gap = float(scores.max()) - earned
         if gap < best[2]:
             best = (weights, Dual(witness), gap)
-        if gap <= accuracy or watch.expired:
+        gaps.append(best[2])
+        if gap <= accuracy or watch.expired or _is_hopeless(gaps, accuracy, max_steps - step):
             break
         move = _project(weights + length * freedom * (scores - earned), freedom) - weights
         slope = float((scores - earned) @ move)

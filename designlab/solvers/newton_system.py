@@ -19,7 +19,7 @@ def newton_solver(
     """Factor PPᵀ ∘ (2 UUᵀ - curvature PPᵀ) + diag(barrier), for U = rows and P = U @ direction."""
     size, rank = rows.shape
     n_contrasts = rank if direction is None else direction.shape[1]
-    if size > max(150, 2 * (n_contrasts * rank - n_contrasts * (n_contrasts - 1) // 2)):
+    if size > max(250, 2 * (n_contrasts * rank - n_contrasts * (n_contrasts - 1) // 2)):
         return _low_rank_solver(rows, direction, curvature, barrier)
     matrix = rows @ rows.T
     if direction is None:

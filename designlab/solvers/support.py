@@ -1,75 +1,49 @@
 """Turn a solver's dense weights into a design with few support points and exact zeros."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import blas, lapack
 
 from designlab.checks import Floats
 from designlab.criteria.objective import Dual, SmoothObjective
-from designlab.linalg import numerical_rank, pivoted_factor
+from designlab.linalg import squared_norms
 from designlab.problem import Subproblem
+from designlab.solvers.caratheodory import caratheodory, caratheodory_from_gram
 
 _PRUNING_THRESHOLDS = (1e-3, 1e-5, 1e-7, 1e-9, 0.0)
 
 
-def caratheodory(features: Floats, weights: Floats, costs: Floats) -> Floats:
-    """Weights on linearly independent rows, with the same weights @ features and no more cost."""
-    factor, order = pivoted_factor((features * weights[:, None] ** 0.25).T)
-    rank = numerical_rank(factor)
-    if rank in (0, len(weights)):
-        return weights
-    basis, spare = order[:rank].copy(), order[rank:]
-    # Column j expresses the j-th spare row through the basis.
-    tableau = lapack.dtrtrs(factor[:rank, :rank], factor[:rank, rank:])[0]
-    tableau *= (weights[basis, None] / weights[spare]) ** 0.25
-    weights = weights.copy()
-    for column in reversed(range(len(spare))):
-        row, shares = spare[column], tableau[:, column].copy()
-        is_dearer = shares @ costs[basis] > costs[row] + 1e-12 * (np.abs(shares) @ costs[basis])
-        change = -shares if is_dearer else shares
-        falling = np.flatnonzero(change < -1e-11 * np.abs(change).max())
-        limits = weights[basis[falling]] / -change[falling]
-        length = min(limits.min(initial=np.inf), np.inf if is_dearer else weights[row])
-        if length == np.inf:
-            continue
-        weights[basis] = np.maximum(weights[basis] + length * change, 0)
-        weights[row] += length if is_dearer else -length
-        if weights[row] > 0:
-            leaving = falling[limits.argmin()]
-            weights[basis[leaving]], basis[leaving] = 0.0, row
-            if column:
-                pivot_row = tableau[leaving, :column] / shares[leaving]
-                shares[leaving] -= 1
-                tableau[:, :column] = blas.dger(
-                    -1.0, shares, pivot_row, a=tableau[:, :column], overwrite_a=True
-                )
-    return weights
+def _reductions(problem: Subproblem, weights: Floats) -> Iterator[Floats]:
+    """The same M, or a multiple above it, from at most r(r+1)/2 rows plus one per constraint.
 
-
-def _has_independent_outer_products(rows: Floats) -> bool:
-    if len(rows) > rows.shape[1] * (rows.shape[1] + 1) // 2:
-        return False
-    gram = np.square(rows @ rows.T)
-    factor, failed = lapack.dpotrf(gram)
-    return not failed and bool((factor.diagonal() ** 2 > 1e-10 * gram.diagonal()).all())
-
-
-def reduce_support(problem: Subproblem, weights: Floats) -> Floats:
-    """The same M, or a multiple above it, from at most r(r+1)/2 rows plus one per constraint."""
+    A quick attempt comes first, and then a careful one.
+    """
     polytope = problem.polytope
-    movable = np.flatnonzero(weights)
-    rows = problem.rows[movable] @ problem.matrix(weights).root
-    if polytope.upper is not None or _has_independent_outer_products(rows):
-        return weights
-    first, second = np.triu_indices(rows.shape[1])
-    features = rows[:, first] * rows[:, second]
-    if not polytope.is_simplex:
-        features = np.concatenate([features, polytope.system()[0].T[movable]], axis=1)
-    reduced = weights.copy()
-    reduced[movable] = caratheodory(features, weights[movable], np.ones(len(movable)))
-    repaired = polytope.repair(reduced)
-    return weights if repaired is None else repaired
+    if polytope.upper is not None:
+        return
+    support = np.flatnonzero(weights)
+    rows = problem.rows[support] @ problem.matrix(weights).root
+    linear = np.zeros((len(rows), 0)) if polytope.is_simplex else polytope.system()[0].T[support]
+    linear = linear * squared_norms(rows).mean()
+    costs = np.ones(len(rows))
+
+    def from_gram() -> Floats:
+        gram = np.square(rows @ rows.T) + linear @ linear.T
+        return caratheodory_from_gram(gram, weights[support], costs)
+
+    def from_features() -> Floats:
+        first, second = np.triu_indices(rows.shape[1])
+        features = np.concatenate([rows[:, first] * rows[:, second], linear], axis=1)
+        return caratheodory(features, weights[support], costs)
+
+    for attempt in (from_gram, from_features):
+        reduced = np.zeros(len(weights))
+        reduced[support] = attempt()
+        if np.count_nonzero(reduced) == len(support):
+            return
+        if (repaired := polytope.repair(reduced)) is not None:
+            yield repaired
 
 
 def _prune(problem: Subproblem, weights: Floats, threshold: float) -> Floats | None:
@@ -112,8 +86,7 @@ def settle(problem: Subproblem, weights: Floats, dual: Dual, wanted: float) -> t
             best_gap, best = gap, (pruned, proof)
         if gap <= wanted:
             break
-    reduced = reduce_support(problem, best[0])
-    if reduced is not best[0]:
+    for reduced in _reductions(problem, best[0]):
         gap, proof = _grade(problem, reduced, dual, wanted)
         if gap <= max(wanted, best_gap) * 1.01:
             return reduced, proof

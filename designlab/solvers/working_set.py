@@ -7,10 +7,10 @@ import numpy as np
 
 from designlab.checks import Floats, Indices
 from designlab.constraints.feasibility import feasible_rows
-from designlab.criteria.objective import Dual
+from designlab.criteria.objective import Dual, SmoothObjective
 from designlab.problem import Problem, Proposal, Subproblem
 from designlab.progress import Watch
-from designlab.rows.scan import largest
+from designlab.rows.scan import largest, union
 from designlab.rows.selection import choose_violators
 from designlab.solvers.support import settle
 
@@ -20,10 +20,17 @@ _RESCAN_GAP = 0.02
 
 
 @dataclass(frozen=True)
+class Goal:
+    gap: float
+    """The shortfall in efficiency that a solve on the working set may leave."""
+    is_final: bool
+
+
+@dataclass(frozen=True)
 class Method:
     """A solver for the working set."""
 
-    solve: Callable[[Subproblem, Floats, float, Watch], tuple[Floats, Dual]]
+    solve: Callable[[Subproblem, Floats, Goal, Watch], tuple[Floats, Dual]]
     rows_per_round: int
     """How many rows the method can take in one round at little extra cost."""
     is_gradual: bool = True
@@ -81,10 +88,33 @@ def _first_rows(problem: Problem, count: int) -> tuple[Indices, Indices]:
         scores = space.pool.scores(space.pool.witness)
         return anchors, space.pool.indices[largest(scores, count)]
     preference = polytope.net_scores(space.scores(np.eye(space.rank)), np.zeros(len(polytope.rhs)))
-    anchors = np.union1d(anchors, feasible_rows(polytope, problem.region.labels, preference))
+    anchors = union(anchors, feasible_rows(polytope, problem.region.labels, preference))
     if polytope.upper is not None:
         anchors = anchors[polytope.upper[anchors] > 0]
     return anchors, usable if space.n_rows <= 2 * count else anchors
+
+
+def _first_working_set(problem: Problem, count: int) -> tuple[Indices, Indices, Floats]:
+    anchors, promising = _first_rows(problem, count)
+    given, amounts = problem.initial or (anchors[:0], np.zeros(0))
+    active = union(anchors, promising, given)
+    weights = np.zeros(len(active))
+    weights[np.searchsorted(active, given)] = amounts
+    usable = slice(None) if problem.polytope.upper is None else problem.polytope.upper[active] > 0
+    return anchors, active[usable], weights[usable]
+
+
+def _initial_gap(problem: Problem, active: Indices, weights: Floats) -> float:
+    """How far from optimal a warm start is, which sets the accuracy of the first round."""
+    objective = problem.objective
+    if not (weights.any() and problem.polytope.is_simplex):
+        return 1.0
+    working = problem.restrict(active)
+    matrix = working.matrix(weights)
+    if matrix.basis is not None or not isinstance(objective, SmoothObjective):
+        return 1.0
+    dual = Dual(objective.gradient_witness(matrix.root)[1])
+    return working.gap(objective.information(matrix), dual)
 
 
 def solve_on_working_sets(
@@ -92,32 +122,27 @@ def solve_on_working_sets(
     method: Method,
     tol: float,
     watch: Watch,
-    initial: tuple[Indices, Floats] | None = None,
 ) -> Proposal:
     space, objective = problem.space, problem.objective
-    anchors, promising = _first_rows(problem, method.rows_per_round)
-    active = np.union1d(anchors, promising if initial is None else initial[0])
-    if problem.polytope.upper is not None:
-        active = active[problem.polytope.upper[active] > 0]
-    rows, weights = space.take(active), np.zeros(len(active))
-    if initial is not None:
-        weights[np.isin(active, initial[0])] = initial[1][np.isin(initial[0], active)]
+    anchors, active, weights = _first_working_set(problem, method.rows_per_round)
+    rows = space.take(active)
     wanted = max(0.9 * tol - space.span.rounding_error, 1e-14)
     is_final = len(active) == space.n_rows or not method.is_gradual
-    gap, record, has_rescanned = 1.0 if initial is None else 1e-2, 0.0, False
+    gap, record, has_rescanned = _initial_gap(problem, active, weights), 0.0, False
 
     for _ in range(_MAX_ROUNDS):
         solved, working = active, problem.restrict(active, rows)
         watch.reserve = space.scan_seconds
         is_final = is_final or gap < 30 * wanted
-        dense, dual = method.solve(working, weights, wanted if is_final else 0.03 * gap, watch)
+        goal = Goal(wanted if is_final else 0.03 * gap, is_final)
+        dense, dual = method.solve(working, weights, goal, watch)
         matrix = working.matrix(dense)
         is_incomplete = objective.sharpen(matrix)
         information = objective.information(matrix)
         weights = dense
         prices = _price(problem, working, dual, exhaustive=False)
         gap = 1 - information * objective.polar(dual) / prices.peak
-        count = max(method.rows_per_round, int(np.count_nonzero(dense > dense.mean() / 100)) // 2)
+        count = max(method.rows_per_round, int(np.count_nonzero(dense > dense.mean() / 20)) // 2)
 
         if watch.expired:
             break
@@ -134,11 +159,11 @@ def solve_on_working_sets(
             gap = 1 - information * objective.polar(dual) / prices.peak
         watch.report(gap, space.scans)
 
-        alive = dense > dense.mean() / 100
+        alive = dense > dense.mean() / 20
         entering = _entering(prices, active, rows[alive], matrix.root, count)
         if len(entering) == 0 and is_final and not is_incomplete:
             break
-        is_final = not method.is_gradual or not (len(entering) or is_incomplete)
+        is_final = not method.is_gradual or not (len(entering) > len(active) // 50 or is_incomplete)
         gap = min(gap, 1.0)
 
         # Dropping rows only after real progress rules out cycling.

@@ -1,0 +1,40 @@
+"""The tuned solver for a working set: gradient steps while they pay, then Newton's method."""
+
+from designlab.checks import Floats
+from designlab.criteria.objective import Dual, SmoothObjective
+from designlab.problem import Subproblem
+from designlab.progress import Watch
+from designlab.solvers.gradient import solve_by_gradient
+from designlab.solvers.newton import solve_by_newton
+from designlab.solvers.working_set import Goal
+
+# Below this many rows, a Newton step costs little more than a gradient step.
+_GRADIENT_ROWS = 64
+# Above this many, it costs so much that gradient steps are always worth another try.
+_CHEAP_NEWTON_ROWS = 250
+
+
+class TunedSolver:
+    """One per solve: it remembers that gradient steps were slow, as they are on fine grids."""
+
+    def __init__(self) -> None:
+        self._gradient_rows = _GRADIENT_ROWS
+
+    def __call__(
+        self, problem: Subproblem, start: Floats, goal: Goal, watch: Watch
+    ) -> tuple[Floats, Dual]:
+        objective, (size, rank) = problem.objective, problem.rows.shape
+        is_regular = isinstance(objective, SmoothObjective) and objective.n_contrasts == rank
+        if size > self._gradient_rows and is_regular and problem.polytope.is_simplex:
+            # As many gradient steps as would cost the same as Newton's method.
+            steps = min(int(30 + size**3 / (size * rank**2 + 3e5) / 2), 2000)
+            accuracy = goal.gap / 3 if goal.is_final else goal.gap
+            start, dual, gap = solve_by_gradient(problem, start, accuracy, watch, steps)
+            if gap <= accuracy or watch.expired:
+                return start, dual
+            self._gradient_rows = _CHEAP_NEWTON_ROWS
+            if not goal.is_final and gap <= 5 * accuracy:
+                return start, dual
+        # The last digits cost two more steps, and separate the support from its neighbours.
+        accuracy = min(goal.gap / 1000, 1e-8) if goal.is_final else goal.gap
+        return solve_by_newton(problem, start, accuracy, watch)
