@@ -16,6 +16,7 @@ from designlab.analysis.model import Model
 from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.estimation import least_squares
+from designlab.linalg import Span
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,7 +84,8 @@ class Response:
         if self.model.family is None:
             return np.ones(len(predictor)), np.ones(len(predictor))
         log_slope, log_variance = FAMILIES[self.model.family](predictor)
-        return self.link.direction * np.exp(log_slope), np.exp(log_variance)
+        # Far in a tail both vanish. The floor keeps such a run's weight at zero, and not 0/0.
+        return self.link.direction * np.exp(log_slope), np.exp(np.maximum(log_variance, -690))
 
     def estimate(self, table: pd.DataFrame, blocks: Floats, observed: Floats) -> Floats:
         """The model's coefficients, followed by those of the columns in `blocks`."""
@@ -111,13 +113,18 @@ class Response:
         for _ in range(_MOST_STEPS):
             slope, variance = self.slope_and_variance(predictor)
             scale = slope / np.sqrt(variance * variances)
-            working = (predictor + (observed - link.mean(predictor)) / slope) * scale
+            pearson = (observed - link.mean(predictor)) / np.sqrt(variance * variances)
+            working = predictor * scale + pearson
             if not np.isfinite(working).all():
                 break
             step = least_squares(rows * scale[:, None], working).coefficients - coefficients
             size = np.abs(predictor).max() + (link.direction > 0)
             if np.abs(rows @ step).max() <= 1e-10 * size and np.isfinite(deviance(coefficients)):
-                return coefficients + step
+                # Steps also stop when means round to 0 or 1 on their way to an infinite estimate.
+                live = rows[variance > 1e-11] if self.model.has_fixed_noise else rows
+                if len(live) and Span.of(live).rank == Span.of(rows).rank:
+                    return coefficients + step
+                break
             limit = np.nan_to_num(deviance(coefficients), nan=np.inf) * (1 + 1e-9) + 1e-12
             shares = (0.5**halvings for halvings in range(30))
             share = next((s for s in shares if deviance(coefficients + s * step) <= limit), 1.0)
