@@ -19,10 +19,6 @@ def _counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def _by_cost(restrictions: Restrictions) -> Indices:
-    return np.argsort(restrictions.costs, kind="stable")
-
-
 def _free_basis(
     problem: Problem, existing: Floats, restrictions: Restrictions, order: Indices
 ) -> Indices:
@@ -67,7 +63,7 @@ def require_enough(
     if restrictions.budget is None:
         return
     counts = np.zeros(problem.space.n_rows, np.int64)
-    counts[_free_basis(problem, existing, restrictions, _by_cost(restrictions))] = 1
+    counts[_free_basis(problem, existing, restrictions, restrictions.by_cost())] = 1
     unquoted = replace(restrictions, lows=0 * restrictions.lows, highs=restrictions.highs + NO_CAP)
     counts = unquoted.cheapest(counts)
     if not restrictions.affords(counts):
@@ -83,7 +79,7 @@ def none_found(landscape: Landscape, restrictions: Restrictions, guide: Guide) -
     order = preferred_rows(landscape, guide)
     bases = [_free_basis(problem, landscape.existing, restrictions, order)]
     if restrictions.budget is not None:
-        bases.append(_free_basis(problem, landscape.existing, restrictions, _by_cost(restrictions)))
+        bases.append(_free_basis(problem, landscape.existing, restrictions, restrictions.by_cost()))
     bases = [basis[: shortest_prefix(landscape, basis)] for basis in bases]
     basis = min(bases, key=lambda rows: restrictions.costs[rows].sum())
     example = _counted(len(basis), "run")

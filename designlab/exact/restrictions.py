@@ -129,9 +129,12 @@ class Restrictions:
         filled[order] += extra
         return filled
 
+    def by_cost(self) -> Indices:
+        return np.argsort(self.costs, kind="stable")
+
     def cheapest(self, counts: Counts | None = None) -> Counts:
         counts = np.zeros(len(self.caps), np.int64) if counts is None else counts
-        return self.fill(counts, np.argsort(self.costs, kind="stable"))
+        return self.fill(counts, self.by_cost())
 
     def require_feasible(self) -> None:
         """Refuse restrictions that no design meets, whatever the model."""

@@ -33,6 +33,8 @@ _MAX_LAG = 64
 # Some systems deliver Ctrl-C only between waits.
 _LONGEST_WAIT = 0.2
 
+_compiled_kinds: set[int] = set()
+
 
 def seed_of(rng: Seed) -> int:
     """One number from which every walk's random stream derives. A generator is advanced."""
@@ -106,8 +108,10 @@ class Search:
     def _compile(self) -> float:
         """Have the kernel ready, in the thread that Ctrl-C reaches. Returns the seconds taken."""
         started = time.monotonic()
-        walk = self._walk(0)
-        replace(walk, recipe=replace(walk.recipe, warm_up=DETERMINANT)).run(np.ones(1, np.int64))
+        if self._landscape.kind not in _compiled_kinds:
+            walk, stopped = self._walk(0), np.ones(1, np.int64)
+            replace(walk, recipe=replace(walk.recipe, warm_up=DETERMINANT)).run(stopped)
+            _compiled_kinds.add(self._landscape.kind)
         return time.monotonic() - started
 
     def _take_turns(

@@ -21,54 +21,52 @@ def first_trials(
     landscape: Landscape, restrictions: Restrictions, guide: Guide, rng: np.random.Generator
 ) -> list[Trial]:
     """Designs that meet the restrictions; at least one, though perhaps none is estimable."""
-    trials = []
-    for rows, counts in _first_counts(landscape, restrictions, guide):
+    # Any part of a design is completed most cheaply from the rows of the cheapest design.
+    spare = np.zeros(0, np.intp)
+    if restrictions.is_capped or restrictions.is_coupled:
+        spare = np.flatnonzero(restrictions.cheapest())
+    trials: list[Trial] = []
+
+    def add(rows: Indices, counts: Counts) -> None:
+        if not restrictions.on(rows).allows(counts):
+            return
         rows, counts = rows[counts > 0], counts[counts > 0]
         for deal in range(1 if restrictions.block_sizes is None else _DEALS):
             order = rng.permutation(len(rows)) if deal else np.arange(len(rows))
             trials.append(landscape.trial(_deal(rows[order], counts[order], restrictions)))
             if trials[-1].is_regular:
-                break
-    return trials
+                return
 
-
-def _first_counts(
-    landscape: Landscape, restrictions: Restrictions, guide: Guide
-) -> Iterator[tuple[Indices, Counts]]:
-    space, n_runs = landscape.problem.space, restrictions.n_runs
-    # Any part of a design is completed most cheaply from the rows of the cheapest design.
-    spare = np.zeros(0, np.intp)
-    if restrictions.is_capped or restrictions.is_coupled:
-        spare = np.flatnonzero(restrictions.cheapest())
-
-    def around(basis: Indices) -> Iterator[tuple[Indices, Counts]]:
+    def add_around(basis: Indices) -> None:
         rows = np.unique(np.concatenate([guide.support, spare, basis]))
         wanted = np.zeros(len(rows))
         wanted[np.searchsorted(rows, guide.support)] = guide.allocation
-        counts = _round(restrictions.on(rows), np.isin(rows, basis).astype(np.int64), wanted)
-        if counts is not None:
-            yield rows, counts
+        add(rows, _round(restrictions.on(rows), np.isin(rows, basis).astype(np.int64), wanted))
 
-    yield from around(np.zeros(0, np.intp))
+    add_around(np.zeros(0, np.intp))
+    n_runs, n_rows = restrictions.n_runs, landscape.problem.space.n_rows
     if n_runs is not None and n_runs >= len(guide.support):
-        counts = apportion(guide.allocation / guide.allocation.sum(), n_runs).astype(np.int64)
-        if restrictions.on(guide.support).allows(counts):
-            yield guide.support, counts
-    if n_runs is not None and n_runs % space.n_rows == 0:
+        add(guide.support, apportion(guide.allocation, n_runs))
+    if n_runs is not None and n_runs % n_rows == 0:
         # A replicated full factorial is often optimal, and the relaxation's support is sparser.
-        counts = np.full(space.n_rows, n_runs // space.n_rows)
-        if restrictions.allows(counts):
-            yield np.arange(space.n_rows), counts
+        add(np.arange(n_rows), np.full(n_rows, n_runs // n_rows))
+    if not any(trial.is_regular for trial in trials):
+        for basis in _bases(landscape, restrictions, guide):
+            add_around(basis)
+    return trials
 
+
+def _bases(landscape: Landscape, restrictions: Restrictions, guide: Guide) -> Iterator[Indices]:
+    """Strong rows, then cheap ones, that span the model or just what must be estimated."""
     preferred = preferred_rows(landscape, guide)
     orders = [np.concatenate([preferred, guide.ranked]) if restrictions.is_coupled else preferred]
     if restrictions.budget is not None:
-        orders.append(np.argsort(restrictions.costs, kind="stable"))
+        orders.append(restrictions.by_cost())
     for order in orders:
-        basis = greedy_basis(space, landscape.existing, restrictions, order, 1e-4)
-        yield from around(basis)
+        basis = greedy_basis(landscape.problem.space, landscape.existing, restrictions, order, 1e-4)
+        yield basis
         if landscape.may_be_singular:
-            yield from around(basis[: shortest_prefix(landscape, basis)])
+            yield basis[: shortest_prefix(landscape, basis)]
 
 
 def preferred_rows(landscape: Landscape, guide: Guide) -> Indices:
@@ -120,8 +118,8 @@ def greedy_basis(
     return np.array(chosen, np.intp)
 
 
-def _round(restrictions: Restrictions, given: Counts, wanted: Floats) -> Counts | None:
-    """Counts that hold `given` and meet the restrictions, as near to `wanted` as comes easily."""
+def _round(restrictions: Restrictions, given: Counts, wanted: Floats) -> Counts:
+    """Counts near `wanted` that hold `given`, and that meet the restrictions if any such do."""
     for share in (1.0, 0.9, 0.7, 0.4, 0.0):
         counts = np.maximum(given, np.minimum(share * wanted + 1e-6, restrictions.caps).astype(int))
         if not restrictions.allows(cheapest := restrictions.cheapest(counts)):
@@ -130,7 +128,7 @@ def _round(restrictions: Restrictions, given: Counts, wanted: Floats) -> Counts 
         nearest = restrictions.fill(counts, largest_remainders, most=1)
         nearest = restrictions.fill(nearest, largest_remainders)
         return nearest if restrictions.allows(nearest) else cheapest
-    return None
+    return cheapest
 
 
 def _deal(rows: Indices, counts: Counts, restrictions: Restrictions) -> Counts:
