@@ -7,7 +7,7 @@ import numpy as np
 
 from designlab.checks import Floats, Indices, require_finite
 from designlab.errors import NotEstimableError
-from designlab.linalg import Span, independent_rows, squared_norms
+from designlab.linalg import Information, Span, independent_rows, squared_norms
 from designlab.rows import scan
 from designlab.rows.pool import Pool, Survey
 from designlab.rows.source import RowSource, SelectedRows
@@ -64,11 +64,13 @@ class Space:
         indices, weights = self._guess
         rows = self.source.take(indices)
         require_finite(rows, "candidates", indices)
-        weighted = self.span.whiten(rows) * np.sqrt(weights[:, None])
-        # Directions that the guess lacks are filled in from the uniform design.
-        _, strengths, axes = np.linalg.svd(np.concatenate([weighted, 0 * identity]), False)
-        witness: Floats = axes / strengths.clip(0.5, 100)[:, None]
-        return witness
+        whitened = self.span.whiten(rows)
+        weighted = whitened * np.sqrt(weights[:, None])
+        matrix = Information.of(weighted)
+        # A design that is far from optimal on its own rows is a worse guide than the uniform one.
+        if matrix.basis is None and squared_norms(whitened @ matrix.root).max() < 1.1 * self.rank:
+            return matrix.root.T
+        return identity
 
     def _draw_sample(self) -> Indices:
         size = max(1024, 40 * self.source.n_columns)

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from designlab.criteria.determinant import Determinant, SubsetDeterminant
-from designlab.criteria.eigenvalue import SmallestEigenvalue
 from designlab.criteria.objective import Dual
 from designlab.criteria.trace import Trace
 from designlab.errors import DesignError
@@ -50,13 +49,11 @@ def _method(problem: Problem, solver: str, backend: str | None) -> Method:
                 f'parameter (A, I), not {objective.description}; use "auto" or "conic"'
             )
         return Method(solve_by_frank_wolfe, 32 + 4 * rank)
-    if backend is None and not isinstance(objective, SmallestEigenvalue):
+    if backend is None:
         return Method(TunedSolver(), max(24 + 2 * rank, rank**2 // 2))
     from designlab.solvers.conic import solve_by_cone_program
 
-    return Method(
-        partial(solve_by_cone_program, backend or "CLARABEL"), 40 + rank**2, is_gradual=False
-    )
+    return Method(partial(solve_by_cone_program, backend), 40 + rank**2, is_gradual=False)
 
 
 def propose(

@@ -27,7 +27,7 @@ class TunedSolver:
         is_regular = isinstance(objective, SmoothObjective) and objective.n_contrasts == rank
         if size > self._gradient_rows and is_regular and problem.polytope.is_simplex:
             # As many gradient steps as would cost the same as Newton's method.
-            steps = min(int(30 + size**3 / (size * rank**2 + 3e5) / 2), 2000)
+            steps = min(int(25 + (size + 300) * size**2 / (size * rank**2 + 5e5)), 3000)
             accuracy = goal.gap / 3 if goal.is_final else goal.gap
             start, dual, gap = solve_by_gradient(problem, start, accuracy, watch, steps)
             if gap <= accuracy or watch.expired:

@@ -114,7 +114,8 @@ def _initial_gap(problem: Problem, active: Indices, weights: Floats) -> float:
     if matrix.basis is not None or not isinstance(objective, SmoothObjective):
         return 1.0
     dual = Dual(objective.gradient_witness(matrix.root)[1])
-    return working.gap(objective.information(matrix), dual)
+    gap = working.gap(objective.information(matrix), dual)
+    return gap if gap < _RESCAN_GAP else 1.0
 
 
 def solve_on_working_sets(

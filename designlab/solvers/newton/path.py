@@ -1,0 +1,154 @@
+"""Mehrotra's predictor-corrector step, shared by every criterion."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from designlab.checks import Floats
+from designlab.criteria.objective import Dual
+from designlab.linalg import inverse_root
+from designlab.problem import Subproblem
+from designlab.solvers.newton.system import Solve, constraint_solver, newton_solver
+
+
+def _room(positive: Floats, step: Floats) -> float:
+    """The longest step that keeps `positive` so."""
+    return -1 / min(float((step / positive).min()), -1e-9)
+
+
+class CentralPath(ABC):
+    """`slacks` stacks the weights, their room under the caps, and the inequalities' slacks.
+
+    `prices` stacks the multipliers of the same bounds, in the same order.
+
+    Near a singular optimum the gradient swings wildly with the smallest weights. So, except for D,
+    the witness is an unknown of its own, which Newton's method drives towards the gradient's.
+    """
+
+    # The local model, as `newton_solver` takes it, and the gradient that the next step expects.
+    direction: Floats | None
+    curvature: float
+    pull: Floats
+
+    def __init__(self, problem: Subproblem, start: Floats) -> None:
+        self.problem = problem
+        self.matrix, self.rhs, self.is_limit = problem.polytope.system()
+        self.size = size = len(start)
+        upper = problem.polytope.upper
+        self.capped = slice(size, size if upper is None else 2 * size)
+        self.limits = slice(self.capped.stop, None)
+
+        even = problem.polytope.total / (size * self.matrix[0])
+        weights = 0.8 * start + 0.2 * even if start.any() else even
+        if upper is not None:
+            weights = np.minimum(weights, 0.9 * upper)
+        room = weights[:0] if upper is None else upper - weights
+        spare = np.maximum(self.rhs - self.matrix @ weights, 0.1)[self.is_limit]
+        self.slacks = np.concatenate([weights, room, spare])
+        self._factor()
+
+    def _start_prices(self, scores: Floats) -> None:
+        earned = float(scores @ self.weights)
+        spread = float(np.abs(scores - earned * self.matrix[0]) @ self.weights)
+        self.prices = max(spread, 1e-3 * earned, 1e-12) / self.size / self.slacks
+        self.multipliers = np.zeros(len(self.rhs))
+        self.multipliers[0] = (earned + spread) / self.problem.polytope.total
+        self.multipliers[self.is_limit] = self.prices[self.limits]
+
+    @property
+    def weights(self) -> Floats:
+        return self.slacks[: self.size]
+
+    def _factor(self) -> None:
+        self.root = inverse_root(self.problem.weighted(self.weights))
+        self.rows = self.problem.rows @ self.root
+
+    @abstractmethod
+    def _advance(self, moves: Floats, length: float) -> None:
+        """Move the witness along with the weights, which have moved, and rebuild the model."""
+
+    @abstractmethod
+    def gap(self) -> float:
+        """The proven shortfall in efficiency on the working set, plus any infeasibility."""
+
+    @abstractmethod
+    def dual(self) -> Dual: ...
+
+    def _unearned(self, scores: Floats, multipliers: Floats) -> float:
+        """How much more than the present weights any feasible ones could earn."""
+        polytope, earned = self.problem.polytope, float(scores @ self.weights)
+        if polytope.is_simplex:
+            return abs(float(scores.max()) * polytope.total - earned)
+        best = polytope.maximum(polytope.net_scores(scores, multipliers), multipliers)[0]
+        return abs(best - earned) + float(polytope.violations(self.weights).max())
+
+    def _multiplier_solver(self, schur: Floats) -> Solve:
+        return constraint_solver(schur)
+
+    def _safe_length(self, moves: Floats, length: float, gap: float) -> float:
+        return length
+
+    # A path may have one semidefinite constraint, with the same roles as a slack and its price.
+    cone_order = 0
+
+    def _aim_cone(self, level: float, reach: float) -> None:
+        """Set `pull` and `rhs` for a product of `level`, correcting a step of length `reach`."""
+        return
+
+    def _cone_room(self, moves: Floats, shifts: Floats) -> float:
+        return np.inf
+
+    def _cone_product(self, length: float) -> float:
+        return 0.0
+
+    def step(self, gap: float) -> None:
+        slacks, prices, size = self.slacks, self.prices, self.size
+        is_capped, has_limits = self.capped.stop > size, len(slacks) > self.capped.stop
+        stiffness = prices / slacks
+        barrier = stiffness[:size] + stiffness[self.capped] if is_capped else stiffness[:size]
+        solve = newton_solver(self.rows, self.direction, self.curvature, barrier)
+        across = solve(self.matrix.T)
+        schur = self.matrix @ across
+        if has_limits:
+            schur[self.is_limit, self.is_limit] += 1 / stiffness[self.limits]
+        solve_multipliers = self._multiplier_solver(schur)
+
+        def toward(products: Floats | float) -> tuple[Floats, Floats, Floats]:
+            """The step after which each slack times its price would be `products`."""
+            push = products / slacks
+            force = self.pull - self.multipliers @ self.matrix + push[:size]
+            missing = self.rhs - self.matrix @ self.weights
+            if is_capped:
+                force -= push[self.capped]
+            if has_limits:
+                missing[self.is_limit] -= (push / stiffness)[self.limits]
+            moves = solve(force)
+            shifts = solve_multipliers(self.matrix @ moves - missing)
+            moves -= across @ shifts
+            if len(slacks) > size:
+                spare = (push - prices)[self.limits] - shifts[self.is_limit]
+                parts = [moves, -moves[: size * is_capped], spare / stiffness[self.limits]]
+                moves = np.concatenate(parts)
+            return moves, push - prices - stiffness * moves, shifts
+
+        def longest(moves: Floats, changes: Floats, shifts: Floats) -> float:
+            in_cone = self._cone_room(moves[:size], shifts)
+            return min(_room(slacks, moves), _room(prices, changes), in_cone)
+
+        self._aim_cone(0.0, 0.0)
+        moves, changes, shifts = toward(0.0)
+        reach = min(1.0, longest(moves, changes, shifts))
+        current = float(slacks @ prices) + self._cone_product(0.0)
+        reached = float((slacks + reach * moves) @ (prices + reach * changes))
+        reached += self._cone_product(reach)
+        # The criterion is not quadratic: a barrier far below the true gap would jam the steps.
+        target = max(current * (reached / current) ** 3, min(0.7 * current, 0.003 * gap))
+        level = target / (len(slacks) + self.cone_order)
+        self._aim_cone(level, reach)
+        moves, changes, shifts = toward(level - reach * moves * changes)
+        length = min(1.0, 0.99 * longest(moves, changes, shifts))
+        length = self._safe_length(moves[:size], length, gap)
+        self.slacks = slacks + length * moves
+        self.prices = prices + length * changes
+        self.multipliers = self.multipliers + length * shifts
+        self._advance(moves[:size], length)
