@@ -107,6 +107,7 @@ def test_more_restarts_are_never_worse():
     assert (
         dl.exact_design(rows, 7, restarts=2000).value >= dl.exact_design(rows, 7, restarts=20).value
     )
+    rows = quadratic(factorial(6, [-1, 0, 1]))
     values = [dl.exact_design(rows, 30, restarts=count).efficiency for count in (1, 2, 3, 5, 9)]
     assert 0 < values[0] < values[-1]
     assert values == sorted(values)
