@@ -20,7 +20,7 @@ def number_text(value: object, digits: int = 4) -> str:
         return str(value)
     if math.isnan(value):
         return "-"
-    return f"{value:.0f}" if 10**digits <= abs(value) < 1e9 else f"{value:.{digits}g}"
+    return f"{value:.0f}" if 10**digits - 0.5 <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
 def percent_text(share: float) -> str:
@@ -42,11 +42,26 @@ def as_text(frame: pd.DataFrame, digits: int = 4) -> pd.DataFrame:
     return frame.astype(object).map(number_text, digits=digits)
 
 
+def as_precise_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """For estimates in the first column: each row gets the digits that its std_error calls for."""
+    text = as_text(frame, 5)
+    if "std_error" not in frame:
+        return text
+    ratios = (frame.iloc[:, 0].abs() / frame["std_error"]).tolist()
+    names = [frame.columns[0], *(name for name in frame if str(name).endswith(("low", "high")))]
+    for name in names:
+        text[name] = [
+            number_text(value, max(5, math.ceil(math.log10(ratio)) + 2) if 1 < ratio < 1e13 else 5)
+            for value, ratio in zip(frame[name].tolist(), ratios, strict=True)
+        ]
+    return text
+
+
 def _aligned(frame: pd.DataFrame) -> str:
     rows = [list(map(str, frame.columns)), *frame.to_numpy().tolist()]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
-    return "\n".join("  ".join(cells) for cells in lines)
+    return "\n".join("  ".join(cells).rstrip() for cells in lines)
 
 
 class Summary(ABC):

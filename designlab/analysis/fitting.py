@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from designlab.analysis.aliasing import aliased_in_words, aliased_text
-from designlab.analysis.display import Part, Summary, as_text, counted, number_text
+from designlab.analysis.display import Part, Summary, as_precise_text, as_text, counted, number_text
 from designlab.analysis.model import Model
 from designlab.analysis.observations import Observations, observations_of
 from designlab.analysis.power import critical_value, p_values
@@ -63,10 +63,8 @@ class Fit(Summary):
 
         fitted = self._response.link.mean(predictor)
         pearson = (seen.responses - fitted) / spread
-        self.noise = (
-            1.0 if model.has_fixed_noise else math.sqrt(_ratio(float(pearson @ pearson), self._df))
-        )
         self.deviance = self._deviance(fitted)
+        self.noise = 1.0 if model.has_fixed_noise else _noise(pearson, fitted / spread, self._df)
         self.r_squared, self.adjusted_r_squared = self._explained()
         self.lack_of_fit = self._lack_of_fit()
         leverage = precision.variances(np.hstack([rows, nuisance]) * scale).clip(max=1)
@@ -132,10 +130,7 @@ class Fit(Summary):
         import pandas as pd
 
         estimates, errors = self._with_errors(contrasts @ self._solution, contrasts)
-        # Once the model fits to rounding error, a ratio of two such errors means nothing.
-        is_exact = self.deviance <= 1e-26 * float(np.square(self._seen.responses).sum())
-        is_void = is_exact and not self._model.has_fixed_noise
-        statistics = estimates / np.where((errors > 0) & (not is_void), errors, np.nan)
+        statistics = estimates / np.where(errors > 0, errors, np.nan)
         columns = {
             "estimate": estimates,
             "std_error": errors,
@@ -259,6 +254,8 @@ class Fit(Summary):
         lines = []
         if self._model.has_fixed_noise:
             lines.append(f"Deviance {number_text(self.deviance)} {freedom}.")
+        elif self.noise == 0:
+            lines.append("The model fits every run exactly, so there is nothing to test.")
         elif self._df >= 1:
             kind = (
                 "standard deviation" if self._model.family is None else "coefficient of variation"
@@ -272,7 +269,7 @@ class Fit(Summary):
 
     def _parts(self) -> list[Part]:
         key = self._model.meaning
-        if self._df >= 1:
+        if self.noise > 0:
             key.append(f"low to high: a {100 * self.confidence:g}% confidence interval.")
         parts: list[Part] = [
             "\n".join(self._notes()),
@@ -286,13 +283,23 @@ class Fit(Summary):
 
 def estimates_text(table: pd.DataFrame) -> pd.DataFrame:
     # Rounding error in place of a zero would only distract.
-    shown = table.assign(estimate=table["estimate"].mask(table["statistic"].abs() < 1e-10, 0.0))
+    sizes = table["estimate"].abs()
+    is_noiseless = ~(table["std_error"] > 0)
+    is_zero = (sizes < 1e-10 * table["std_error"]) | (is_noiseless & (sizes < 1e-13 * sizes.max()))
+    shown = table.assign(estimate=table["estimate"].mask(is_zero, 0.0))
+    if is_noiseless.all():
+        return as_text(shown[["estimate"]], 7)
     shown["statistic"] = table["statistic"].round(2) + 0.0
     shown["p_value"] = table["p_value"].map(
         lambda p: "<0.0001" if p < 1e-4 else p if math.isnan(p) else f"{p:.4f}"
     )
-    empty = [name for name in table.columns[1:] if table[name].isna().all()]
-    return as_text(shown.drop(columns=empty), 5)
+    return as_precise_text(shown)
+
+
+def _noise(residuals: Floats, means: Floats, df: float) -> float:
+    """Residuals no larger than rounding error count as none, or they would pass for tests."""
+    squares = float(residuals @ residuals)
+    return math.sqrt(_ratio(squares if squares > 1e-26 * float(means @ means) else 0.0, df))
 
 
 def _ratio(top: float, bottom: float) -> float:

@@ -89,7 +89,7 @@ class Model:
         model: Any = self.feature_map.model
         formula = getattr(getattr(model, "linear", model), "formula", None)
         left = re.match(r"\s*(?:`([^`]+)`|([^`~]+?))\s*~", formula.text if formula else "")
-        return left and (left[1] or left[2]).strip() or None
+        return ((left[1] or left[2]).strip() or None) if left else None
 
     @property
     def is_linear(self) -> bool:

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+# Sums of squares must neither overflow nor vanish.
+_LARGEST = 1e100
+
+
 @dataclass(frozen=True)
 class Observations:
     table: pd.DataFrame
@@ -64,6 +68,9 @@ def responses_in(model: Model, table: pd.DataFrame, response: str | None) -> pd.
         values[is_filled] = numbers_in(cells[is_filled])
     except DesignError as error:
         raise DesignError(f"{error}. For a run without a response, leave the cell empty") from None
+    largest = np.abs(values[is_filled]).max(initial=0.0)
+    if largest > _LARGEST or 0 < largest < 1 / _LARGEST:
+        raise DesignError(f"the responses reach {largest:g}, too far from 1; use other units")
     link = LINKS[model.family]
     if (wrong := is_filled & ~link.allows(values)).any():
         raise DesignError(

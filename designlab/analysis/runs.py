@@ -131,6 +131,8 @@ def _from_table(model: Model, design: Any, block: str | None) -> Runs:
     counts, column = _repeats(model, table)
     table, counts = table[counts > 0], counts[counts > 0]
     is_sized = column is None or column.casefold().startswith("count")
+    if not is_sized and block == BLOCK_COLUMN:
+        block = None  # weights have no blocks, so that column came along from the candidates
     return Runs(
         candidates.transform(table),
         counts if is_sized else counts / counts.sum(),

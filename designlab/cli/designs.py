@@ -41,7 +41,7 @@ def add_experiment_options(parser: argparse.ArgumentParser) -> None:
     add_file_options(parser)
 
 
-def _with(args: argparse.Namespace, **changes: Any) -> argparse.Namespace:
+def changed(args: argparse.Namespace, **changes: Any) -> argparse.Namespace:
     return argparse.Namespace(**(vars(args) | changes))
 
 
@@ -103,14 +103,16 @@ def experiment_for(
     sheets = [(path, read_file(args, path, sheet=_worksheet(args, path))) for path in paths]
     with naming(paths[0]):
         # Only the factors are wanted yet, and the runs alone need not support every term.
-        loose = _with(args, where=None, drop_aliased=True)
+        loose = changed(args, where=None, drop_aliased=True)
         roles = _bookkeeping(sheets[0][1], args.block, response)
         found = Experiment(loose, roles, frame=sheets[0][1]).candidates
     table = _factor_columns(sheets, found.types)
     levels = {name: table[name].drop_duplicates().sort_values().tolist() for name in table.columns}
     numbers = [name for name, kind in found.types.items() if kind == "number"]
     size = math.prod(map(len, levels.values()))
-    typed = _with(args, category=[name for name in found.types if name not in numbers], number=None)
+    typed = changed(
+        args, category=[name for name in found.types if name not in numbers], number=None
+    )
     if args.variance or not levels or size > MAX_COMBINATIONS or _is_blend(table[numbers]):
         everything = stacked(sheets)
         unused = [name for name in roles if name not in found.types]
@@ -119,7 +121,7 @@ def experiment_for(
         others = [name for name in frame.columns if name not in found.types]
         experiment, source = Experiment(typed, others, frame=frame), "the distinct runs"
     else:
-        experiment = Experiment(_with(typed, factor=list(levels.items())))
+        experiment = Experiment(changed(typed, factor=list(levels.items())))
         source = "every combination of the levels"
     note = f"No candidates were given, so they are {source} in the file{'s' * (len(paths) > 1)}."
     return experiment, f"{experiment}\n{note}"

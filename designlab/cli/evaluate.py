@@ -10,6 +10,7 @@ from designlab.cli import report, values
 from designlab.cli.criteria import add_criterion_options, criterion_from
 from designlab.cli.designs import (
     add_experiment_options,
+    changed,
     contrasts_from,
     experiment_for,
     read_runs,
@@ -103,9 +104,7 @@ def _question(args: argparse.Namespace, experiment: Experiment) -> dict[str, Any
 def _criterion(args: argparse.Namespace, experiment: Experiment) -> Any:
     """Here a contrast goes with every criterion, since it also gets a standard error."""
     is_general = args.criterion in ("D", "G", "A", "I", "E")
-    return criterion_from(
-        argparse.Namespace(**(vars(args) | {"contrast": None})) if is_general else args, experiment
-    )
+    return criterion_from(changed(args, contrast=None) if is_general else args, experiment)
 
 
 def _figures(evaluation: Evaluation) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from designlab.analysis import Fit, fit_model
-from designlab.analysis.display import Part, Summary, as_text
+from designlab.analysis.display import Part, Summary, as_precise_text, as_text
 from designlab.analysis.fitting import estimates_text
 from designlab.analysis.model import Model
 from designlab.analysis.observations import responses_in
@@ -14,6 +14,7 @@ from designlab.analysis.runs import block_column
 from designlab.cli import report, values
 from designlab.cli.designs import (
     add_experiment_options,
+    changed,
     contrasts_from,
     experiment_for,
     read_runs,
@@ -110,7 +111,7 @@ class _Findings(Summary):
         figures = [name for name in _PREDICTED if name in table and table[name].notna().any()]
         table = table.reset_index(drop=True).head(_ROWS_SHOWN)
         settings = as_text(table[[name for name in names if name not in figures]], 10)
-        return settings.join(as_text(table[figures], 5))
+        return settings.join(as_precise_text(table[figures]))
 
     def _parts(self) -> list[Part]:
         parts = self._fit._parts()
@@ -142,12 +143,21 @@ def _write_predictions(path: str, fit: Fit, findings: _Findings) -> str:
     return f"Wrote {len(predictions):,} prediction{'s' * (len(predictions) != 1)} to {path}."
 
 
+def _experiment(args: argparse.Namespace) -> tuple[Experiment, str]:
+    if not args.family or args.parameters is not None:
+        return experiment_for(args, args.sheets, args.response)
+    # Only a design depends on the guess. For a fit, any that the family allows will do.
+    plain, echo = experiment_for(changed(args, family=None), args.sheets, args.response)
+    guess = [float(term == "Intercept") for term in plain.candidates.terms]
+    return experiment_for(changed(args, parameters=guess), args.sheets, args.response)[0], echo
+
+
 def run(args: argparse.Namespace) -> Output:
     if any(map(is_array_file, filter(None, [*args.sheets, args.table, args.predict]))):
         raise DesignError("fit needs tables with named columns, not a .npy file")
     if len(set(args.sheets)) < len(args.sheets):
         raise DesignError("a sheet is given twice, so its runs would count double")
-    experiment, echo = experiment_for(args, args.sheets, args.response)
+    experiment, echo = _experiment(args)
     table, block = _pooled(args, experiment)
     with naming(", ".join(args.sheets)):
         fit = fit_model(

@@ -93,6 +93,12 @@ def test_a_sheet_as_a_spreadsheet_saves_it_gives_the_same_fit(shell):
     assert estimates(clean) == pytest.approx({"Intercept": 19 / 6, "x": 2.25, "kind[T.B]": 19 / 12})
 
 
+def test_a_family_needs_no_guess_to_be_fitted(shell):
+    shell.write("counts.csv", "arm,events\nA,2\nA,4\nB,5\nB,13\n")
+    result = shell.json("fit counts.csv --model 'events ~ arm' --family poisson")
+    assert list(estimates(result).values()) == pytest.approx(np.log([3, 3]))
+
+
 def test_predictions_are_written_but_never_over_results(shell):
     shell.write("sheet.csv", SHEET)
     shell.write("new.csv", "kind,x\nB,2.5\n")

@@ -126,6 +126,20 @@ def test_a_saturated_fit_has_estimates_but_no_intervals():
     assert "No run is left" in str(fit)
 
 
+def test_a_large_offset_is_printed_to_the_digits_that_matter():
+    line = dl.Candidates.from_factors({"x": "0,1"}, "x")
+    fit = dl.fit_model(line, {"x": [0, 0, 1, 1], "response": 1e7 + np.array([1, 3, 4, 6]) / 100})
+    assert "10000000.035" in str(fit)
+
+
+def test_an_exact_fit_says_so():
+    line = dl.Candidates.from_factors({"x": "0:3:4"}, "x")
+    fit = dl.fit_model(line, {"x": [1, 2, 3, 3], "response": [0.7] * 4})
+    assert fit.noise == 0
+    assert "fits every run exactly" in str(fit)
+    assert "e-1" not in str(fit)
+
+
 def test_a_mixture_is_centred_and_blocked_like_a_model_with_an_intercept():
     blends = dl.Candidates.from_mixture("a,b,c", "quadratic", steps=4)
     sheet = blends.settings().assign(block=np.arange(15) % 3)
@@ -186,7 +200,7 @@ def test_separated_responses_are_refused(responses):
     model = dl.Candidates.from_factors({"x": "0:3:4"}, "x", family="logistic", parameters=[0, 1])
     with pytest.raises(dl.DesignError, match="no finite estimates"):
         dl.fit_model(model, {"x": [0, 0, 2, 3], "response": responses})
-    with pytest.raises(dl.DesignError, match="row 1 .* must be 0, 1 or a proportion, not 2"):
+    with pytest.raises(dl.DesignError, match=r"row 1 .* must be 0, 1 or a proportion, not 2"):
         dl.fit_model(model, {"x": [0, 1], "response": [0, 2]})
 
 
@@ -231,6 +245,7 @@ def test_the_sheet_is_left_as_it_was_and_labels_are_escaped():
         ({"response": np.nan}, {}, "fill in the responses"),
         ({"response": ["n/a", *range(35)]}, {}, "row 0 .*'n/a' is not a number.*leave the cell"),
         ({"response": np.inf}, {}, "infinite"),
+        ({"response": 1e200}, {}, "other units"),
         ({}, {"response": "yield"}, "no column 'yield'"),
         ({}, {"response": "p"}, "cannot be a factor"),
         ({"kind": "D"}, {}, "'D' is not one of the levels"),
