@@ -18,7 +18,8 @@ def assert_shows(shown, actual):
     for line in shown.splitlines():
         if line.strip() not in ("", "..."):
             pattern = ".*".join(map(re.escape, " ".join(line.split()).split("...")))
-            assert any(re.search(pattern, real) for real in remaining), f"{line!r} in:\n{actual}"
+            whole_numbers = re.compile(rf"(?<!\d){pattern}(?!(?<=\d)\d)")
+            assert any(map(whole_numbers.search, remaining)), f"{line!r} in:\n{actual}"
 
 
 def run_session(block, capsys):
@@ -65,6 +66,6 @@ def test_links_lead_to_files(page):
 
 def test_a_wrong_or_misplaced_line_is_noticed():
     assert_shows("a  1\n...\nb ... 3", "a 1\nx\nb 2 3")
-    for shown in ("a 2", "b 2 3\na 1"):
+    for shown in ("a 2", "b 2 3\na 1", "c 1", "5 d"):
         with pytest.raises(AssertionError):
-            assert_shows(shown, "a 1\nx\nb 2 3")
+            assert_shows(shown, "a 1\nx\nb 2 3\nc 15 d")

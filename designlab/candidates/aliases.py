@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from designlab.files.names import find_name, tidy
 
 _ALIAS = re.compile(r"_v(\d+)_")
-_QUOTED = r"""(?P<string>"[^"]*"|'[^']*')"""
+QUOTED = r"""(?P<string>"[^"]*"|'[^']*')"""
 
 
 class Aliases:
@@ -21,7 +21,7 @@ class Aliases:
         choices = "|".join(r"\s+".join(map(re.escape, name.split())) for name in bare) or "(?!)"
         # Not a part of a longer word, an attribute, a function or a keyword argument.
         mention = rf"(?<![\w.])(?P<bare>{choices})(?![\w(]|\.(?!\w+\()|\s*=(?!=))"
-        self._mention = re.compile(rf"`(?P<ticked>[^`]*)`|{mention}|{_QUOTED}", re.IGNORECASE)
+        self._mention = re.compile(rf"`(?P<ticked>[^`]*)`|{mention}|{QUOTED}", re.IGNORECASE)
 
     def _may_stand_bare(self, name: str) -> bool:
         pieces = [piece.strip() for piece in re.split(self._operators, name)]
@@ -38,7 +38,7 @@ class Aliases:
             return self.of[find_name(name, self.names)]
 
         aliased = self._mention.sub(alias, tidy(text))
-        return re.sub(rf"{_QUOTED}|\^", lambda match: match["string"] or "**", aliased)
+        return re.sub(rf"{QUOTED}|\^", lambda match: match["string"] or "**", aliased)
 
     def restore(self, text: str) -> str:
         def name(match: re.Match[str]) -> str:

@@ -13,6 +13,7 @@ from designlab.checks import Floats, positive_number
 from designlab.errors import DesignError
 from designlab.files.names import find_name, listing, tidy
 from designlab.rows.source import ArrayRows, RowSource
+from designlab.threads import single_threaded_blas
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,6 +61,7 @@ class Candidates:
     variance      each run's noise variance: a column, an expression, a function or an array
     """
 
+    @single_threaded_blas()
     def __init__(self, settings: Settings, model: ModelLike, options: Options) -> None:
         from designlab.candidates.columns import declared_types
         from designlab.candidates.features import FeatureMap
@@ -217,6 +219,7 @@ class Candidates:
         features = self._features
         return read_contrast(text, features.terms, features.model.columns, features.guess)
 
+    @single_threaded_blas()
     def box_rows(self) -> Floats:
         """Rows whose mean outer product is that of `prediction_rows` over the whole box.
 

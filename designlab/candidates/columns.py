@@ -79,7 +79,11 @@ class Column:
 
 def label_text(label: object) -> str:
     """The same for 2, 2.0 and "2", since a file does not keep them apart."""
-    if isinstance(label, float | np.floating) and float(label).is_integer():
+    if (
+        isinstance(label, float | np.floating)
+        and float(label).is_integer()
+        and abs(float(label)) < 1e15
+    ):
         return str(int(label))
     return tidy(str(label))
 
@@ -142,7 +146,7 @@ def numbers_in(cells: "pd.Series[Any]") -> Floats:
     return values
 
 
-def _declare(name: object) -> str:
+def declare_category(name: object) -> str:
     return f'declare a category (types={{{name!r}: "category"}}, --category)'
 
 
@@ -154,7 +158,7 @@ def _guess_type(cells: "pd.Series[Any]") -> str:
     if cells.dtype.kind in "mM":
         raise DesignError(
             f"column {cells.name!r} holds dates or times; turn them into numbers, "
-            f"or {_declare(cells.name)}"
+            f"or {declare_category(cells.name)}"
         )
     counts = cells.value_counts()
     if all(map(_is_plain_number, counts.index)):
@@ -164,7 +168,7 @@ def _guess_type(cells: "pd.Series[Any]") -> str:
             raise DesignError(
                 f"{place(cells, cells == padded[0])}: {padded[0]!r} may be a number or a label. "
                 f'State the type (types={{{cells.name!r}: "number"}}, --number), or '
-                f"{_declare(cells.name)}"
+                f"{declare_category(cells.name)}"
             )
         return "category" if is_text else "number"
     numeric = [_is_plain_number(cell) or resembles_number(str(cell)) for cell in counts.index]
@@ -174,7 +178,7 @@ def _guess_type(cells: "pd.Series[Any]") -> str:
             for is_numeric, cell in zip(numeric, counts.index, strict=True)
         ]
     if 2 * counts[numeric].sum() >= len(cells):
-        _refuse_mistyped(cells, f", or {_declare(cells.name)}")
+        _refuse_mistyped(cells, f", or {declare_category(cells.name)}")
     _refuse_near_twins(cells, list(counts.index))
     return "category"
 
@@ -187,7 +191,7 @@ def _refuse_near_twins(cells: "pd.Series[Any]", commonest_first: list[Any]) -> N
         if twin != text:
             raise DesignError(
                 f"{place(cells, cells == label)}: {text!r} looks like another spelling of "
-                f"{twin!r}. Correct it, or, if they differ, {_declare(cells.name)}"
+                f"{twin!r}. Correct it, or, if they differ, {declare_category(cells.name)}"
             )
 
 

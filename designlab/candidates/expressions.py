@@ -3,6 +3,7 @@
 import ast
 import functools
 import numbers
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from designlab.candidates.aliases import Aliases
+from designlab.candidates.aliases import QUOTED, Aliases
 from designlab.candidates.columns import checked_frame, declared_types, describe, numbers_in, place
 from designlab.checks import Floats, real_array
 from designlab.errors import DesignError
@@ -20,6 +21,8 @@ _FROM_NUMPY = ("abs", "sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan"
 FUNCTIONS: dict[str, Any] = {"np": np} | {name: getattr(np, name) for name in _FROM_NUMPY}
 # Relative to the largest value compared: far above rounding error, far below a grid's step.
 _ROUNDING = 1e-13
+
+_WORDS = {"&": " and ", "|": " or "}
 
 Condition = str | Callable[[pd.DataFrame], Any]
 
@@ -56,6 +59,8 @@ class Expression:
         self.text, self._kind = text, kind
         self._aliases = Aliases(names, operators="[-+*/^]")
         aliased = self._aliases.substitute(text)
+        # As in pandas' query, & and | bind as loosely as the words do.
+        aliased = re.sub(rf"{QUOTED}|&+|\|+", lambda m: m["string"] or _WORDS[m[0][0]], aliased)
         self.names = self._aliases.mentioned(aliased)
         try:
             tree = ast.parse(aliased, mode="eval")

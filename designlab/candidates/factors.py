@@ -2,13 +2,14 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from designlab.candidates.columns import whole_labels
+from designlab.candidates.columns import declare_category, whole_labels
 from designlab.checks import Floats, positive_integer
 from designlab.errors import DesignError
 from designlab.files.numbers import is_number, to_number
@@ -54,14 +55,25 @@ def _snapped(values: Floats) -> Floats:
     return np.where(abs(short - values) <= slack, short, values)
 
 
+def _listed(name: str, text: str, declared: str | None) -> list[Any]:
+    labels = whole_labels(text.split(","))
+    odd = [str(label) for label in labels if not is_number(str(label), ".")]
+    if not odd and declared != "category":
+        return [to_number(str(label), ".") for label in labels]
+    is_slip = 0 < 2 * len(odd) < len(labels) and all(re.search(r"\d", label) for label in odd)
+    if is_slip and declared is None:
+        raise DesignError(
+            f"factor {name!r}: {odd[0]!r} is not a number. Correct it, or {declare_category(name)}"
+        )
+    return labels
+
+
 def _levels(name: str, levels: Any, declared: str | None) -> "pd.Series[Any]":
     if isinstance(levels, str):
         if spread := _range(name, levels):
             levels = np.linspace(*spread)
         else:
-            levels = whole_labels(levels.split(","))
-            if declared != "category" and all(is_number(str(label), ".") for label in levels):
-                levels = [to_number(str(label), ".") for label in levels]
+            levels = _listed(name, levels, declared)
     if np.ndim(levels) != 1 or len(levels) == 0:
         raise DesignError(f"factor {name!r} needs a flat list with at least one level")
     cells = pd.Series(levels, name=name).reset_index(drop=True)

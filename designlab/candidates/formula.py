@@ -139,6 +139,8 @@ class Formula:
                 mentions = [n.id for n in ast.walk(ast.parse(part)) if isinstance(n, ast.Name)]
             for name in mentions:
                 if name not in known:
+                    if re.search(rf"\b{name}\(", part):
+                        raise DesignError(f"there is no function {name!r}; NumPy's start with np.")
                     find_name(name, self._aliases.names)
 
     def _require_solvable_width(self) -> None:
@@ -174,7 +176,8 @@ class Formula:
 
     def _aliased(self, frame: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(
-            {self._aliases.of[column.name]: frame[column.name].array for column in self.columns},
+            {self._aliases.of[column.name]: frame[column.name].array for column in self.columns}
+            or {"rows": 0},  # formulaic finds no rows in a frame without columns
             index=pd.RangeIndex(len(frame)),
         )
 

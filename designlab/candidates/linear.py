@@ -73,7 +73,7 @@ class LinearModel(Model):
         columns = {name: frame[name].array for name in frame.columns}
         for column in self._numeric:
             columns[column.name] = slope * column.coded(frame[column.name].to_numpy()) + shift
-        return pd.DataFrame(columns)
+        return pd.DataFrame(columns, index=frame.index)
 
     def _probe(self, size: int) -> pd.DataFrame:
         """Points all over the box, so that relations among the candidates play no part."""

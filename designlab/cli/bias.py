@@ -21,8 +21,8 @@ from designlab.cli.experiment import (
 from designlab.cli.printing import Output, counted, labelled, paragraphs, table_text
 from designlab.cli.sheets import (
     add_sheet_options,
-    require_new_target,
     require_sheet_size,
+    require_sheet_target,
     run_sheet,
     write_output,
 )
@@ -119,7 +119,7 @@ def _actions(args: argparse.Namespace) -> Actions:
 def run(args: argparse.Namespace) -> Output:
     _require_consistent(args)
     actions = _actions(args)
-    require_new_target(args.out, actions.experiment.inputs)
+    require_sheet_target(args.out, actions.experiment.inputs)
     report.require_new_report(args, actions.experiment)
     try:
         worst = dl.kappa_star(actions.features, tol=args.tol, solver=args.solver)

@@ -51,8 +51,13 @@ def labelled(lines: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"{label:<{width}}  {text}" for label, text in lines)
 
 
+def _number_text(number: float) -> str:
+    """Seven digits, but all of a whole number, as timestamps may differ only in the last."""
+    return f"{number:.0f}" if 1e7 <= abs(number) < 1e15 else f"{number:.7g}"
+
+
 def table_text(frame: "pd.DataFrame") -> str:
-    shown = frame.head(_ROWS_SHOWN).to_string(index=False, float_format="{:.7g}".format, na_rep="")
+    shown = frame.head(_ROWS_SHOWN).to_string(index=False, float_format=_number_text, na_rep="")
     if len(frame) > _ROWS_SHOWN:
         return f"{shown}\n... and {len(frame) - _ROWS_SHOWN:,} more; --out writes them all"
     return shown

@@ -16,7 +16,7 @@ from designlab.cli.experiment import Experiment, with_column
 from designlab.errors import DesignError
 from designlab.files import write_table
 from designlab.files.names import listing
-from designlab.files.writing import MAX_SHEET_ROWS, columns_lost
+from designlab.files.writing import MAX_SHEET_ROWS, columns_lost, replaced_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -73,18 +73,37 @@ def run_sheet(
     return with_column(sheet, "response", np.nan)
 
 
-def write_output(frame: pd.DataFrame, path: str) -> None:
-    from designlab.files import read_table
+def _blank_sheet_at(path: str) -> bool:
+    """True for a run sheet not yet filled in, and False for weights or for no file at all.
 
-    lost = columns_lost(frame, Path(path))
-    if lost:
-        # A table of weights ends with them, and a run sheet starts with the run's number.
-        old = list(read_table(path).columns)
-        is_ours = old[0] == "run" and old[-1] == "response"
-        ours = _BOOKKEEPING if is_ours else ["weight"] * (old[-1] == "weight" and old[0] != "run")
-        if results := [name for name in lost if name not in ours]:
+    Only those may be replaced, so any other file is refused.
+    """
+    old = replaced_table(Path(path))
+    if old is None:
+        return False
+    first, last = (old.columns[position].rstrip("_") for position in (0, -1))
+    cells = old.iloc[:, -1]
+    if (first, last) == ("run", "response") and cells.isna().all():
+        return True
+    if last == "weight" and cells.dtype.kind in "fi" and abs(cells.sum() - 1) < 1e-9:
+        return False
+    content = "responses" if last == "response" else "data"
+    raise DesignError(f"{path} already holds {content}; choose another name, or delete the file")
+
+
+def require_sheet_target(path: str | None, inputs: Sequence[str]) -> None:
+    require_new_target(path, inputs)
+    if path is not None:
+        _blank_sheet_at(path)
+
+
+def write_output(frame: pd.DataFrame, path: str) -> None:
+    if _blank_sheet_at(path):
+        # Results may have been typed into a column of the user's own.
+        added = [name for name in columns_lost(frame, Path(path)) if name not in _BOOKKEEPING]
+        if added:
             raise DesignError(
-                f"{path} already holds values in {listing(results)}, which would be lost; "
+                f"{path} holds values in {listing(added)}, which would be lost; "
                 "choose another name, or delete the file"
             )
     write_table(frame, path, overwrite=True)

@@ -25,8 +25,8 @@ from designlab.cli.restrictions import (
 )
 from designlab.cli.sheets import (
     add_sheet_options,
-    require_new_target,
     require_sheet_size,
+    require_sheet_target,
     run_sheet,
     write_output,
 )
@@ -134,7 +134,7 @@ def _weights_text(args: argparse.Namespace, design: dl.Design) -> str:
 
 def _weights(args: argparse.Namespace, experiment: Experiment, criterion: Any) -> Output:
     constraints = constraints_from(args, experiment)
-    require_new_target(args.out, experiment.inputs)
+    require_sheet_target(args.out, experiment.inputs)
     report.require_new_report(args, experiment)
     design = dl.optimal_design(
         experiment.candidates,
@@ -169,7 +169,7 @@ def _weights(args: argparse.Namespace, experiment: Experiment, criterion: Any) -
 
 def _whole_runs(args: argparse.Namespace, experiment: Experiment, criterion: Any) -> Output:
     restrictions = shared_restrictions(args, experiment, in_runs=True)
-    require_new_target(args.out, experiment.inputs)
+    require_sheet_target(args.out, experiment.inputs)
     report.require_new_report(args, experiment)
     if args.out:
         require_sheet_size(args.runs or 0)

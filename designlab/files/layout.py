@@ -28,6 +28,11 @@ class Line(NamedTuple):
 def _header_position(lines: list[Line]) -> int:
     typical = statistics.median_high(line.filled for line in lines[:200])
     first = next(position for position, line in enumerate(lines) if line.filled >= typical)
+    # Notes as wide as the table: the header is the text between an empty row and the numbers.
+    data = next((position for position, line in enumerate(lines[:20]) if line.has_numbers), 0)
+    is_numeric = typical > 1 and all(line.has_numbers for line in lines[data:20])
+    if is_numeric and data - 1 > first and lines[data - 1].number - lines[data - 2].number > 1:
+        return data - 1
     if first == 0:
         return 0
     # A header may be short of a name or two: R and pandas leave out the first.

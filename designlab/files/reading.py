@@ -86,7 +86,9 @@ def _separator(content: str) -> str:
         return max(widths.values(), default=0)
 
     best = max("\t;,", key=agreement)
-    return best if agreement(best) else ","
+    name, *cells = content[:100_000].strip().splitlines()[:200] or [""]
+    is_one_column = "," not in name and all(is_number(cell.strip() or "0") for cell in cells)
+    return "\t" if is_one_column else best if agreement(best) else ","
 
 
 def _delimited_lines(content: str, separator: str) -> list[Line]:

@@ -47,19 +47,27 @@ def write_table(
         write_atomically(file, _delimited(rows, "\t" if file.suffix.lower() == ".tsv" else ","))
 
 
-def columns_lost(frame: pd.DataFrame, file: Path) -> list[str]:
-    """The columns of an existing file that hold values, where `frame` has none."""
+def replaced_table(file: Path) -> pd.DataFrame | None:
+    """What writing to this file would replace. One that is no table is refused."""
     if not os.path.isfile(file) or file.stat().st_size == 0:
-        return []
+        return None
     try:
-        old = read_table(file)
+        return read_table(file)
     except DesignError as error:
         raise DesignError(
             f"{file} exists and may hold results, so it is not replaced; choose another name "
             f"({error})"
         ) from None
-    filled = [str(name) for name, column in frame.items() if column.notna().any()]
-    return [name for name in old if old[name].notna().any() and not matching_names(name, filled)]  # type: ignore[misc, arg-type]
+
+
+def columns_lost(frame: pd.DataFrame, file: Path) -> list[str]:
+    """The columns of an existing file that hold values, where `frame` has none."""
+
+    def filled(table: pd.DataFrame) -> list[str]:
+        return [str(name) for name, cells in table.items() if cells.notna().any()]
+
+    old, kept = replaced_table(file), filled(frame)
+    return [] if old is None else [name for name in filled(old) if not matching_names(name, kept)]
 
 
 def write_atomically(file: Path, content: bytes) -> None:

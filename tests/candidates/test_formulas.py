@@ -61,6 +61,10 @@ def test_a_huge_offset_does_not_hide_a_changed_span():
     assert dl.Candidates.from_factors(factors, "t + I(t**3)", drop_aliased=True).coding[:3] == "raw"
 
 
+def test_a_model_of_the_mean_alone():
+    assert np.asarray(grid("1")).tolist() == [[1]] * 24
+
+
 def test_the_coding_can_be_forced():
     assert np.asarray(grid("0 + a", coding="coded")).min() == -1
     with pytest.raises(dl.DesignError, match="coding must be"):
@@ -106,6 +110,7 @@ def test_names_and_labels_in_a_table_are_never_evaluated():
         ("log(a)**2", r"write I\(log\(a\)\*\*2\)"),
         ("a + dose", "no column 'dose'"),
         ("log(dose)", "no column 'dose'"),
+        ("tanh(a)", "no function 'tanh'"),
         ("a +", "cannot use the model"),
         ("a + (b", "cannot use the model"),
         ("a | b", "one formula"),

@@ -15,6 +15,7 @@ TENTHS = np.arange(0, 1.01, 0.1)
     ("where", "in_whole_tenths"),
     [
         ("0.2 <= x1 + x2 <= 0.8", lambda i, j: 2 <= i + j <= 8),
+        ("x1 >= 0.3 & x2 <= 0.7 | x1 == 0", lambda i, j: (i >= 3 and j <= 7) or i == 0),
         ("0.3 < x1 + x2 < 0.7", lambda i, j: 3 < i + j < 7),
         ("x1 + x2 - 0.3 <= 0 or not x1^2 < 0.49", lambda i, j: i + j <= 3 or i >= 7),
         (["x1 + x2 != 0.3", "x1 in (0.1, 0.3, 0.7)"], lambda i, j: i + j != 3 and i in (1, 3, 7)),
@@ -41,6 +42,7 @@ def test_a_tolerance_widens_the_region():
         ({"x": "0:1"}, None, "LOW:HIGH:LEVELS"),
         ({"x": "0:1:2.5"}, None, "whole number"),
         ({"x": [1, 2, 2]}, None, "level 2 twice"),
+        ({"x": "10,2O,30"}, None, "'2O' is not a number"),
         ({"x": "A,,B"}, None, "empty"),
         ({"x": []}, None, "at least one level"),
         ({"x": 3}, None, "as a list"),

@@ -152,6 +152,14 @@ def test_inputs_and_results_are_never_replaced(shell):
     assert Path("t.csv").read_text(encoding="utf-8") == TABLE
 
 
+@pytest.mark.parametrize("old", ["x,weight\n1,70.5\n", "x\n1\n", "run,x,yield,response\n1,1,8,\n"])
+def test_only_a_blank_sheet_or_weights_are_replaced(shell, old):
+    shell.write("old.csv", old)
+    for options in ("", "--runs 2"):
+        assert "choose another name" in shell.refusal(f"{LINE} {options} --out old.csv")
+    assert Path("old.csv").read_text() == old
+
+
 def test_feature_rows_from_a_npy_file(shell):
     rows = np.random.default_rng(0).standard_normal((200, 3)).astype(np.float32)
     np.save("rows.npy", rows)

@@ -60,6 +60,11 @@ def test_a_missing_first_name_loses_no_row(read, rows):
     assert (list(table), len(table)) == (["Unnamed: 0", "a", "b"], 2)
 
 
+def test_narrow_tables(read):
+    assert read("x\n0,5\n12\n-2,25\n").to_dict("list") == {"x": [0.5, 12, -2.25]}
+    assert read("Exported,today\nBy,lab\n\na,b\n1,x\n").to_dict("list") == {"a": [1], "b": ["x"]}
+
+
 def test_only_an_empty_cell_is_missing(read):
     table = read("id,score,site\n1,,NA\n2,3,None\n")
     assert table["score"].isna().tolist() == [True, False]
