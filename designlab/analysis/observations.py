@@ -108,7 +108,7 @@ def observations_of(
     return Observations(
         done,
         str(responses.name),
-        responses.to_numpy(dtype=np.float64)[is_filled],
+        np.asarray(responses, dtype=np.float64)[is_filled],
         *blocks_in(model, done, block),
         labels[is_filled],
         labels[~is_filled].tolist(),

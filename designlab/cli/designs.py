@@ -91,7 +91,7 @@ def experiment_for(
         if not (args.table or args.factor or args.mixture):
             raise DesignError("give a DESIGN, or the candidates by --candidates or --factor")
         # A sheet may be its own table of candidates, and then its bookkeeping is no factor.
-        roles = [response, "response"]
+        roles = [response or "response", "response"]
         if args.table in paths and not is_array_file(args.table):
             roles += _bookkeeping(
                 read_file(args, args.table, sheet=args.sheet), args.block, response
@@ -117,7 +117,7 @@ def experiment_for(
         everything = stacked(sheets)
         unused = [name for name in roles if name not in found.types]
         frame = everything.drop(columns=unused).assign(**table)
-        frame = frame[~table.duplicated().to_numpy()] if levels and not args.variance else frame
+        frame = frame[~table.duplicated().to_numpy()] if levels else frame
         others = [name for name in frame.columns if name not in found.types]
         experiment, source = Experiment(typed, others, frame=frame), "the distinct runs"
     else:

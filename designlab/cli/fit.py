@@ -72,7 +72,7 @@ def _pooled(args: argparse.Namespace, experiment: Experiment) -> tuple[pd.DataFr
             responses = responses_in(model, sheet, args.response)
             sheets.append((path, sheet.assign(**{str(responses.name): responses})))
             name = block_column(model, sheet, args.block) if len(args.sheets) > 1 else None
-            labels = describe(sheet[name], "label").checked(sheet[name]) if name else []
+            labels: Any = describe(sheet[name], "label").checked(sheet[name]) if name else []
         blocks += [f"{path}: {label}" for label in labels] or [path] * len(sheet)
     table = stacked(sheets)
     if len(sheets) == 1:
