@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
+import scipy  # its submodules load on first use
 
 from designlab.analysis.aliasing import aliased_in_words, aliased_text
 from designlab.analysis.display import Part, Summary, as_precise_text, as_text, counted, number_text
@@ -114,7 +114,7 @@ class Fit(Summary):
         if pure_df < 1 or misfit_df < 1 or pure <= 1e-28 * self._deviance(0 * weights):
             return math.nan
         statistic = max(self.deviance - pure, 0.0) / misfit_df / (pure / pure_df)
-        return float(special.fdtrc(misfit_df, pure_df, statistic))
+        return float(scipy.special.fdtrc(misfit_df, pure_df, statistic))
 
     @property
     def _critical(self) -> float:

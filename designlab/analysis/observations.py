@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from designlab.analysis.model import Model
-from designlab.analysis.response import LINKS
+from designlab.analysis.response import link_of
 from designlab.analysis.runs import blocks_in, sheet_column
 from designlab.checks import Floats, Indices
 from designlab.errors import DesignError
@@ -71,7 +71,7 @@ def responses_in(model: Model, table: pd.DataFrame, response: str | None) -> pd.
     largest = np.abs(values[is_filled]).max(initial=0.0)
     if largest > _LARGEST or 0 < largest < 1 / _LARGEST:
         raise DesignError(f"the responses reach {largest:g}, too far from 1; use other units")
-    link = LINKS[model.family]
+    link = link_of(model.family)
     if (wrong := is_filled & ~link.allows(values)).any():
         raise DesignError(
             f"{place(cells, wrong)}: a {model.family} response must be {link.allowed}, "

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from scipy import special
+import scipy  # its submodules load on first use
 
 from designlab.analysis.model import Model
 from designlab.checks import Floats, positive_number, proper_fraction
@@ -24,35 +24,36 @@ _CERTAIN = 1e5
 
 def critical_value(alpha: float, df: float) -> float:
     if math.isinf(df):
-        return float(-special.ndtri(alpha / 2))
-    return float(-special.stdtrit(df, alpha / 2)) if df >= 1 else math.nan
+        return float(-scipy.special.ndtri(alpha / 2))
+    return float(-scipy.special.stdtrit(df, alpha / 2)) if df >= 1 else math.nan
 
 
 def p_values(statistics: Floats, df: float) -> Floats:
     lower = -np.abs(statistics)
-    return np.asarray(2 * (special.ndtr(lower) if math.isinf(df) else special.stdtr(df, lower)))
+    return np.asarray(
+        2 * (scipy.special.ndtr(lower) if math.isinf(df) else scipy.special.stdtr(df, lower))
+    )
 
 
 def power_at(ratios: Floats, alpha: float, df: float) -> Floats:
     """P(|T| > t) for the noncentral t, whose noncentrality is the effect in standard errors."""
     critical = critical_value(alpha, df)
     if math.isinf(df) or math.isnan(critical):
-        return np.asarray(special.ndtr(ratios - critical) + special.ndtr(-ratios - critical))
-    from scipy import stats
-
-    return np.asarray(stats.ncf.sf(critical**2, 1, df, np.clip(ratios, 1e-8, _CERTAIN) ** 2))
+        return np.asarray(
+            scipy.special.ndtr(ratios - critical) + scipy.special.ndtr(-ratios - critical)
+        )
+    return np.asarray(scipy.stats.ncf.sf(critical**2, 1, df, np.clip(ratios, 1e-8, _CERTAIN) ** 2))
 
 
 def detectable_ratio(power: float, alpha: float, df: float) -> float:
     """The effect, in standard errors, that the test finds with this probability."""
-    from scipy import optimize
 
     def shortfall(ratio: float) -> float:
         return power - float(power_at(np.array([ratio]), alpha, df)[0])
 
     if not shortfall(_CERTAIN) < 0:
         return math.nan
-    return float(optimize.brentq(shortfall, 0.0, _CERTAIN))
+    return float(scipy.optimize.brentq(shortfall, 0.0, _CERTAIN))
 
 
 @dataclass(frozen=True)

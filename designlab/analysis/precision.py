@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from designlab.analysis.model import Model
-from designlab.analysis.runs import Runs
+from designlab.analysis.runs import Runs, total_of
 from designlab.checks import Floats, Indices
 from designlab.errors import DesignError
 from designlab.estimation import LeastSquares
@@ -34,7 +34,7 @@ class Precision:
         self.rows, self.nuisance, self.counts = rows, nuisance, counts
         self._solver = LeastSquares(np.hstack([rows, nuisance]), counts, np.zeros(len(rows)))
         self.rank = self._solver.rank
-        self.residual_df = max(float(np.round(counts.sum(), 9)) - self.rank, 0.0)
+        self.residual_df = max(total_of(counts) - self.rank, 0)
 
     @classmethod
     def of(cls, model: Model, runs: Runs) -> Self:

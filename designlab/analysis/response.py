@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
+import scipy  # its submodules load on first use
 
 from designlab.analysis.model import Model
 from designlab.checks import Floats
@@ -25,11 +25,13 @@ _MOST_STEPS = 100
 
 
 def _binomial_deviance(y: Floats, mean: Floats) -> Floats:
-    return np.asarray(2 * (special.rel_entr(y, mean) + special.rel_entr(1 - y, 1 - mean)))
+    return np.asarray(
+        2 * (scipy.special.rel_entr(y, mean) + scipy.special.rel_entr(1 - y, 1 - mean))
+    )
 
 
 def _poisson_deviance(y: Floats, mean: Floats) -> Floats:
-    return np.asarray(2 * special.kl_div(y, mean))
+    return np.asarray(2 * scipy.special.kl_div(y, mean))
 
 
 def _gamma_deviance(y: Floats, mean: Floats) -> Floats:
@@ -47,17 +49,21 @@ class Link:
     """-1 if the mean falls as η rises."""
 
 
-_SHARE = (_binomial_deviance, lambda y: (y >= 0) & (y <= 1), "0, 1 or a proportion")
-_POSITIVE = (_gamma_deviance, lambda y: y > 0, "above 0")
-LINKS: dict[str | None, Link] = {
-    None: Link(np.positive, np.positive, lambda y, mean: (y - mean) ** 2, np.isfinite, "finite"),
-    "logistic": Link(special.expit, special.logit, *_SHARE),
-    "probit": Link(special.ndtr, special.ndtri, *_SHARE),
-    "poisson": Link(np.exp, np.log, _poisson_deviance, lambda y: y >= 0, "a count from 0 up"),
-    # Where η is not positive, the inverse link has no finite mean.
-    "gamma": Link(lambda eta: 1 / np.maximum(eta, 0.0), np.reciprocal, *_POSITIVE, -1),
-    "gamma-log": Link(np.exp, np.log, *_POSITIVE),
-}
+def link_of(family: str | None) -> Link:
+    if family is None:
+        return Link(
+            np.positive, np.positive, lambda y, mean: (y - mean) ** 2, np.isfinite, "finite"
+        )
+    share = (_binomial_deviance, lambda y: (y >= 0) & (y <= 1), "0, 1 or a proportion")
+    positive = (_gamma_deviance, lambda y: y > 0, "above 0")
+    return {
+        "logistic": Link(scipy.special.expit, scipy.special.logit, *share),
+        "probit": Link(scipy.special.ndtr, scipy.special.ndtri, *share),
+        "poisson": Link(np.exp, np.log, _poisson_deviance, lambda y: y >= 0, "a count from 0 up"),
+        # Where η is not positive, the inverse link has no finite mean.
+        "gamma": Link(lambda eta: 1 / np.maximum(eta, 0.0), np.reciprocal, *positive, -1),
+        "gamma-log": Link(np.exp, np.log, *positive),
+    }[family]
 
 
 class Response:
@@ -65,7 +71,7 @@ class Response:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.link = LINKS[model.family]
+        self.link = link_of(model.family)
         self.is_curved = not model.is_linear and model.family is None
 
     def predictor(self, table: pd.DataFrame, coefficients: Floats) -> tuple[Floats, Floats]:
@@ -139,8 +145,6 @@ class Response:
         self, table: pd.DataFrame, blocks: Floats, observed: Floats, spread: Floats
     ) -> Floats:
         """Nonlinear least squares, from the guess that the design was made for."""
-        from scipy import optimize
-
         guess = self.model.feature_map.guess
         if guess is None:
             raise DesignError("a mean function cannot be fitted once parameters have been dropped")
@@ -155,7 +159,7 @@ class Response:
 
         start = np.append(guess, np.zeros(blocks.shape[1]))
         try:
-            found = optimize.least_squares(
+            found = scipy.optimize.least_squares(
                 residuals, start, jacobian, x_scale="jac", ftol=1e-14, xtol=1e-12, gtol=None
             )
             if found.success and np.isfinite(jacobian(found.x)).all():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 MAX_SIZES = 200
 MAX_RUNS = 10**9
+_GUIDED_STEPS = 5
 _LADDER = (1.25, 1.5, 2, 3, 4)
 
 
@@ -75,7 +77,7 @@ class RunsNeeded(Summary):
     def _home_in(self, most: int) -> None:
         """Narrow down to two neighbouring sizes, of which only the larger meets the goals."""
         latest = self.n_runs or max(self.designs)
-        while True:
+        for step in itertools.count():
             enough = self.n_runs
             short = max((size for size in self.designs if size < (enough or most + 1)), default=0)
             estimate = self._estimate(latest)
@@ -83,6 +85,8 @@ class RunsNeeded(Summary):
                 return
             if enough is not None and (short == 0 or enough - short == 1):
                 return
+            if step >= _GUIDED_STEPS:  # errors do not fall as expected, so double or bisect
+                estimate = 2 * short if enough is None else (short + enough) / 2
             latest = math.ceil(estimate) if math.isfinite(estimate) else short + 1
             latest = min(max(latest, short + 1), most if enough is None else enough - 1)
             self._figures(latest)

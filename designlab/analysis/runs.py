@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -42,11 +43,17 @@ class Runs:
 
     @property
     def total(self) -> float:
-        return float(np.round(self.counts.sum(), 9))
+        return total_of(self.counts)
 
     @property
     def n_blocks(self) -> int:
         return 1 if self.blocks is None else int(self.blocks.max()) + 1
+
+
+def total_of(counts: Floats) -> float:
+    """An int if the sum is whole, but for rounding."""
+    total = float(counts.sum())
+    return round(total) if math.isclose(total, round(total), rel_tol=1e-12) else total
 
 
 def runs_of(

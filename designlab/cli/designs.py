@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from designlab.analysis.runs import sheet_column
 from designlab.cli.criteria import _contrast
 from designlab.cli.experiment import (
     Experiment,
@@ -21,7 +22,7 @@ from designlab.cli.experiment import (
     read_file,
 )
 from designlab.errors import DesignError
-from designlab.files.names import folded, matching_names
+from designlab.files.names import folded, listing, matching_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +34,7 @@ def add_experiment_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--candidates", dest="table", metavar="TABLE", help="the runs that could be made")
     blocks = parser.add_mutually_exclusive_group().add_argument
-    blocks("--block", default="block", metavar="COLUMN", help="of the blocks (block, if present)")
+    blocks("--block", default="block", metavar="COLUMN", help="the column of blocks (block)")
     blocks("--no-blocks", dest="block", action="store_const", const=None, help="ignore the blocks")
     add_factor_options(parser)
     add_model_options(parser)
@@ -124,6 +125,10 @@ def experiment_for(
         experiment = Experiment(changed(typed, factor=list(levels.items())))
         source = "every combination of the levels"
     note = f"No candidates were given, so they are {source} in the file{'s' * (len(paths) > 1)}."
+    known = ("run", "block", "source_row", "response", "count", "weight")
+    others = [name for name in sheets[0][1].columns if name not in found.types]
+    if others := [name for name in others if folded(name).rstrip("_") not in known]:
+        note += f"\nNot factors: {listing(others)}."
     return experiment, f"{experiment}\n{note}"
 
 
@@ -136,6 +141,10 @@ def _bookkeeping(sheet: pd.DataFrame, block: str | None, response: str | None) -
     for role in roles:
         spellings = [name for name in names if folded(name).rstrip("_") == folded(role).rstrip("_")]
         found += sorted(spellings, key=len)[-1:]
+    # People add remarks and further results to the right of a run sheet's response.
+    last = max(map(names.index, found), default=0)
+    if folded(names[0]) == "run" and folded(names[last]) == "response" and last >= len(set(found)):
+        found += names[last + 1 :]
     return list(dict.fromkeys(found))
 
 
@@ -171,4 +180,5 @@ def records(frame: pd.DataFrame | None) -> list[dict[Any, Any]] | None:
     """For JSON: one object per row, its index included."""
     if frame is None:
         return None
-    return frame.reset_index(allow_duplicates=True).astype(object).to_dict("records")
+    name = sheet_column(str(frame.index.name), list(frame.columns))
+    return frame.reset_index(names=name).astype(object).to_dict("records")

@@ -48,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "designs",
         nargs="*",
         metavar="DESIGN",
-        help="a table of runs; several are compared; with none, sizes of design are",
+        help="a table of runs, or several to compare; leave out to ask how many runs are needed",
     )
     add_experiment_options(parser)
     add_criterion_options(parser)

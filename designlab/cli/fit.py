@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from designlab.analysis import Fit, fit_model
@@ -26,8 +27,8 @@ from designlab.cli.printing import Output, paragraphs
 from designlab.cli.sheets import require_new_target
 from designlab.errors import DesignError, NotEstimableError
 from designlab.files import write_table
-from designlab.files.names import matching_names
-from designlab.files.writing import MAX_SHEET_ROWS
+from designlab.files.names import listing, matching_names
+from designlab.files.writing import MAX_SHEET_ROWS, columns_lost
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -139,6 +140,13 @@ class _Findings(Summary):
 
 def _write_predictions(path: str, fit: Fit, findings: _Findings) -> str:
     predictions = fit.predict() if findings.predictions is None else findings.predictions
+    # Responses that came along with the settings are no excuse for replacing other responses.
+    results = matching_names(fit._seen.name, predictions.columns)
+    if lost := columns_lost(predictions.drop(columns=results), Path(path)):
+        raise DesignError(
+            f"{path} already holds values in {listing(lost)}, which would be lost; "
+            "choose another name"
+        )
     write_table(predictions, path)
     return f"Wrote {len(predictions):,} prediction{'s' * (len(predictions) != 1)} to {path}."
 

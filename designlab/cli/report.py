@@ -130,7 +130,8 @@ def on_solution(
     evaluation = Evaluation(model, runs, question)
     page = _Page("Design", summary)
     pictures = _pictures_of(evaluation, {"design": design, "existing": existing}, None)
-    page.add("Pictures", [], *pictures, partial(plots.plot_design_space, model.given, runs))
+    caveat = "The variances from here on leave out the prior." if args.prior else ""
+    page.add("Pictures", [caveat], *pictures, partial(plots.plot_design_space, model.given, runs))
     page.add("Precision", evaluation._parts())
     return page.write(args.report)
 

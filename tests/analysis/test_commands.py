@@ -93,6 +93,12 @@ def test_a_sheet_as_a_spreadsheet_saves_it_gives_the_same_fit(shell):
     assert estimates(clean) == pytest.approx({"Intercept": 19 / 6, "x": 2.25, "kind[T.B]": 19 / 12})
 
 
+def test_remarks_after_the_response_are_no_factor(shell):
+    shell.write("sheet.csv", SHEET.replace("\n", ",fine\n").replace("fine", "Remarks", 1))
+    assert shell.json("fit sheet.csv --model linear")["terms"] == ["Intercept", "x", "kind[T.B]"]
+    assert "Not factors: Remarks." in shell.text("fit sheet.csv --model linear")
+
+
 def test_a_family_needs_no_guess_to_be_fitted(shell):
     shell.write("counts.csv", "arm,events\nA,2\nA,4\nB,5\nB,13\n")
     result = shell.json("fit counts.csv --model 'events ~ arm' --family poisson")
@@ -107,6 +113,8 @@ def test_predictions_are_written_but_never_over_results(shell):
     shell.write("other.csv", SHEET)
     assert "input files" in shell.refusal("fit sheet.csv --model linear --out sheet.csv")
     assert "would be lost" in shell.refusal("fit sheet.csv --model linear --out other.csv")
+    command = "fit sheet.csv --model linear --predict sheet.csv --out other.csv"
+    assert "holds values in response" in shell.refusal(command)
     assert "end in .html" in shell.refusal("fit sheet.csv --model linear --report other.csv")
     assert Path("other.csv").read_text() == SHEET
 

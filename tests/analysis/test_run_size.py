@@ -51,6 +51,13 @@ def test_runs_already_done_count():
     assert str(needed).startswith("64 more runs")
 
 
+def test_a_goal_just_out_of_reach_does_not_make_the_search_creep():
+    # However many runs the other arm gets, two controls leave a margin of 1.96 / √2 = 1.386.
+    needed = dl.runs_needed(ARMS, margin=1.385, max_repeats=[2, 10**4], restarts=1)
+    assert needed.n_runs is None
+    assert len(needed.designs) < 25
+
+
 def test_a_goal_that_the_criterion_ignores_is_reported_as_missed():
     curve = dl.Candidates.from_factors({"x": "-1:1:3"}, "quadratic")
     needed = dl.runs_needed(curve, dl.COptimal("x"), effect={"I(x**2)": 1}, restarts=1)
