@@ -20,6 +20,8 @@ class _SharedLimit:
 
 @functools.cache
 def _blas_libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
+
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
@@ -50,4 +52,5 @@ def single_threaded_blas() -> Iterator[None]:
 def allowed_threads() -> int:
     """The threads that the user, or joblib, grants to BLAS, shared among concurrent solves."""
     with single_threaded_blas(), _SharedLimit.lock:
-        return max(1, min(_SharedLimit.granted, default=1) // len(_SharedLimit.callers))
+        # A limit applies to every BLAS, but some (SCS's) are built with one thread.
+        return max(1, max(_SharedLimit.granted, default=1) // len(_SharedLimit.callers))

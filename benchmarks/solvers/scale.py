@@ -12,10 +12,11 @@ from benchmarks.workloads import WORKLOADS, gaussian
 
 _FIRST_CALL = """
 import time, designlab
+from designlab import optimal_design
 from benchmarks.workloads import gaussian
 rows = gaussian(10_000, 20)
 started = time.perf_counter()
-designlab.optimal_design(rows, {criterion})
+optimal_design(rows, {criterion})
 print(time.perf_counter() - started)
 """
 _SMALL_SOLVE = "solve --factor a=0:1:5 --factor b=0:1:5 --model quadratic"
@@ -56,6 +57,7 @@ def run() -> None:
 
     for label, arguments in {
         "Python with `import designlab`": ["-c", "import designlab"],
+        "The same, with the solver loaded": ["-c", "from designlab import optimal_design"],
         "A small `designlab solve`, whole process": ["-m", "designlab", *_SMALL_SOLVE.split()],
     }.items():
         start = partial(

@@ -19,6 +19,7 @@ from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, Polytope
 from designlab.errors import DesignError, InfeasibleError
 
 MAX_CONSTRAINT_ENTRIES = 2 * 10**8
+_LEAST_FREE_SHARE = 1e-12
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -230,11 +231,14 @@ def feasible_region(constraints: Constraints, n_rows: int) -> Region:
     scale[scale == 0] = 1
     matrix /= scale[:, None]
     is_limit = np.array([row[2] for row in rows], dtype=bool)
-    total = max(1 - float(lower.sum()), 0.0)
+    if lower.sum() > 1 - _LEAST_FREE_SHARE:
+        # Interior-point methods need some room, however little.
+        lower = lower * ((1 - _LEAST_FREE_SHARE) / lower.sum())
+    total = 1 - float(lower.sum())
     rhs = rhs / scale - (matrix @ lower if total < 1 else 0)
     if total < 1:
         upper = upper - lower
-    if rows and total > 0:
+    if rows and total > FEASIBILITY_TOLERANCE:
         upper = _forbid_forced_zeros(Polytope(total, matrix, rhs, is_limit, None, prices), upper)
         causes = " and ".join(dict.fromkeys(["the upper bounds", *(row[3] for row in rows)]))
         _require_room(upper, total if prices is None else 0.0, causes)

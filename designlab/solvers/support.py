@@ -42,8 +42,7 @@ def _reductions(problem: Subproblem, weights: Floats) -> Iterator[Floats]:
         reduced[support] = attempt()
         if np.count_nonzero(reduced) == len(support):
             return
-        if (repaired := polytope.repair(reduced)) is not None:
-            yield repaired
+        yield reduced
 
 
 def _prune(problem: Subproblem, weights: Floats, threshold: float) -> Floats | None:
@@ -74,7 +73,7 @@ def _grade(problem: Subproblem, weights: Floats, dual: Dual, wanted: float) -> t
 
 def settle(problem: Subproblem, weights: Floats, dual: Dual, wanted: float) -> tuple[Floats, Dual]:
     """The sparsest pruning whose gap on the working set is within `wanted`, else the best one."""
-    best_gap, best = np.inf, (weights, dual)
+    best_gap, best, best_threshold = np.inf, (weights, dual), 0.0
     tried = -1
     for threshold in _PRUNING_THRESHOLDS:
         pruned = _prune(problem, weights, threshold)
@@ -83,11 +82,14 @@ def settle(problem: Subproblem, weights: Floats, dual: Dual, wanted: float) -> t
         tried = int(np.count_nonzero(pruned))
         gap, proof = _grade(problem, pruned, dual, wanted)
         if gap < best_gap:
-            best_gap, best = gap, (pruned, proof)
+            best_gap, best, best_threshold = gap, (pruned, proof), threshold
         if gap <= wanted:
             break
     for reduced in _reductions(problem, best[0]):
-        gap, proof = _grade(problem, reduced, dual, wanted)
-        if gap <= max(wanted, best_gap) * 1.01:
-            return reduced, proof
+        # Weights that reach zero together leave dust behind.
+        for threshold in (min(best_threshold, 1e-5), 0.0):
+            if (pruned := _prune(problem, reduced, threshold)) is not None:
+                gap, proof = _grade(problem, pruned, dual, wanted)
+                if gap <= max(wanted, best_gap) * 1.01:
+                    return pruned, proof
     return best

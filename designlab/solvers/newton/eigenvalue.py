@@ -1,6 +1,5 @@
 """The central path of E, in the Helmberg–Kojima–Monteiro direction."""
 
-
 import numpy as np
 from scipy.linalg import lapack
 

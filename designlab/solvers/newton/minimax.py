@@ -1,6 +1,5 @@
 """The central path of minimax variance."""
 
-
 import numpy as np
 from scipy.linalg import lapack
 

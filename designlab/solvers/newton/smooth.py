@@ -1,6 +1,5 @@
 """The central path of D, Ds and sums of variances."""
 
-
 import numpy as np
 from scipy.linalg import lapack
 

@@ -1,0 +1,124 @@
+import itertools
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from pytest import approx
+from scipy.optimize import linprog
+from scipy.spatial import HalfspaceIntersection
+
+import designlab as dl
+from tests.oracles import covariance, information, random_actions, seeds
+
+
+def gaps_at_the_vertices(features):
+    halfspaces = np.column_stack(
+        [np.concatenate([features, -features]), -np.ones(2 * len(features))]
+    )
+    vertices = HalfspaceIntersection(halfspaces, np.zeros(features.shape[1])).intersections
+    rewards = vertices[:, :-1] @ features[:, :-1].T
+    return rewards.max(axis=1, keepdims=True) - rewards
+
+
+@pytest.mark.parametrize("solver", ["auto", "conic"])
+@pytest.mark.parametrize(
+    ("features", "expected"),
+    [
+        ([[1, 0, 1], [0, 1, -1], [-1, 0, 1]], (0, 1, 2, 2)),
+        ([[1, 1], [3, 1], [-1, -1], [-3, -1]], (1 / 3, 4, 6, 12)),
+        ([[1, 0, 1], [0, 1, 1], [1, 0, -1], [0, 1, -1]], (0, 1, 2, 1)),
+        ([[1, 1], [1, -1]], (0, 1, 0, 0)),
+    ],
+)
+def test_known_values(solver, features, expected):
+    found = dl.kappa_star(features, solver=solver)
+    assert (found.separation, found.bias_variance, found.max_gap, found.value) == approx(expected)
+    assert found.status == "optimal"
+
+
+@pytest.mark.parametrize("solver", ["auto", "conic"])
+@settings(max_examples=12)
+@given(seed=seeds)
+def test_against_a_semidefinite_program_over_all_vertices(solver, seed):
+    features = random_actions(seed)
+    gaps, bias = gaps_at_the_vertices(features), np.eye(features.shape[1])[-1]
+    allocation = cp.Variable(len(features), nonneg=True)
+    precise = features.T @ cp.diag(allocation) @ features >> np.outer(bias, bias)
+    least = cp.Problem(cp.Minimize(cp.max(gaps @ allocation)), [precise]).solve("CLARABEL")
+    found = dl.kappa_star(features, solver=solver)
+    assert found.value == approx(least, rel=1e-5)
+    assert found.value == approx((gaps @ found.allocation).max(), rel=1e-8)
+    assert found.max_gap == approx(gaps.max(), rel=1e-8)
+
+
+@settings(max_examples=20)
+@given(seeds)
+def test_the_separation_identity_and_the_two_sided_bound(seed):
+    features = random_actions(seed, most=40)
+    found, signed = dl.kappa_star(features), features[:, :-1] * features[:, -1:]
+    # The largest δ with δ <= z (n·x) <= 1.
+    ones = np.ones((len(signed), 1))
+    separation = -linprog(
+        -np.eye(features.shape[1])[-1],
+        A_ub=np.block([[-signed, ones], [signed, 0 * ones]]),
+        b_ub=np.concatenate([0 * ones, ones]),
+        bounds=(None, None),
+    ).fun
+    assert found.separation == approx(separation, abs=1e-8)
+    assert found.bias_variance == approx(((1 + separation) / (1 - separation)) ** 2, rel=1e-7)
+    assert 0.5 - 1e-9 <= found.value / (found.max_gap * found.bias_variance) <= 1 + 1e-6
+    if separation > 1e-8:
+        distances = signed @ found.hyperplane
+        assert distances.min() / distances.max() == approx(separation)
+    else:
+        assert found.hyperplane is None
+
+
+@settings(max_examples=10)
+@given(seeds)
+def test_both_certificates_check_by_plain_linear_algebra(seed):
+    distinct = random_actions(seed, most=150)
+    features = np.concatenate([distinct, distinct[:3]])
+    found = dl.kappa_star(features)
+    proof, allocation, bias = found.certificate, found.allocation, np.eye(features.shape[1])[-1]
+    covariates = features * (1 - bias)
+
+    assert covariance(information(features, allocation), bias).item() <= 1 + 1e-8
+    shortfalls = allocation.sum() * covariates - allocation @ covariates
+    represented = np.einsum("ij,ijk->ik", proof.coefficients, features[proof.bases])
+    assert represented == approx(shortfalls, abs=1e-8 * np.abs(shortfalls).max())
+    assert np.abs(proof.coefficients).sum(axis=1).max() == approx(found.value)
+
+    assert np.abs(features @ proof.parameters.T).max() <= 1 + 1e-12
+    assert proof.probabilities.min() >= 0
+    assert proof.probabilities.sum() == approx(1)
+    rewards = covariates @ proof.parameters.T
+    mean_gaps = (rewards.max(axis=0) - rewards) @ proof.probabilities
+    assert np.all((features @ proof.witness) ** 2 <= mean_gaps + 1e-10 * found.value)
+    assert proof.witness[-1] ** 2 >= found.value * (1 - 1e-6)
+    assert len(found.support) <= 2 * features.shape[1] + 1
+
+
+def test_degenerate_lattices_scaled_and_aliased_columns():
+    points = np.array(list(itertools.product([-1, 0, 1], repeat=3)), dtype=float)
+    groups = np.where(points.sum(axis=1) > 0, 1.0, -1.0)
+    features = np.column_stack([np.ones(27), points, groups])
+    plain = dl.kappa_star(features)
+    assert plain.max_gap == approx(gaps_at_the_vertices(features).max())
+    awkward = dl.kappa_star(np.column_stack([points[:, 0], features * [1e9, 1e-9, 1, 1e4, 1]]))
+    assert (awkward.value, awkward.max_gap) == approx((plain.value, plain.max_gap), rel=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("features", "cause"),
+    [
+        ([[1, 1], [2, 0]], r"\+1 or -1, but row 1 has 0"),
+        ([[1, 1], [-1, -1]], "linear function of the covariates"),
+        ([[np.nan, 1], [1, -1]], "NaN at row 0, column 0"),
+        (np.column_stack([np.arange(30_000), np.ones(30_000)]), "20,000 distinct"),
+    ],
+)
+def test_refusals(features, cause):
+    with pytest.raises(dl.DesignError, match=cause):
+        dl.kappa_star(features)
