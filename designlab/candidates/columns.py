@@ -3,7 +3,6 @@
 import dataclasses
 import numbers
 import re
-import string
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -187,7 +186,8 @@ def _refuse_near_twins(cells: "pd.Series[Any]", commonest_first: list[Any]) -> N
     seen: dict[str, str] = {}
     for label in commonest_first:
         text = label_text(label)
-        twin = seen.setdefault(folded(text).rstrip(".,;" + string.whitespace), text)
+        visible = "".join(filter(str.isprintable, folded(text)))
+        twin = seen.setdefault(visible.rstrip(".,; "), text)
         if twin != text:
             raise DesignError(
                 f"{place(cells, cells == label)}: {text!r} looks like another spelling of "

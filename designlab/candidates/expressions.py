@@ -67,7 +67,7 @@ class Expression:
         except SyntaxError as error:
             hint = " (equality is written ==)" if "=" in text and "==" not in text else ""
             raise DesignError(f"cannot read {text!r}: {error.msg}{hint}") from None
-        self._code = compile(ast.fix_missing_locations(_Elementwise().visit(tree)), "", "eval")
+        self._code = ast.unparse(_Elementwise().visit(tree))
 
     def __call__(self, columns: Any) -> Any:
         scope = {self._aliases.of[name]: columns[name] for name in self.names}

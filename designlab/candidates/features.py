@@ -60,9 +60,8 @@ class FeatureMap:
         variance: Any,
     ) -> None:
         self.settings = settings
-        self._describe = functools.cache(
-            lambda name, kind: describe(settings.cells(name), types.get(name, kind))
-        )
+        self._types = types
+        self._described: dict[tuple[str, str | None], Column] = {}
         self._excluded = exclude
         if isinstance(variance, str) and not isinstance(settings, Grid):
             self._excluded = [*exclude, *matching_names(variance, settings.names)]
@@ -75,6 +74,12 @@ class FeatureMap:
         self.dropped: list[str] = []
         self.source = self._source()
         self._resolve_aliasing(drop_aliased)
+
+    def _describe(self, name: str, kind: str | None) -> Column:
+        key = name, self._types.get(name, kind)
+        if key not in self._described:
+            self._described[key] = describe(self.settings.cells(name), key[1])
+        return self._described[key]
 
     def _checked_variance(self, variance: Any) -> Any:
         if isinstance(variance, str):

@@ -26,6 +26,7 @@ def test_integer_codes_are_echoed_and_can_be_overridden():
         (["1,5", "2,5", "n/a", "4"], "'n/a' is not a number"),
         ([1, 2, "5%", "6%"], "'5%' is not a number"),
         (["10", "20", "05", "40"], "may be a number or a label"),
+        (["low", "low", "low\u200b", "high"], "another spelling of 'low'"),
         (["low", "low", "Low", "high"], "another spelling of 'low'"),
     ],
 )

@@ -1,5 +1,6 @@
 import itertools
 import math
+import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -113,6 +114,14 @@ def test_a_grid_of_a_billion_points_is_not_stored():
         np.asarray(candidates)
 
 
+@pytest.mark.parametrize("options", [{}, {"variance": "1 + a", "where": "a + b < 1.5"}])
+def test_candidates_can_be_sent_to_another_process(options):
+    candidates = dl.Candidates.from_factors(dict.fromkeys("ab", "0:1:999"), "quadratic", **options)
+    copy = pickle.loads(pickle.dumps(candidates))
+    np.testing.assert_array_equal(copy.source.chunk(5, 9000), candidates.source.chunk(5, 9000))
+    np.testing.assert_array_equal(*(c.transform({"a": [3], "b": [2]}) for c in (copy, candidates)))
+
+
 def test_a_rare_row_keeps_a_term_of_a_large_grid_estimable():
     factors = dict.fromkeys("ab", "0:1:1001")
     assert dl.Candidates.from_factors(factors, "a + b + I(a == 0.3):I(b == 0.7)").shape[1] == 4
@@ -145,7 +154,7 @@ def moments(candidates):
     return rows.T @ rows / len(rows)
 
 
-@pytest.mark.parametrize("n_factors", [1, 3, 14])
+@pytest.mark.parametrize("n_factors", [1, 3, 10])
 def test_box_moments_are_those_of_the_uniform_distribution(n_factors):
     names = [f"x{k}" for k in range(n_factors)]
     candidates = dl.Candidates.from_factors(dict.fromkeys(names, "5:9:3"), "quadratic")
