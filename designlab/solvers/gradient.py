@@ -34,14 +34,14 @@ def solve_by_gradient(
     problem: Subproblem, start: Floats, accuracy: float, watch: Watch, max_steps: int
 ) -> tuple[Floats, Dual, float]:
     """Weights with exact zeros, their witness and their gap. For the plain simplex only."""
-    objective = problem.objective
+    objective, has_held = problem.objective, len(problem.held) > 0
     assert isinstance(objective, SmoothObjective)
 
     def evaluate(weights: Floats) -> tuple[float, Floats, Floats]:
-        used = np.flatnonzero(weights)
-        weighted = problem.rows[used]
-        weighted *= np.sqrt(weights[used, None])
-        root = inverse_root(np.concatenate([problem.held, weighted]))
+        used = weights.nonzero()[0]
+        weighted = problem.rows.take(used, axis=0)
+        weighted *= np.sqrt(weights.take(used))[:, None]
+        root = inverse_root(np.concatenate([problem.held, weighted]) if has_held else weighted)
         return (*objective.gradient_witness(root), root)
 
     is_warm = start.any() and problem.matrix(start).basis is None

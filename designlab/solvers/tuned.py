@@ -9,7 +9,7 @@ from designlab.solvers.newton import solve_by_newton
 from designlab.solvers.working_set import Goal
 
 # Below this many rows, a Newton step costs little more than a gradient step.
-_GRADIENT_ROWS = 64
+_GRADIENT_ROWS = 100
 # Above this many, it costs so much that gradient steps are always worth another try.
 _CHEAP_NEWTON_ROWS = 250
 

@@ -143,7 +143,9 @@ def solve_on_working_sets(
         weights = dense
         prices = _price(problem, working, dual, exhaustive=False)
         gap = 1 - information * objective.polar(dual) / prices.peak
-        count = max(method.rows_per_round, int(np.count_nonzero(dense > dense.mean() / 20)) // 2)
+        # An interior-point method leaves a little weight on every row; the others leave zeros.
+        alive = dense > (dense.mean() / 20 if dense.all() else 0)
+        count = max(method.rows_per_round, int(np.count_nonzero(alive)) // 2)
 
         if watch.expired:
             break
@@ -160,7 +162,6 @@ def solve_on_working_sets(
             gap = 1 - information * objective.polar(dual) / prices.peak
         watch.report(gap, space.scans)
 
-        alive = dense > dense.mean() / 20
         entering = _entering(prices, active, rows[alive], matrix.root, count)
         if len(entering) == 0 and is_final and not is_incomplete:
             break
@@ -172,7 +173,7 @@ def solve_on_working_sets(
         if information > record * (1 + wanted / 10):
             record = information
             net = working.polytope.net_scores(working.scores(dual.witness), dual.multipliers)
-            kept = alive | (net > prices.level - 0.1 * gap * abs(prices.level))
+            kept = alive | (net > prices.level - max(0.1 * gap, goal.gap) * abs(prices.level))
             if not _is_safe_to_drop(working, kept):
                 kept |= np.isin(active, anchors)
                 if problem.polytope.is_simplex and not _is_safe_to_drop(working, kept):
