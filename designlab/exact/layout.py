@@ -89,6 +89,7 @@ class Tables(NamedTuple):
     forms: Floats  # (F, r, r)
     own: Floats  # (F, B, m): aᵀQa
     cross: Floats  # (F, capacity, m): sᵀQa, for a slot s and the rows a in its block
+    between: Floats  # (F, B, B): the form on two shifts
     square: Floats  # (2, r, r): scratch
     vectors: Floats  # (8, r): the move at hand, then scratch
     lines: Floats  # (5, m)
@@ -121,6 +122,7 @@ def workspace(pool: Pool, rules: Rules, capacity: int) -> tuple[Tally, Tables, C
         np.zeros((n_forms, r, r)),
         np.zeros((n_forms, n_blocks, m)),
         np.empty((n_forms, capacity, m)),
+        np.zeros((n_forms, n_blocks, n_blocks)),
         np.zeros((2, r, r)),
         np.zeros((8, r)),
         np.zeros((5, m)),

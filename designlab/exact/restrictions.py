@@ -265,7 +265,7 @@ def _quotas(
         name = f"the quota of group {label!r}"
         if size == 0:
             raise DesignError(f"{name} names a group that no candidate is in")
-        ends = list(quota) if isinstance(quota, tuple | list) else [quota, quota]
+        ends = list(quota) if isinstance(quota, tuple | list | np.ndarray) else [quota, quota]
         if len(ends) != 2 or quota is None:
             raise DesignError(f"{name} must be a number of runs or (lowest, highest): {quota!r}")
         low, high = _run_counts([ends[0] or 0, NO_CAP if ends[1] is None else ends[1]], name)

@@ -156,7 +156,7 @@ class Walk:
         if self.restrictions.is_coupled:
             per_step += m * size
         if len(pool.shifts) > 1:
-            per_step += 8 * size * size + len(pool.shifts) ** 2 * r * r // 2
+            per_step += 16 * size * size + 8 * len(pool.shifts) * r
         if pool.kind == layout.WORST_TARGET:
             per_step += len(pool.targets) * r * (r + 4 * size)
         if pool.kind == layout.WORST_DIRECTION:

@@ -176,6 +176,18 @@ def test_a_design_too_large_to_move_at_once_keeps_its_restrictions(blocks):
     assert design.efficiency > 0.9995
 
 
+def test_many_small_blocks():
+    design = dl.exact_design(linear(factorial(3, [-1, 1])), None, blocks=[2] * 100, restarts=8)
+    assert design.efficiency > 0.999
+
+
+def test_a_sparse_estimable_design_is_found_below_the_rank():
+    """Main effects clear of a 21-term quadratic: five runs and their mirror images will do."""
+    design = dl.exact_design(HARD, 10, dl.DsOptimal(np.eye(21)[1:6]), restarts=6)
+    assert np.linalg.matrix_rank(np.vstack([HARD[design.runs], np.eye(21)[1:6]])) == 10
+    assert design.efficiency > 0.6
+
+
 def test_a_billion_runs_take_no_more_room_than_ten():
     design = dl.exact_design(quadratic(factorial(2, [-1, 0, 1])), 10**9)
     assert (design.counts.sum(), design.status) == (10**9, "optimal")

@@ -15,7 +15,6 @@ from designlab.exact.kernel.moves import HALF_ROOT, as_rank, as_score, describe,
 from designlab.exact.kernel.smooth import (
     SINGULAR,
     position,
-    tabulate_contrasts,
     trace_score,
     trade_terms,
 )
@@ -192,19 +191,17 @@ def best_minimax_move(
             n_cuts += 1
             if score > to_beat * (1.0 + 1e-12):
                 best, best_slot, best_row = score, slot, row
-    for block in range(1, len(pool.shifts)):
-        tabulate_contrasts(pool, tables, block)
-        for slot in range(size):
-            for partner in range(size if slots[slot, BLOCK] == block else 0):
-                if slots[partner, BLOCK] > block or not may_trade(slots, slot, partner):
-                    continue
-                held = max(slots[slot, HELD_UNTIL], slots[partner, HELD_UNTIL]) > step
-                least = max(best, aspiration if held else 0.0) * (1.0 + 1e-11)
-                if _trade_may_beat(tally, tables, cuts, n_cuts, total, slot, partner, least):
-                    row = slots[partner, ROW]
-                    describe(pool, slots, tables.vectors, slot, row, partner)
-                    score = _exact_score(pool, tables, cuts, total, n_cuts % MAX_CUTS, least)
-                    n_cuts += 1
-                    if score > least * (1.0 + 1e-12):
-                        best, best_slot, best_row, best_partner = score, slot, row, partner
+    for slot in range(size if len(pool.shifts) > 1 else 0):
+        for partner in range(slot):
+            if not may_trade(slots, slot, partner):
+                continue
+            held = max(slots[slot, HELD_UNTIL], slots[partner, HELD_UNTIL]) > step
+            least = max(best, aspiration if held else 0.0) * (1.0 + 1e-11)
+            if _trade_may_beat(tally, tables, cuts, n_cuts, total, slot, partner, least):
+                row = slots[partner, ROW]
+                describe(pool, slots, tables.vectors, slot, row, partner)
+                score = _exact_score(pool, tables, cuts, total, n_cuts % MAX_CUTS, least)
+                n_cuts += 1
+                if score > least * (1.0 + 1e-12):
+                    best, best_slot, best_row, best_partner = score, slot, row, partner
     return best_slot, best_row, best_partner

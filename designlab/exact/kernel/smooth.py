@@ -7,9 +7,9 @@ multiplies det V by (1 + d_a)(1 - d_b) + (aᵀV⁻¹b)².
 import math
 
 from designlab.checks import Floats
-from designlab.exact.kernel.compiling import ONE, ZERO, inner, out_of_line
+from designlab.exact.kernel.compiling import ONE, ZERO, inner
 from designlab.exact.kernel.moves import as_rank, as_score, may_trade, restrict
-from designlab.exact.kernel.tables import FAILED, dot, mix, multiply
+from designlab.exact.kernel.tables import FAILED
 from designlab.exact.layout import (
     BLOCK,
     DETERMINANT,
@@ -80,18 +80,6 @@ def _score_swaps(
 
 
 @inner
-def tabulate_contrasts(pool: Pool, tables: Tables, block: int) -> None:
-    """Put vᵀQv in `square[form, 0]`, for the difference v between this block and each other."""
-    out_of_line()
-    difference, solved = tables.vectors[2], tables.vectors[3]
-    for other in range(block):
-        mix(difference, 1.0, pool.shifts[block], -1.0, pool.shifts[other])
-        for form in range(len(tables.forms)):
-            multiply(tables.forms[form], difference, solved)
-            tables.square[form, 0, other] = dot(difference, solved)
-
-
-@inner
 def trade_terms(
     tally: Tally, tables: Tables, form: int, slot: int, partner: int
 ) -> tuple[float, float, float]:
@@ -100,7 +88,8 @@ def trade_terms(
     here, there, own = tally.slots[slot, BLOCK], tally.slots[partner, BLOCK], tables.own
     uu = own[form, here, i] + own[form, here, j] - 2.0 * tables.cross[form, slot, j]
     uv = 0.5 * (own[form, here, j] - own[form, there, j] - own[form, here, i] + own[form, there, i])
-    vv = tables.square[form, 0, there]
+    between = tables.between[form]
+    vv = between[here, here] + between[there, there] - 2.0 * between[here, there]
     return 0.5 * (uu + vv) + uv, 0.5 * (uu + vv) - uv, 0.5 * (uu - vv)
 
 
@@ -133,22 +122,20 @@ def best_smooth_move(
         if top > best:
             best, best_slot, spare = top, slot, 1 - spare
     best_row = position(tables.lines[1 - spare], best)
-    for block in range(1, len(pool.shifts)):
-        tabulate_contrasts(pool, tables, block)
-        for slot in range(tally.size[0]):
-            for partner in range(tally.size[0] if slots[slot, BLOCK] == block else 0):
-                if slots[partner, BLOCK] > block or not may_trade(slots, slot, partner):
-                    continue
-                a, b, ab = trade_terms(tally, tables, ZERO, slot, partner)
-                score = determinant_ratio(a, b, ab)
-                if pool.kind != DETERMINANT:
-                    a2, b2, ab2 = trade_terms(tally, tables, ONE, slot, partner)
-                    if pool.kind == SUBSET:
-                        score = _subset_score(score, determinant_ratio(a2, b2, ab2))
-                    else:
-                        score = trace_score(total, a, b, ab, a2, b2, ab2)
-                held = max(slots[slot, HELD_UNTIL], slots[partner, HELD_UNTIL]) > step
-                if score > max(best, aspiration if held else SINGULAR) and abs(score - 1.0) > 1e-11:
-                    best, best_slot, best_partner = score, slot, partner
-                    best_row = slots[partner, ROW]
+    for slot in range(tally.size[0] if len(pool.shifts) > 1 else 0):
+        for partner in range(slot):
+            if not may_trade(slots, slot, partner):
+                continue
+            a, b, ab = trade_terms(tally, tables, ZERO, slot, partner)
+            score = determinant_ratio(a, b, ab)
+            if pool.kind != DETERMINANT:
+                a2, b2, ab2 = trade_terms(tally, tables, ONE, slot, partner)
+                if pool.kind == SUBSET:
+                    score = _subset_score(score, determinant_ratio(a2, b2, ab2))
+                else:
+                    score = trace_score(total, a, b, ab, a2, b2, ab2)
+            held = max(slots[slot, HELD_UNTIL], slots[partner, HELD_UNTIL]) > step
+            if score > max(best, aspiration if held else SINGULAR) and abs(score - 1.0) > 1e-11:
+                best, best_slot, best_partner = score, slot, partner
+                best_row = slots[partner, ROW]
     return best_slot, best_row, best_partner

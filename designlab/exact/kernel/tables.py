@@ -160,7 +160,8 @@ def tabulate(pool: Pool, tally: Tally, tables: Tables) -> None:
                 plain[j] += column[j] * (2.0 * line[j] + square * column[j])
         for block in range(len(pool.shifts)):
             multiply(matrix, pool.shifts[block], solved)
-            project(pool.columns, solved, 0.5 * dot(solved, pool.shifts[block]), line)
+            multiply(pool.shifts, solved, tables.between[form, block])
+            project(pool.columns, solved, 0.5 * tables.between[form, block, block], line)
             mix(tables.own[form, block], 1.0, plain, 2.0, line)
     for slot in range(tally.size[0]):
         tabulate_slot(pool, tally, tables, slot)
@@ -184,8 +185,13 @@ def _add_to_tables(
     add_to_form(tables.forms[form], x, y, xx, xy, yy)
     on_x, on_y = tables.lines[0], tables.lines[1]
     project_two(pool.columns, x, y, on_x, on_y)
+    shifts_x, shifts_y = tables.square[0, 0], tables.square[1, 0]
+    shifts_x, shifts_y = shifts_x[: len(pool.shifts)], shifts_y[: len(pool.shifts)]
+    multiply(pool.shifts, x, shifts_x)
+    multiply(pool.shifts, y, shifts_y)
+    add_to_form(tables.between[form], shifts_x, shifts_y, xx, xy, yy)
     for block in range(len(pool.shifts)):
-        shift_x, shift_y = dot(pool.shifts[block], x), dot(pool.shifts[block], y)
+        shift_x, shift_y = shifts_x[block], shifts_y[block]
         own = tables.own[form, block]
         for j in range(len(own)):
             u, v = on_x[j] + shift_x, on_y[j] + shift_y
