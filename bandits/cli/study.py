@@ -84,22 +84,27 @@ def _init(arguments: argparse.Namespace) -> None:
 def _ask(arguments: argparse.Namespace) -> None:
     study, out = Study(arguments.study), arguments.out
     check_output(out, study.path)
-    if out.exists() and not _holds_nothing_new(out, study):
-        raise dl.DesignError(
-            f"{out} holds scores or other data that the study lacks, and is not overwritten: "
-            "tell it first, or choose another --out"
-        )
     sheet = study.ask()
     if sheet.empty:
         print("The study is complete: there is nothing left to evaluate.")
         return
+    if out.exists() and not _holds_nothing_new(out, study, set(sheet.columns)):
+        raise dl.DesignError(
+            f"{out} holds scores or other data that the study lacks, and is not overwritten: "
+            "tell it first, or choose another --out"
+        )
     dl.write_table(sheet, out, overwrite=True)
     print(f"{len(sheet)} evaluations written to {out}. Fill in the score column, then tell it.")
 
 
-def _holds_nothing_new(path: Path, study: Study) -> bool:
+def _holds_nothing_new(path: Path, study: Study, columns: set[str]) -> bool:
+    if not path.stat().st_size:
+        return True
     try:
-        return not path.stat().st_size or not study.tell(dl.read_table(path), dry_run=True).new
+        old = dl.read_table(path)
+        filled = {name.casefold() for name in old.dropna(axis=1, how="all").columns}
+        known = {name.strip().casefold() for name in columns}
+        return filled <= known and not study.tell(old, dry_run=True).new
     except dl.DesignError:
         return False
 

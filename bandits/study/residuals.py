@@ -23,11 +23,10 @@ def residual_warnings(
 
     seen, position, counts = np.unique(pulled, return_inverse=True, return_counts=True)
     means = np.bincount(position, weights=scores) / counts
-    pure, pure_freedom = (
-        float(np.sum(((scores - means[position]) / noise) ** 2)),
-        len(scores) - len(seen),
-    )
-    misfit, misfit_freedom = float(counts @ ((means - fitted[seen]) / noise) ** 2), len(seen) - rank
+    pure = float(np.sum(((scores - means[position]) / noise) ** 2))
+    strays = counts * ((means - fitted[seen]) / noise) ** 2
+    misfit = float(strays.sum())
+    pure_freedom, misfit_freedom = len(scores) - len(seen), len(seen) - rank
     warnings = []
 
     ratio = math.sqrt(pure / pure_freedom) if pure_freedom else 1.0
@@ -53,7 +52,7 @@ def residual_warnings(
             chance = chdtrc(misfit_freedom, misfit)
             suspect = "the linear model does not fit, or the noise is larger than stated"
         if chance < _LEVEL:
-            worst = seen[np.argmax(counts * (means - fitted[seen]) ** 2)]
+            worst = seen[np.argmax(strays)]
             warnings.append(
                 f"{suspect}: the actions' mean scores stray too far from it (action {worst} most), "
                 "so the bias and the ranking may be wrong"

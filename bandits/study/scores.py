@@ -93,7 +93,8 @@ def _rows(scores: "pd.DataFrame | Mapping[str, float]") -> Iterator[tuple[str, o
     ids, cells = (scores.iloc[:, names.index(name)].tolist() for name in ("id", "score"))
     for label, given_id, cell in zip(scores.index, ids, cells, strict=True):
         empty = pd.isna(cell) is True or not str(cell).strip()
-        yield f"{scores.index.name or 'row'} {label}", given_id, None if empty else cell
+        named = "" if pd.isna(given_id) is True else given_id
+        yield f"{scores.index.name or 'row'} {label}", named, None if empty else cell
 
 
 def _number(cell: object) -> float:

@@ -76,7 +76,7 @@ def run_worst_case(setting: Setting) -> None:
     figure, axes = panels(len(HORIZONS))
     rows = []
     for ax, (label, horizon) in zip(axes, HORIZONS.items(), strict=True):
-        # Both policies are at their worst within a small factor of h = T^(-1/3).
+        # The hardest gaps are within a small factor of T^(-1/3).
         gaps = np.geomspace(horizon ** (-1 / 3) / 3, min(0.9, 24 * horizon ** (-1 / 3)), 8)
         table = pd.DataFrame(
             {"h": gap} | compare(setting, Instance.toy(gap, sign=sign), horizon)

@@ -103,3 +103,5 @@ def test_ask_overwrites_neither_the_study_nor_other_data(run):
     run(INIT)
     assert "also an input" in run("ask s.db --out s.db", refused=True)
     assert "not overwritten" in run("ask s.db --out actions.csv", refused=True)
+    bandits.Study("s.db").ask().assign(notes="ring back").to_csv("mine.csv", index=False)
+    assert "not overwritten" in run("ask s.db --out mine.csv", refused=True)
