@@ -242,3 +242,21 @@ def test_everything_exports(study, tmp_path):
     assert tables["settings"][["policy", "horizon", "seed"]].to_numpy().tolist() == [["ids", 60, 7]]
     with pytest.raises(dl.DesignError, match="not an empty folder"):
         study.export(tmp_path / "out")
+
+
+def test_status_claims_only_what_a_single_score_can_show(study):
+    study.tell(scored(study.ask())[:1])
+    status = study.status()
+    assert status.groups["bias"].isna().all()
+    assert status.ranking["reward"].isna().all()
+    assert "no reward can be estimated yet" in str(status)
+
+
+def test_a_single_group_has_a_ranking_and_no_bias(tmp_path):
+    table = ACTIONS.assign(team="all")
+    options = {"group": "team", "model": "linear", "horizon": 30, "noise": 0.3, "seed": 0}
+    study = Study.create(tmp_path / "s.db", table[["skill", "team"]], **options)
+    status = finish(study, means=np.arange(6.0))
+    assert status.groups["bias"].isna().all()
+    assert status.ranking["action"][0] == status.recommended == 5
+    assert status.ranking["gap_low"].iloc[-1] < 5 < status.ranking["gap_high"].iloc[-1]
