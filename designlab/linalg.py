@@ -46,11 +46,16 @@ def numerical_rank(pivoted: Floats, tolerance: float = RANK_TOLERANCE) -> int:
 
 
 def invert_triangle(upper: Floats) -> Floats:
-    inverse: Floats
     inverse, singular = lapack.dtrtri(upper)
     if singular:
         raise np.linalg.LinAlgError("singular triangular factor")
-    return inverse
+    return np.asarray(inverse)
+
+
+def directions(rows: Floats) -> Floats:
+    """The non-zero rows, each scaled to a largest entry of 1."""
+    lengths = np.abs(rows).max(axis=1, initial=0.0)
+    return np.asarray(rows[lengths > 0] / lengths[lengths > 0, None])
 
 
 def independent_rows(rows: Floats) -> Indices:
@@ -59,22 +64,23 @@ def independent_rows(rows: Floats) -> Indices:
     return order[: numerical_rank(factor)]
 
 
-def orthonormal_basis(rows: Floats) -> Floats:
+def orthonormal_basis(rows: Floats, noise: float) -> Floats:
     """Columns that span the same space as these whitened rows, however short some rows are."""
-    lengths = np.abs(rows).max(axis=1, initial=0.0)
-    directions = rows[lengths > 0] / lengths[lengths > 0, None]
-    if len(directions) == 0:
+    if not rows.any():
         return np.zeros((rows.shape[1], 0))
-    _, strengths, axes = np.linalg.svd(directions, full_matrices=False)
-    return np.asarray(axes[strengths > RANK_TOLERANCE * strengths[0]].T)
+    _, strengths, axes = np.linalg.svd(directions(rows), full_matrices=False)
+    return np.asarray(axes[strengths > noise * strengths[0]].T)
 
 
 def _cholesky_inverse_root(weighted: Floats) -> Floats | None:
+    if len(weighted) < weighted.shape[1]:
+        return None
     factor, failed = lapack.dpotrf(weighted.T @ weighted)
     if failed:
         return None
     inverse = lapack.dtrtri(factor)[0]
-    return inverse if abs(inverse).max() * abs(factor).max() < _CHOLESKY_LIMIT else None
+    condition = lapack.dlange("M", inverse) * lapack.dlange("M", factor)
+    return inverse if condition < _CHOLESKY_LIMIT else None
 
 
 def inverse_root(weighted: Floats) -> Floats:
@@ -97,12 +103,12 @@ class Information:
     """Orthonormal columns that span the range of M, or None when M is regular."""
 
     @classmethod
-    def of(cls, weighted: Floats) -> Self:
-        """From rows that are already multiplied by the square roots of their weights."""
+    def of(cls, weighted: Floats, noise: float) -> Self:
+        """From rows times the square roots of their weights, and their span's `noise`."""
         root = _cholesky_inverse_root(weighted)
         if root is not None:
             return cls(root, None)
-        basis = orthonormal_basis(weighted)
+        basis = orthonormal_basis(weighted, noise)
         if basis.shape[1] == weighted.shape[1]:
             return cls(inverse_root(weighted), None)
         return cls(basis @ inverse_root(weighted @ basis) if basis.size else basis, basis)
@@ -188,6 +194,11 @@ class Span:
         """An allowance for the relative error of a variance computed from whitened rows."""
         magnification = self.condition if self.is_well_conditioned else self.condition * 2**-20
         return 4 * EPS * (self.rank + magnification)
+
+    @property
+    def noise(self) -> float:
+        """Among whitened rows, a direction this weak may be only rounding that was magnified."""
+        return min(max(32 * EPS * self.condition, RANK_TOLERANCE), 1e-7)
 
     @property
     def range_tolerance(self) -> float:

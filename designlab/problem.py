@@ -34,7 +34,7 @@ class Subproblem:
         return np.concatenate([self.held, weighted]) if len(self.held) else weighted
 
     def matrix(self, weights: Floats) -> Information:
-        return Information.of(self.weighted(weights))
+        return Information.of(self.weighted(weights), self.objective.space.span.noise)
 
     def scores(self, witness: Floats) -> Floats:
         return squared_norms(self.rows @ witness.T)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from designlab.analysis.display import Part, Summary, as_text, bound_text, percent_text
@@ -11,7 +10,7 @@ from designlab.analysis.evaluation import EFFICIENCY_KEY, Criteria, Evaluation, 
 from designlab.analysis.model import Model
 from designlab.analysis.power import Contrasts, Effect, Question
 from designlab.analysis.runs import BLOCK_COLUMN, DesignLike, runs_of
-from designlab.errors import DesignError
+from designlab.errors import DesignError, naming
 from designlab.rows.inputs import CandidatesLike
 from designlab.threads import single_threaded_blas
 
@@ -78,15 +77,6 @@ def _figures(evaluation: Evaluation) -> dict[str, float]:
     }
 
 
-@contextmanager
-def blaming(name: object) -> Iterator[None]:
-    """Say which of several tables a refusal is about."""
-    try:
-        yield
-    except DesignError as error:
-        raise type(error)(f"{name}: {error}") from None
-
-
 def compare_designs(
     candidates: CandidatesLike,
     designs: Mapping[str, DesignLike],
@@ -110,13 +100,13 @@ def compare_designs(
     evaluations, yardsticks = {}, {}
     with single_threaded_blas():
         for name, design in designs.items():
-            with blaming(name):
+            with naming(name):
                 runs = runs_of(model, design, n_runs=n_runs, block=block, existing=existing)
             # The best way to add to existing runs depends on how many are added.
             size = runs.total if runs.n_existing else None
             if size not in yardsticks:
                 yardsticks[size] = yardsticks_for(model, criteria, runs)
-            with blaming(name):
+            with naming(name):
                 evaluations[str(name)] = Evaluation(
                     model, runs, question, yardsticks[size], omitted
                 )

@@ -54,7 +54,7 @@ class Yardstick:
         weighted = span.whiten(precision.rows) * roots
         if precision.nuisance.size:
             weighted = adjusted(weighted, precision.nuisance * roots)
-        score = objective.score(Information.of(weighted)) if weighted.any() else 0.0
+        score = objective.score(Information.of(weighted, span.noise)) if weighted.any() else 0.0
         value = objective.value(score)
         is_maximised = objective.value(2.0) > objective.value(1.0)
         ratio = value / self._bound if is_maximised else self._bound / value

@@ -83,8 +83,12 @@ def whitened_bias(space: Space) -> Floats:
 
 
 def variance_of(space: Space, target: Floats, indices: Indices, amounts: Floats) -> float:
-    size = float(amounts.max())
-    matrix = Information.of(space.take(indices) * np.sqrt(amounts / size)[:, None])
+    size = float(amounts.max(initial=0))
+    if size == 0:
+        return np.inf
+    matrix = Information.of(
+        space.take(indices) * np.sqrt(amounts / size)[:, None], space.span.noise
+    )
     return float(matrix.variances(target[None], space.span.range_tolerance)[0]) / size
 
 
@@ -99,7 +103,7 @@ def kappa_lower_bound(
     for threshold in (0.0, 1e-12 * scale, 1e-9 * scale, 1e-7 * scale):
         is_free, dual = costs <= threshold, found.dual
         if is_free.any():
-            basis = orthonormal_basis(space.take(np.flatnonzero(is_free)))
+            basis = orthonormal_basis(space.take(np.flatnonzero(is_free)), space.span.noise)
             for _ in range(2):
                 dual = dual - basis @ (dual @ basis)
         reach = np.sqrt(space.scores(dual[None]))[~is_free] / costs[~is_free]
@@ -115,7 +119,7 @@ def _from_free_rows(
 ) -> Representation | None:
     """The c-optimal representation by the free rows alone, if they identify the target."""
     rows = space.take(free)
-    basis = orthonormal_basis(rows)
+    basis = orthonormal_basis(rows, space.span.noise)
     outside = np.linalg.norm(target - basis @ (target @ basis))
     if outside > space.span.range_tolerance * np.linalg.norm(target):
         return None

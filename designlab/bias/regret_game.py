@@ -83,7 +83,7 @@ class RegretGame:
             is_kept = plan.amounts > threshold * plan.amounts.max()
             indices, amounts = plan.indices[is_kept], plan.amounts[is_kept]
             rows = self.rows[indices]
-            root = Information.of(rows * np.sqrt(amounts)[:, None]).root
+            root = Information.of(rows * np.sqrt(amounts)[:, None], self.space.span.noise).root
             # Keeping V u = e keeps the variance, and keeping Σμ and Σμx keeps every regret.
             responses = rows @ (root @ (self.bias @ root))
             ones = np.ones(len(rows))

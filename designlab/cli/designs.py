@@ -18,10 +18,9 @@ from designlab.cli.experiment import (
     add_local_options,
     add_model_options,
     is_array_file,
-    naming,
     read_file,
 )
-from designlab.errors import DesignError
+from designlab.errors import DesignError, naming
 from designlab.files.names import folded, listing, matching_names
 
 if TYPE_CHECKING:

@@ -17,9 +17,9 @@ from designlab.cli.designs import (
     records,
     stacked,
 )
-from designlab.cli.experiment import Experiment, naming
+from designlab.cli.experiment import Experiment
 from designlab.cli.printing import Output, paragraphs
-from designlab.errors import DesignError
+from designlab.errors import DesignError, naming
 
 _FOR_DESIGNS = ("omitted", "runs")
 _FOR_SIZES = ("sizes", "margin", "prediction_margin", "max_repeats", "restarts", "seed")

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from designlab.candidates import Candidates, read_table
+from designlab.candidates import Candidates
 from designlab.candidates.candidates import Options
 from designlab.checks import Floats, Indices, finite_matrix, require_matrix_shape
 from designlab.cli import values
-from designlab.errors import DesignError
+from designlab.errors import DesignError, naming
+from designlab.files import read_table
 from designlab.files.names import find_name, matching_names
 
 if TYPE_CHECKING:
@@ -94,15 +95,6 @@ def read_file(
         encoding=args.encoding,
         text=[*text, *(args.category or ())],
     )
-
-
-@contextmanager
-def naming(subject: str) -> Iterator[None]:
-    """Say which file or option a refusal is about."""
-    try:
-        yield
-    except DesignError as error:
-        raise type(error)(f"{subject}: {error}") from None
 
 
 def is_array_file(path: str) -> bool:

@@ -22,10 +22,10 @@ from designlab.cli.designs import (
     records,
     stacked,
 )
-from designlab.cli.experiment import Experiment, is_array_file, naming
+from designlab.cli.experiment import Experiment, is_array_file
 from designlab.cli.printing import Output, paragraphs
 from designlab.cli.sheets import require_new_target
-from designlab.errors import DesignError, NotEstimableError
+from designlab.errors import DesignError, NotEstimableError, naming
 from designlab.files import write_table
 from designlab.files.names import listing, matching_names
 from designlab.files.writing import MAX_SHEET_ROWS, columns_lost

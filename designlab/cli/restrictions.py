@@ -9,9 +9,9 @@ import numpy as np
 
 from designlab.checks import Floats
 from designlab.cli import values
-from designlab.cli.experiment import Experiment, is_array_file, load_array, naming, read_file
+from designlab.cli.experiment import Experiment, is_array_file, load_array, read_file
 from designlab.constraints.specification import Constraints
-from designlab.errors import DesignError
+from designlab.errors import DesignError, naming
 from designlab.files.names import find_name
 
 _FOR_WEIGHTS = ("min_weight", "max_weight", "mean", "prior")

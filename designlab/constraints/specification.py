@@ -127,23 +127,26 @@ def _quota_rows(constraints: Constraints, n_rows: int) -> Iterator[Row]:
         yield (~is_listed).astype(float), 0.0, True, "the quotas, which leave no runs for others"
 
 
-def _forbid_forced_zeros(polytope: Polytope, upper: Floats) -> Floats:
-    """Cap at zero the rows that a constraint rules out, so that the usable span is known."""
+def _implied_caps(polytope: Polytope, upper: Floats) -> Floats:
+    """Cap the rows that a constraint all but rules out: at zero, the usable span is then known."""
     # Under Σx = total, A x <= b is (A - b/total) x <= 0.
     shift = (
         polytope.rhs / polytope.total if polytope.prices is None else np.zeros(len(polytope.rhs))
     )
     rows = polytope.matrix - shift[:, None]
     signed = [*rows, *-rows[~polytope.is_limit]]
+    prices, upper = 1.0 if polytope.prices is None else polytope.prices, upper.copy()
     while True:
         usable = upper > 0
-        ruled_out = np.zeros(len(upper), dtype=bool)
         for row in signed:
-            if row[usable].min(initial=0) > -1e-15 and (row[usable] < 1e-15).any():
-                ruled_out |= usable & (row > 1e-12)
-        if not ruled_out.any():
+            # A row's excess must be made up by the others, which can offer at most this much.
+            offer = -float((row / prices)[usable].min(initial=0))
+            dear = usable & (row > 1e-12) & (row / prices > 1e4 * offer)
+            if (row[usable] < 1e-15).any():
+                implied = offer * polytope.total / row[dear]
+                upper[dear] = np.minimum(upper[dear], 2 * implied * (implied > 1e-13))
+        if np.array_equal(upper > 0, usable):
             return upper
-        upper = np.where(ruled_out, 0.0, upper)
 
 
 def _size(constraints: Constraints, n_rows: int) -> tuple[float, Floats | None, list[Row]]:
@@ -227,8 +230,12 @@ def feasible_region(constraints: Constraints, n_rows: int) -> Region:
     if prices is not None:
         # A constraint on shares, when the number of runs is free.
         matrix, rhs = matrix - rhs[:, None], np.zeros(len(rows))
-    scale = np.maximum(np.abs(matrix).max(axis=1), np.abs(rhs))
-    scale[scale == 0] = 1
+    # By the typical entry, not the largest: one prohibitive cost must not loosen the tolerance.
+    typical = [
+        np.quantile(np.abs(row[row != 0]), 0.25, method="lower") if row.any() else 1
+        for row in matrix
+    ]
+    scale = np.maximum(typical, np.abs(rhs))
     matrix /= scale[:, None]
     is_limit = np.array([row[2] for row in rows], dtype=bool)
     if lower.sum() > 1 - _LEAST_FREE_SHARE:
@@ -239,7 +246,7 @@ def feasible_region(constraints: Constraints, n_rows: int) -> Region:
     if total < 1:
         upper = upper - lower
     if rows and total > FEASIBILITY_TOLERANCE:
-        upper = _forbid_forced_zeros(Polytope(total, matrix, rhs, is_limit, None, prices), upper)
+        upper = _implied_caps(Polytope(total, matrix, rhs, is_limit, None, prices), upper)
         causes = " and ".join(dict.fromkeys(["the upper bounds", *(row[3] for row in rows)]))
         _require_room(upper, total if prices is None else 0.0, causes)
     # No weight can pass twice the whole size, so that stands in for a missing cap.

@@ -5,9 +5,15 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from designlab.checks import Floats
-from designlab.linalg import independent_rows, squared_norms
+from designlab.linalg import directions, independent_rows, squared_norms
 from designlab.rows.scan import largest
 from designlab.rows.space import Space
+
+
+def _spanning(rows: Floats) -> Floats:
+    """However short a target is, a design must be able to estimate it."""
+    rows = rows[rows.any(axis=1)]
+    return rows[independent_rows(directions(rows))] if len(rows) else rows
 
 
 class Targets(ABC):
@@ -22,7 +28,7 @@ class Targets(ABC):
 class ListedTargets(Targets):
     def __init__(self, whitened: Floats) -> None:
         self.rows = whitened
-        self.spanning = whitened[independent_rows(whitened)]
+        self.spanning = _spanning(whitened)
 
     def worst(self, root: Floats, count: int) -> Floats:
         return self.rows[largest(squared_norms(self.rows @ root), count)]
@@ -46,8 +52,7 @@ class PairwiseTargets(Targets):
 
     def __init__(self, whitened: Floats) -> None:
         self.points = whitened
-        differences = whitened - whitened[0]
-        self.spanning = differences[independent_rows(differences)]
+        self.spanning = _spanning(whitened - whitened[0])
 
     def worst(self, root: Floats, count: int) -> Floats:
         mapped = self.points @ root

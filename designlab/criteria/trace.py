@@ -1,5 +1,6 @@
 """A, c, I and L: sums of the variances of contrasts."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from designlab.checks import Floats
 from designlab.criteria.objective import Criterion, Dual, Objective, SmoothObjective
 from designlab.errors import DesignError
-from designlab.linalg import Information, triangular_factor
+from designlab.linalg import Information, directions, triangular_factor
 from designlab.rows import scan
 from designlab.rows.inputs import Inputs
 from designlab.rows.space import Space
@@ -33,8 +34,7 @@ class Trace(SmoothObjective):
         if not whitened.any():
             raise DesignError(f"{description}: every row is zero, so there is nothing to estimate")
         # Each contrast must be estimable, however little it adds to the sum.
-        lengths = np.abs(whitened).max(axis=1)
-        self._required = whitened[lengths > 0] / lengths[lengths > 0, None]
+        self.required = directions(whitened)
         if len(whitened) > space.rank:
             whitened, given = triangular_factor(whitened), None
         self._unit = float(np.linalg.norm(whitened))
@@ -45,20 +45,20 @@ class Trace(SmoothObjective):
 
     def information(self, matrix: Information) -> float:
         tolerance = self.space.span.range_tolerance
-        if matrix.basis is not None and np.isinf(matrix.variances(self._required, tolerance)).any():
+        if matrix.basis is not None and np.isinf(matrix.variances(self.required, tolerance)).any():
             return 0.0
         return 1 / float(np.square(self.contrasts @ matrix.root).sum())
 
     def direction(self, root: Floats) -> tuple[float, Floats | None]:
         solved = (self.contrasts @ root).T
-        total = float(np.square(solved).sum())
-        return -np.log(total), solved / np.sqrt(total)
+        total = float(np.vdot(solved.T, solved.T))
+        return -math.log(total), solved / math.sqrt(total)
 
     def dual_from(self, root: Floats) -> Dual:
         return Dual(aligned_witness(root, self.contrasts))
 
     def polar(self, dual: Dual) -> float:
-        return float((dual.witness * self.contrasts).sum()) ** 2
+        return float(np.vdot(dual.witness, self.contrasts)) ** 2
 
     def value(self, information: float) -> float:
         return self._unit**2 / information if information else np.inf

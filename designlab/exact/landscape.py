@@ -38,13 +38,13 @@ class Trial:
 
 def required_directions(problem: Problem) -> Floats:
     """Orthonormal whitened rows that span what the criterion must estimate."""
-    objective = problem.objective
+    objective, noise = problem.objective, problem.space.span.noise
     if isinstance(objective, Trace):
-        return orthonormal_basis(objective._required).T
+        return orthonormal_basis(objective.required, noise).T
     if isinstance(objective, SubsetDeterminant):
-        return orthonormal_basis(objective.contrasts).T
+        return orthonormal_basis(objective.contrasts, noise).T
     if isinstance(objective, LargestVariance):
-        return orthonormal_basis(objective.targets.spanning).T
+        return orthonormal_basis(objective.targets.spanning, noise).T
     return np.eye(problem.space.rank)
 
 
@@ -132,7 +132,9 @@ class Landscape:
         if nuisance.shape[1]:
             earlier = np.tile(self.blocking.existing, (len(self.existing), 1))
             weighted = adjusted(weighted, np.concatenate([earlier, nuisance * roots]))
-        return Information.of(weighted / math.sqrt(self.problem.region.unit))
+        return Information.of(
+            weighted / math.sqrt(self.problem.region.unit), self.problem.space.span.noise
+        )
 
     def trial(self, slots: Counts) -> Trial:
         slots = slots[np.lexsort((slots[:, ROW], slots[:, BLOCK]))]

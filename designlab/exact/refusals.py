@@ -49,7 +49,7 @@ def require_enough(
     if len(required_directions(problem)) < rank:
         return
     earlier = np.column_stack([existing, np.tile(blocking.existing, (len(existing), 1))])
-    known = orthonormal_basis(earlier).shape[1]
+    known = orthonormal_basis(earlier, problem.space.span.noise).shape[1]
     needed = rank + blocking.n_columns - known
     if n_runs is not None and n_runs < needed:
         unknowns = _counted(rank, "parameter")

@@ -78,7 +78,7 @@ def preferred_rows(landscape: Landscape, guide: Guide) -> Indices:
 
 def shortest_prefix(landscape: Landscape, basis: Indices) -> int:
     """How many of these independent rows it takes to estimate what is required."""
-    earlier = orthonormal_basis(landscape.existing).T
+    earlier = orthonormal_basis(landscape.existing, landscape.problem.space.span.noise).T
     rows = np.concatenate([earlier, landscape.problem.space.take(basis)])
     shares = np.abs(landscape.required @ np.linalg.qr(rows.T)[0]).max(axis=0, initial=0)
     return int(np.flatnonzero(shares[len(earlier) :] > 1e-10).max(initial=-1)) + 1
@@ -91,7 +91,7 @@ def greedy_basis(
 
     In order of cost, and without quotas, this is the cheapest basis (Rado–Edmonds).
     """
-    spanned = orthonormal_basis(existing)
+    spanned = orthonormal_basis(existing, space.span.noise)
     totals = np.zeros(len(restrictions.lows), np.int64)
     spare = (restrictions.n_runs or restrictions.max_runs) - int(restrictions.lows.sum())
     chosen: list[int] = []

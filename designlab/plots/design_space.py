@@ -10,11 +10,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from designlab.analysis.comparison import blaming
 from designlab.analysis.model import Model
 from designlab.analysis.precision import Precision
 from designlab.analysis.runs import DesignLike, runs_of
-from designlab.errors import DesignError
+from designlab.errors import DesignError, naming
 from designlab.files.names import matching_names
 from designlab.plots.style import COLOURS, add_legend, axes_or_new, colour, name_axes
 from designlab.rows.inputs import CandidatesLike
@@ -43,7 +42,7 @@ def plot_design_space(
         raise DesignError("there is no design to draw")
     runs = {}
     for name, design in named.items():
-        with blaming(name):
+        with naming(name):
             runs[name] = runs_of(model, design, existing=existing)
     per_run = per_run or not all(each.is_sized for each in runs.values())
     rows = model.predictors.take(model.sample)

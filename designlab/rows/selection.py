@@ -10,7 +10,7 @@ from designlab.rows.scan import largest, union
 
 _WORST_CONSIDERED = 768
 _OTHERS_CONSIDERED = 512
-_MAX_ANCHORS = 200
+_MAX_ANCHORS = 100
 
 
 def choose_violators(

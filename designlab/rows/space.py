@@ -66,7 +66,7 @@ class Space:
         require_finite(rows, "candidates", indices)
         whitened = self.span.whiten(rows)
         weighted = whitened * np.sqrt(weights[:, None])
-        matrix = Information.of(weighted)
+        matrix = Information.of(weighted, self.span.noise)
         # A design that is far from optimal on its own rows is a worse guide than the uniform one.
         if matrix.basis is None and squared_norms(whitened @ matrix.root).max() < 1.1 * self.rank:
             return matrix.root.T

@@ -74,7 +74,7 @@ def _formulate(objective: Objective, matrix: Any, basis: Floats) -> tuple[Any, l
         frame = frame / np.linalg.norm(frame, 2)
     else:
         assert isinstance(objective, LargestVariance)
-        frame = orthonormal_basis(objective.modelled @ basis)
+        frame = orthonormal_basis(objective.modelled @ basis, objective.space.span.noise)
     # By Schur's complement, covariance >= frameᵀ M⁺ frame.
     covariance = cp.Variable((frame.shape[1],) * 2, symmetric=True)
     block = cp.bmat([[matrix, frame], [frame.T, covariance]]) >> 0

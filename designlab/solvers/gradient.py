@@ -17,7 +17,7 @@ def _project(point: Floats, freedom: Floats) -> Floats:
     while True:
         level = (inside.sum() - 1) / free.sum()
         kept = inside > level * free
-        if kept.all():
+        if np.count_nonzero(kept) == len(kept):
             return np.asarray(np.maximum(point - level * freedom, 0))
         inside, free = inside[kept], free[kept]
 
@@ -57,7 +57,7 @@ def solve_by_gradient(
     gaps = []
     for step in range(max_steps):
         earned = float(scores @ weights)
-        gap = float(scores.max()) - earned
+        gap = scores.item(scores.argmax()) - earned
         if gap < best[2]:
             best = (weights, Dual(witness), gap)
         gaps.append(best[2])

@@ -125,3 +125,14 @@ def test_certify_refuses_a_design_that_breaks_the_constraints():
         dl.certify(LINE, ends, constraints=dl.Constraints(max_weight=0.1))
     with pytest.raises(dl.InfeasibleError, match="'middle'"):
         dl.certify(LINE, ends, constraints=dl.Constraints(groups=GROUPS, quotas={"middle": 0.2}))
+
+
+@pytest.mark.parametrize("n_runs", [10, None])
+@pytest.mark.parametrize("prohibitive", [1e6, 1e9, 1e12, 1e15, 1e30])
+def test_a_prohibitive_cost_is_the_same_as_dropping_the_candidate(prohibitive, n_runs):
+    rows, cost = quadratic(np.linspace(-1, 1, 21), 1), np.linspace(1, 9, 21)
+    others = np.arange(21) != 7
+    expected = solve(rows[others], cost=cost[others], budget=30, n_runs=n_runs)
+    design = solve(rows, cost=np.where(others, cost, prohibitive), budget=30, n_runs=n_runs)
+    assert design.allocation[others] == approx(expected.allocation, abs=1e-3)
+    assert design.allocation[7] == 0

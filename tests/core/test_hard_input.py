@@ -152,3 +152,17 @@ def test_importing_and_solving_load_no_heavy_library():
         "print({'cvxpy', 'pandas', 'matplotlib', 'numba', 'bandits'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_rounding_magnified_by_whitening_is_not_a_direction():
+    years = [[2022, 2021], [2020, 2021], [2021, 2020], [2021, 2022], [2022, 2021], [2020, 2020]]
+    rows = np.column_stack([np.ones(6), years, [1, -1, 1, -1, 1, -1]])
+    assert dl.certify(rows, [1, 1, 1, 1, 1, 0]).status == "not_estimable"
+    assert dl.delta_optimal_design(rows, [0, 0, 0, 0, 0, 1]).kappa == approx(1)
+
+
+@pytest.mark.parametrize("wrap", [dl.LOptimal, dl.DsOptimal, dl.MinimaxVariance])
+def test_a_tiny_contrast_must_be_estimable_too(wrap):
+    rows = np.diag([1e-9, 1e9])
+    assert dl.certify(rows, [1, 0], wrap(np.eye(2))).status == "not_estimable"
+    assert dl.optimal_design(rows, wrap(np.eye(2))).weights.min() > 0

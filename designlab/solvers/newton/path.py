@@ -13,7 +13,9 @@ from designlab.solvers.newton.system import Solve, constraint_solver, newton_sol
 
 def _room(positive: Floats, step: Floats) -> float:
     """The longest step that keeps `positive` so."""
-    return -1 / min(float((step / positive).min()), -1e-9)
+    rates = step / positive
+    # On short arrays argmin is several times faster than min.
+    return -1 / min(rates.item(rates.argmin()), -1e-9)
 
 
 class CentralPath(ABC):
@@ -78,7 +80,7 @@ class CentralPath(ABC):
         """How much more than the present weights any feasible ones could earn."""
         polytope, earned = self.problem.polytope, float(scores @ self.weights)
         if polytope.is_simplex:
-            return abs(float(scores.max()) * polytope.total - earned)
+            return abs(scores.item(scores.argmax()) * polytope.total - earned)
         best = polytope.maximum(polytope.net_scores(scores, multipliers), multipliers)[0]
         return abs(best - earned) + float(polytope.violations(self.weights).max())
 
@@ -142,11 +144,13 @@ class CentralPath(ABC):
         reached = float((slacks + reach * moves) @ (prices + reach * changes))
         reached += self._cone_product(reach)
         # The criterion is not quadratic: a barrier far below the true gap would jam the steps.
-        target = max(current * (reached / current) ** 3, min(0.7 * current, 0.003 * gap))
+        least = min(0.7 * current, 0.003 * gap, 10 * gap**2)
+        target = max(current * (reached / current) ** 3, least)
         level = target / (len(slacks) + self.cone_order)
         self._aim_cone(level, reach)
         moves, changes, shifts = toward(level - reach * moves * changes)
-        length = min(1.0, 0.99 * longest(moves, changes, shifts))
+        # Close to the optimum the model is accurate, so steps may go nearer to the boundary.
+        length = min(1.0, (1 - min(max(gap, 1e-4), 0.01)) * longest(moves, changes, shifts))
         length = self._safe_length(moves[:size], length, gap)
         self.slacks = slacks + length * moves
         self.prices = prices + length * changes

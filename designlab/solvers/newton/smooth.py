@@ -36,7 +36,7 @@ class SmoothPath(CentralPath):
         self._scores = squared_norms(self._projected)
         self.pull = np.einsum("ij,ij->i", self._projected, self.rows @ (gradient + self._drift))
         proven = np.exp(log_information) * self._objective.polar(Dual(self._witness))
-        self._lag = abs(float(np.square(direction).sum()) - proven)
+        self._lag = abs(float(np.vdot(direction.T, direction.T)) - proven)
 
     def _advance(self, moves: Floats, length: float) -> None:
         witness = None

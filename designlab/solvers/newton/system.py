@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from designlab.checks import Floats
 from designlab.linalg import inverse_root, squared_norms
@@ -21,20 +21,18 @@ def newton_solver(
     n_contrasts = rank if direction is None else direction.shape[1]
     if size > max(250, 2 * (n_contrasts * rank - n_contrasts * (n_contrasts - 1) // 2)):
         return _low_rank_solver(rows, direction, curvature, barrier)
-    matrix = rows @ rows.T
+    # Only the lower triangles are computed.
+    matrix = blas.dsyrk(rank**-0.5 if direction is None else 2.0, rows.T, trans=1, lower=1)
     if direction is None:
         matrix *= matrix
-        matrix *= 1 / rank
     else:
-        projected = rows @ direction
-        partial = projected @ projected.T
-        matrix *= 2
+        partial = blas.dsyrk(1.0, (rows @ direction).T, trans=1, lower=1)
         if curvature:
             matrix -= curvature * partial
         matrix *= partial
-    diagonal = matrix.reshape(-1)[:: size + 1]
+    diagonal = matrix.reshape(-1, order="F")[:: size + 1]
     diagonal += barrier + _JITTER * diagonal
-    factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True, clean=False)
+    factor, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True, clean=False)
     if failed:
         raise np.linalg.LinAlgError("Newton's matrix is not positive definite")
     return lambda rhs: lapack.dpotrs(factor, rhs, lower=True)[0]
