@@ -54,7 +54,7 @@ def grade(problem: Problem, proposal: Proposal, tol: float, timed_out: bool = Fa
     """Check a proposal against the constraints and against every candidate."""
     space, objective, region = problem.space, problem.objective, problem.region
     require_feasible(problem, proposal.indices, proposal.weights)
-    used = np.flatnonzero(proposal.weights > 0)
+    used = np.flatnonzero((proposal.weights > 0) & (not region.is_pinned))
     used = used[np.argsort(proposal.indices[used])]
     support, weights = proposal.indices[used], proposal.weights[used]
 

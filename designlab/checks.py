@@ -21,7 +21,7 @@ def real_array(values: object, name: str) -> NDArray[Any]:
         array = np.asarray(values)
         if array.dtype.kind == "O":
             array = array.astype(float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise DesignError(f"{name} must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         raise DesignError(f"{name} must hold real numbers, not values of type {array.dtype}")

@@ -27,7 +27,9 @@ class Ellipsoid:
 
     @property
     def volume(self) -> float:
-        return math.exp(self.log_volume)
+        """Infinity if it is beyond the range of a float; `log_volume` never is."""
+        with np.errstate(over="ignore"):
+            return float(np.exp(self.log_volume))
 
 
 def minimum_volume_ellipsoid(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from designlab.checks import Floats, Indices
 
@@ -72,6 +72,11 @@ def orthonormal_basis(rows: Floats, noise: float) -> Floats:
     return np.asarray(axes[strengths > noise * strengths[0]].T)
 
 
+def _largest_entry(matrix: Floats) -> float:
+    entries = matrix.ravel(order="K")
+    return abs(entries.item(blas.idamax(entries)))
+
+
 def _cholesky_inverse_root(weighted: Floats) -> Floats | None:
     if len(weighted) < weighted.shape[1]:
         return None
@@ -79,7 +84,7 @@ def _cholesky_inverse_root(weighted: Floats) -> Floats | None:
     if failed:
         return None
     inverse = lapack.dtrtri(factor)[0]
-    condition = lapack.dlange("M", inverse) * lapack.dlange("M", factor)
+    condition = _largest_entry(inverse) * _largest_entry(factor)
     return inverse if condition < _CHOLESKY_LIMIT else None
 
 

@@ -11,7 +11,7 @@ from designlab.constraints.specification import Constraints
 from designlab.criteria import Criterion
 from designlab.criteria.minimax import KieferWolfowitz
 from designlab.criteria.objective import Dual
-from designlab.errors import DesignError, NotEstimableError
+from designlab.errors import DesignError, InfeasibleError, NotEstimableError
 from designlab.problem import Problem, Proposal
 from designlab.progress import Watch
 from designlab.rows.inputs import CandidatesLike
@@ -47,8 +47,16 @@ def optimal_design(
         problem = Problem.of(candidates, criterion, constraints, initial)
         proposal = propose(problem, solver, tol, watch)
         timed_out = watch.expired
-        design = grade(problem, proposal, tol, timed_out)
-    if design.status == "not_estimable" and not problem.polytope.is_simplex:
+        try:
+            design = grade(problem, proposal, tol, timed_out)
+        except InfeasibleError as error:
+            remedy = "allow more time" if timed_out else "try another solver, or rescale them"
+            raise DesignError(
+                f"the constraints can be met, but the solver failed to ({error}); {remedy}"
+            ) from None
+    if design.status == "not_estimable" and (
+        problem.region.is_pinned or not problem.polytope.is_simplex
+    ):
         raise NotEstimableError(
             "the constraints seem to rule out candidates that are needed: no design was found "
             f"that meets them and can estimate what {design.criterion} asks for"

@@ -1,5 +1,6 @@
 """A design problem, checked and put into whitened coordinates."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Self
 
@@ -93,7 +94,7 @@ class Problem:
         inputs = Inputs.of(candidates)
         region = feasible_region(constraints, inputs.source.n_rows)
         existing = np.empty((0, inputs.source.n_columns))
-        if constraints.existing is not None and np.size(constraints.existing):
+        if constraints.existing is not None and not _is_empty(constraints.existing):
             existing = inputs.features(constraints.existing, "existing")
         known = np.concatenate([existing, _prior_rows(constraints, inputs.source.n_columns)])
         start = _warm_start(inputs, initial)
@@ -122,6 +123,10 @@ class Problem:
     def restrict(self, indices: Indices, rows: Floats | None = None) -> Subproblem:
         rows = self.space.take(indices) if rows is None else rows
         return Subproblem(self.objective, rows, self.held, self.polytope.restrict(indices))
+
+
+def _is_empty(rows: object) -> bool:
+    return isinstance(rows, Sized) and getattr(rows, "ndim", 1) > 0 and len(rows) == 0
 
 
 def _warm_start(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from designlab.certificate import proven_efficiency, warn_if_short
 from designlab.checks import Floats, Indices, nonnegative_vector, proper_fraction
 from designlab.errors import DesignError, NotEstimableError
-from designlab.linalg import Information, orthonormal_basis
+from designlab.linalg import Information, independent_rows, orthonormal_basis
 from designlab.progress import Watch
 from designlab.rows.inputs import CandidatesLike, Inputs
 from designlab.rows.source import ArrayRows
@@ -97,7 +97,7 @@ def kappa_lower_bound(
 ) -> tuple[float, Floats]:
     """Make the solver's u feasible on every row, and return (target·u)² and u."""
     spent = float(costs[found.indices] @ np.abs(found.coefficients))
-    scale = spent / float(np.abs(found.coefficients).sum())
+    scale = spent / (float(np.abs(found.coefficients).sum()) or 1)
     best = (0.0, np.zeros(space.rank))
     # Rounding in b·u swamps a tiny cost. Calling such a row free only lowers the bound.
     for threshold in (0.0, 1e-12 * scale, 1e-9 * scale, 1e-7 * scale):
@@ -136,11 +136,18 @@ def _propose(
     free = np.flatnonzero(costs == 0)
     if len(free) and (found := _from_free_rows(space, target, free, method, tol)):
         return found, np.abs(found.coefficients), True
-    found = solve_elfving(space, target, costs, method, Watch(), tol)
+    charged = np.where(costs == 0, costs.max(), costs)
+    # Only a basis of the free rows stays free, or the solver would exploit rounding between them.
+    offered = charged.copy()
+    if len(free):
+        rows = space.take(free)
+        offered[
+            free[independent_rows(rows)[: orthonormal_basis(rows, space.span.noise).shape[1]]]
+        ] = 0
+    found = solve_elfving(space, target, offered, method, Watch(), tol)
     spent = float(costs[found.indices] @ np.abs(found.coefficients))
     if (costs[found.indices] == 0).any():
         # κ is attained exactly when charging for the free rows does not raise the optimum.
-        charged = np.where(costs == 0, costs.max(), costs)
         paid = solve_elfving(space, target, charged, method, Watch(), tol)
         total = charged[paid.indices] @ np.abs(paid.coefficients)
         if costs[paid.indices].all() and total <= spent * (1 + min(1e-9, tol / 10)):
@@ -148,8 +155,8 @@ def _propose(
     sizes, own = np.abs(found.coefficients), costs[found.indices]
     is_free = own == 0
     amounts = spent * sizes / np.where(is_free, 1, own)
-    # The free rows get enough runs to add only tol / 2 to the variance.
-    amounts[is_free] = sizes[is_free] * sizes[is_free].sum() / (tol / 2)
+    # The free rows get enough runs to add less than tol to the variance.
+    amounts[is_free] = sizes[is_free] * sizes[is_free].sum() / (0.8 * tol)
     return found, amounts, not is_free.any()
 
 

@@ -47,12 +47,14 @@ def bound_gauges(rows: Floats, vectors: Floats, bases: Indices, floor: float, ke
     """Exact gauges for the `keep` largest that exceed `floor`, and upper bounds for the others."""
     rank = rows.shape[1]
     bases, lower, parameters = bases.copy(), np.zeros(len(vectors)), np.zeros_like(vectors)
-    # A nudge removes the ties on which the simplex method could cycle.
-    nudge = np.random.default_rng(0).standard_normal(rank) * 1e-12
-    nudged = vectors + np.sqrt(squared_norms(vectors))[:, None] * nudge
+    lengths, rng = np.sqrt(squared_norms(vectors))[:, None], np.random.default_rng(0)
     size = max(_BATCH_ENTRIES // len(rows), 16)
     open_ = np.arange(len(vectors))
-    for _ in range(100 + 30 * rank):
+    patience = 20 + 5 * rank
+    for step in range(6 * patience):
+        if step % patience == 0:
+            # A nudge removes the ties on which the simplex method could cycle.
+            nudged = vectors + lengths * rng.standard_normal(rank) * 1e-10 * 4 ** (step // patience)
         still_open = []
         for first in range(0, len(open_), size):
             batch = open_[first : first + size]

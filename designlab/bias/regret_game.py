@@ -41,6 +41,12 @@ class Mixture:
     bound: float
 
 
+def _cleaned(probabilities: Floats) -> list[Floats]:
+    """A cone solver's duals are rough on symmetric problems, where simple ones are often exact."""
+    is_used = probabilities > 1e-6 * probabilities.max()
+    return [probabilities, probabilities * is_used, 1.0 * is_used, np.ones(len(probabilities))]
+
+
 class RegretGame:
     """`points` are the whitened (x, 0), up to a common shift, so that rewards are points @ θ."""
 
@@ -105,7 +111,7 @@ class RegretGame:
         from designlab.solvers.conic import solve_minimax_regret
 
         mass = float(best.amounts.sum())
-        modelled, wanted = 0.0, self._tol / 4
+        modelled, wanted = 0.0, max(self._tol / 4, 1e-10)
         for _ in range(_MAX_ROUNDS):
             if latest is None or latest.regret <= modelled * (1 + wanted / 10):
                 break
@@ -132,10 +138,11 @@ class RegretGame:
                 modelled = float((latest.amounts @ (rewards.max(axis=0) - rewards)).max())
                 best = min(best, latest, key=lambda plan: plan.regret)
             if best.regret <= modelled * (1 + wanted):
-                proof = self._mixture(parameters, probabilities)
-                mixture = max(mixture, proof, key=lambda each: each.bound)
-                if best.regret <= mixture.bound * (1 + 2 * wanted):
-                    break
+                for shares in _cleaned(probabilities):
+                    proof = self._mixture(parameters, shares)
+                    mixture = max(mixture, proof, key=lambda each: each.bound)
+                    if best.regret <= mixture.bound * (1 + 2 * wanted):
+                        return self._sparse(best, mixture.bound * (1 + 3 * wanted)), mixture
         if mixture.bound == 0 and len(parameters):
             mixture = self._mixture(parameters, np.ones(len(parameters)))
         return self._sparse(best, max(mixture.bound * (1 + 3 * wanted), best.regret)), mixture

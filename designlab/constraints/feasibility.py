@@ -46,7 +46,7 @@ def feasible_rows(polytope: Polytope, labels: list[str], preference: Floats) -> 
             rhs,
             caps,
         )
-        if face.violations(amounts[: len(active)]).max() <= FEASIBILITY_TOLERANCE / 100:
+        if face.violations(amounts[: len(active)]).max() <= FEASIBILITY_TOLERANCE / 4:
             break
         multipliers = -duals[1:]
         net = polytope.net_scores(np.zeros(len(preference)), multipliers)

@@ -115,4 +115,4 @@ class Polytope:
             freedom = np.sqrt(np.minimum(weights, upper - weights))
             step = np.linalg.lstsq(matrix[binding] * freedom, residual, rcond=1e-12)[0]
             weights = np.clip(weights + freedom * step, 0, upper)
-        return weights if self.violations(weights).max() < FEASIBILITY_TOLERANCE / 100 else None
+        return weights if self.violations(weights).max() < FEASIBILITY_TOLERANCE / 2 else None

@@ -1,7 +1,7 @@
 """Constraints as users state them, and their translation into a polytope."""
 
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from designlab.checks import (
     Floats,
+    Indices,
     finite_matrix,
     finite_vector,
     nonnegative_vector,
@@ -61,6 +62,7 @@ class Region:
     labels: list[str]
     unit: float
     lower: Floats | None
+    is_pinned: bool = False
 
 
 Row = tuple[Floats, float, bool, str]
@@ -88,6 +90,16 @@ def _linear_rows(pair: Any, name: str, n_rows: int) -> Iterator[Row]:
         yield row, limit, name == "inequalities", f"row {index} of the {name}"
 
 
+def _group_codes(groups: Any) -> tuple[Indices, dict[Hashable, int]]:
+    codes: dict[Hashable, int] = {}
+    try:
+        labels = groups.tolist() if hasattr(groups, "tolist") else groups
+        numbers = [codes.setdefault(label, len(codes)) for label in labels]
+    except TypeError as error:
+        raise DesignError(f"groups must hold one label per candidate: {error}") from None
+    return np.array(numbers, dtype=np.intp), codes
+
+
 def _quota_rows(constraints: Constraints, n_rows: int) -> Iterator[Row]:
     if constraints.groups is None and constraints.quotas is None:
         return
@@ -95,7 +107,7 @@ def _quota_rows(constraints: Constraints, n_rows: int) -> Iterator[Row]:
         raise DesignError(
             "groups (one label per candidate) and quotas ({label: share}) go together"
         )
-    groups = np.asarray(constraints.groups, dtype=object)
+    groups, codes = _group_codes(constraints.groups)
     if groups.shape != (n_rows,):
         raise DesignError(
             f"groups must hold {n_rows} labels, one per candidate, not {groups.shape}"
@@ -103,12 +115,13 @@ def _quota_rows(constraints: Constraints, n_rows: int) -> Iterator[Row]:
     label: Hashable
     promised, is_listed = 0.0, np.zeros(n_rows, dtype=bool)
     for label, quota in constraints.quotas.items():
-        members = (groups == label).astype(float)
+        members = (groups == codes.get(label, -1)).astype(float)
         name = f"the quota of group {label!r}"
         if not members.any():
             raise DesignError(f"{name} names a group that no candidate is in")
-        is_range = isinstance(quota, tuple | list)
-        shares = list(quota) if isinstance(quota, tuple | list) else [quota, quota]
+        stated = np.array(quota, dtype=object)
+        is_range = stated.ndim > 0
+        shares = list(stated) if is_range else [quota, quota]
         given = nonnegative_vector([share or 0 for share in shares], name)
         if len(shares) != 2 or given.max() > 1 or (not is_range and quota is None):
             raise DesignError(f"{name} must be a share from 0 to 1, or a pair of them: {quota!r}")
@@ -120,7 +133,7 @@ def _quota_rows(constraints: Constraints, n_rows: int) -> Iterator[Row]:
             yield -members, -given[0], True, name
         if shares[1] is not None:
             yield members, given[1], True, name
-    if promised > 1 + 1e-12:
+    if promised > 1 + FEASIBILITY_TOLERANCE / 4:
         raise InfeasibleError(f"the quotas cannot be met: they add up to at least {promised:g}")
     if promised > 1 - 1e-12 and not is_listed.all():
         # Implied by the others, but stating it lets those rows be ruled out beforehand.
@@ -204,6 +217,16 @@ def _require_room(upper: Floats, needed: float, causes: str) -> None:
         )
 
 
+def _pinned_region(polytope: Polytope, rows: list[Row], unit: float, lower: Floats) -> Region:
+    """The lower bounds leave one design. A sliver of room lets the solver find its proof."""
+    violations = polytope.violations(lower)[1:]
+    if violations.max(initial=0) > FEASIBILITY_TOLERANCE:
+        label = rows[int(violations.argmax())][3]
+        raise InfeasibleError(f"the lower bounds leave only one design, and it breaks {label}")
+    sliver = replace(Polytope.simplex(len(lower)), total=_LEAST_FREE_SHARE)
+    return Region(sliver, [], unit, lower, is_pinned=True)
+
+
 def feasible_region(constraints: Constraints, n_rows: int) -> Region:
     unit, prices, budget_rows = _size(constraints, n_rows)
     rows: list[Row] = []
@@ -239,13 +262,12 @@ def feasible_region(constraints: Constraints, n_rows: int) -> Region:
     matrix /= scale[:, None]
     is_limit = np.array([row[2] for row in rows], dtype=bool)
     if lower.sum() > 1 - _LEAST_FREE_SHARE:
-        # Interior-point methods need some room, however little.
-        lower = lower * ((1 - _LEAST_FREE_SHARE) / lower.sum())
+        return _pinned_region(Polytope(1.0, matrix, rhs / scale, is_limit), rows, unit, lower)
     total = 1 - float(lower.sum())
     rhs = rhs / scale - (matrix @ lower if total < 1 else 0)
     if total < 1:
         upper = upper - lower
-    if rows and total > FEASIBILITY_TOLERANCE:
+    if rows:
         upper = _implied_caps(Polytope(total, matrix, rhs, is_limit, None, prices), upper)
         causes = " and ".join(dict.fromkeys(["the upper bounds", *(row[3] for row in rows)]))
         _require_room(upper, total if prices is None else 0.0, causes)

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from designlab.checks import Floats, Indices, require_finite
-from designlab.errors import NotEstimableError
+from designlab.errors import DesignError, NotEstimableError
 from designlab.linalg import Information, Span, independent_rows, squared_norms
 from designlab.rows import scan
 from designlab.rows.pool import Pool, Survey
@@ -15,6 +15,7 @@ from designlab.rows.source import RowSource, SelectedRows
 # A sample stands for the whole set only if it is clearly of full rank, and no row dwarfs it.
 _SAMPLE_CONDITION_LIMIT = 1e9
 _SAMPLE_LEVERAGE_LIMIT = 1e8
+_MAX_SCALE = 1e140
 # Up to this many rows, a scan's scores are kept, at four bytes each.
 _SURVEY_ROWS = 2**24
 
@@ -81,6 +82,8 @@ class Space:
     def _sample_is_representative(self) -> bool:
         if self.rank < self.source.n_columns or self.span.condition > _SAMPLE_CONDITION_LIMIT:
             return False
+        if not self._has_representable_squares():
+            return False
         # Earlier runs may hide from the sample a direction that only a few candidates hold.
         if len(self._known) and Span.of(self.source.take(self._sample)).rank < self.rank:
             return False
@@ -90,6 +93,15 @@ class Space:
     def _require_information(self) -> None:
         if self.rank == 0:
             raise NotEstimableError("every candidate row is zero, so nothing can be estimated")
+        if not self._has_representable_squares():
+            column = int(np.abs(np.log(self.span.scale)).argmax())
+            raise DesignError(
+                f"{self.names[column]} is of size {self.span.scale[column]:.0e}, and variances "
+                f"would overflow; rescale it to between {1 / _MAX_SCALE:g} and {_MAX_SCALE:g}"
+            )
+
+    def _has_representable_squares(self) -> bool:
+        return bool(np.abs(np.log(self.span.scale)).max() <= np.log(_MAX_SCALE))
 
     @property
     def rank(self) -> int:

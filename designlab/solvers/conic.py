@@ -38,8 +38,6 @@ def _run(program: cp.Problem, backend: str, watch: Watch | None = None) -> bool:
     options = dict(_OPTIONS.get(backend, {}))
     if watch is not None and watch.remaining is not None and backend in _TIME_LIMIT_OPTION:
         options[_TIME_LIMIT_OPTION[backend]] = max(watch.remaining, 0.01)
-    if backend == "CLARABEL":
-        options["accept_unknown"] = True
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

@@ -25,7 +25,8 @@ class TunedSolver:
     ) -> tuple[Floats, Dual]:
         objective, (size, rank) = problem.objective, problem.rows.shape
         is_regular = isinstance(objective, SmoothObjective) and objective.n_contrasts == rank
-        if size > self._gradient_rows and is_regular and problem.polytope.is_simplex:
+        is_plain = problem.polytope.is_simplex and problem.polytope.total == 1
+        if size > self._gradient_rows and is_regular and is_plain:
             # As many gradient steps as would cost the same as Newton's method.
             steps = min(int(25 + (size + 300) * size**2 / (size * rank**2 + 5e5)), 3000)
             accuracy = goal.gap / 3 if goal.is_final else goal.gap

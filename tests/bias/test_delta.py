@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from pytest import approx
 from scipy.optimize import linprog
 
 import designlab as dl
-from tests.oracles import covariance, information, random_actions, seeds
+from tests.oracles import random_actions, seeds
 
 TOY = np.array([[1.0, 0, 1], [0, 1, -1], [-1, 0, 1]])
 SOLVERS = ["auto", "conic"]
@@ -18,7 +18,11 @@ def kappa(features, gaps):
 def check(features, gaps, design):
     bias = np.eye(features.shape[1])[-1]
     assert design.status == "optimal"
-    assert covariance(information(features, design.allocation), bias).item() == approx(1, abs=1e-6)
+    # Through the square root of V, whose own condition number can pass 1e12 here.
+    weighted = features.T * np.sqrt(design.allocation)
+    estimator = np.linalg.lstsq(weighted, bias, rcond=1e-14)[0]
+    assert weighted @ estimator == approx(bias, abs=1e-7)
+    assert estimator @ estimator == approx(1, abs=1e-7)
     assert design.allocation @ gaps == approx(design.kappa, rel=1e-6, abs=0)
     witness = design.certificate.witness
     assert np.all(np.abs(features @ witness) <= np.sqrt(gaps) + 1e-12)
@@ -107,3 +111,16 @@ def test_a_target_with_equal_gaps_is_the_c_optimal_design():
 def test_refusals(features, gaps, cause):
     with pytest.raises(dl.DesignError, match=cause):
         dl.delta_optimal_design(features, gaps)
+
+
+@settings(max_examples=150)
+@given(seeds)
+def test_kappa_ignores_a_large_offset_when_free_rows_are_dependent(seed):
+    rng, gaps = np.random.default_rng(seed), [0, 0, 0, 0, 0, 1]
+    first = rng.integers(-2, 3, 6)
+    groups = np.resize([1, -1], 6)
+    # On the free rows the group is a linear function of the covariates.
+    second = first - groups * (np.arange(6) < 5)
+    features = np.column_stack([np.ones(6), first, second, groups])
+    assert kappa(features + np.array([0, 2020, 2020, 0]), gaps) == approx(kappa(features, gaps))
+    assert kappa(features, gaps) == approx(1)

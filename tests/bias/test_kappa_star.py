@@ -3,7 +3,7 @@ import itertools
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from pytest import approx
 from scipy.optimize import linprog
 from scipy.spatial import HalfspaceIntersection
@@ -122,3 +122,14 @@ def test_degenerate_lattices_scaled_and_aliased_columns():
 def test_refusals(features, cause):
     with pytest.raises(dl.DesignError, match=cause):
         dl.kappa_star(features)
+
+
+@settings(max_examples=40)
+@given(seeds)
+def test_lattices_and_dummies_full_of_ties_are_certified(seed):
+    rng = np.random.default_rng(seed)
+    n_actions, low = int(rng.choice([6, 20, 200])), int(rng.choice([-1, 0]))
+    covariates = np.column_stack([np.ones(n_actions), rng.integers(low, 2, (n_actions, 4))])
+    features = np.column_stack([covariates, rng.choice([-1, 1], n_actions)])
+    assume(np.linalg.matrix_rank(features) > np.linalg.matrix_rank(covariates))
+    assert dl.kappa_star(features).status == "optimal"

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from pytest import approx
 
@@ -71,6 +72,28 @@ def test_constraints_that_leave_one_design():
     for criterion in "DGAE":
         assert solve(LINE, criterion, max_weight=1 / 21).weights == approx(1 / 21)
         assert solve(LINE, criterion, min_weight=1 / 21).weights == approx(1 / 21)
+        assert solve(LINE, criterion, min_weight=1 / 21, max_weight=1 / 21).status == "optimal"
+        with pytest.raises(dl.NotEstimableError):
+            solve(LINE, criterion, min_weight=np.eye(21)[0])
+
+
+def test_lower_bounds_on_many_repeated_rows():
+    distinct = np.random.default_rng(0).standard_normal((8, 4))
+    repeated = solve(np.tile(distinct, (30, 1)), min_weight=0.9 / 240)
+    assert repeated.value == approx(solve(distinct, min_weight=0.9 / 8).value, rel=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("groups", "quotas", "share"),
+    [
+        (pd.Series(["a", "b", None] * 7, dtype="string"), {"a": 0.2}, 0.2),
+        ([(0, "a"), (0, "b"), (1, "a")] * 7, {(0, "a"): 0.2}, 0.2),
+        (np.arange(21) % 3, {0: np.array([0.1, 0.2])}, 0.2),
+        (np.arange(21) % 3, dict.fromkeys(range(3), 0.3333333333), 1 / 3),
+    ],
+)
+def test_quotas_as_people_write_them(groups, quotas, share):
+    assert solve(LINE, groups=groups, quotas=quotas).weights[::3].sum() == approx(share)
 
 
 def test_rows_ruled_out_may_leave_a_contrast_but_not_the_model():
@@ -107,6 +130,7 @@ def test_constraints_that_cannot_be_met_are_reported(constraints, cause):
         ({"groups": GROUPS, "quotas": {"top": 0.5}}, "no candidate is in"),
         ({"groups": GROUPS, "quotas": {"low": 5}}, "share from 0 to 1"),
         ({"existing": LINE[:2]}, "needs n_runs"),
+        ({"existing": [[1, 2], [1]], "n_runs": 2}, "rectangular"),
         ({"max_weight": [1, 1]}, "21 entries"),
         ({"max_weight": np.nan}, "NaN"),
         ({"cost": np.arange(21), "budget": 5}, "candidate 0 costs nothing"),

@@ -114,6 +114,8 @@ def test_the_first_non_finite_entry_is_named(criterion, n_rows, bad, name):
         ([["a", "b"]], {}, "real numbers"),
         ([[1j, 2]], {}, "real numbers"),
         (np.ma.masked_equal([[1, 2]], 2), {}, "NaN at row 0, column 1"),
+        ([[10**400, 1]], {}, "too large"),
+        (ROWS * 1e170, {}, "rescale it"),
         (np.zeros((3, 2)), {}, "every candidate row is zero"),
         (np.broadcast_to(1.0, (5, 100_000)), {}, "limit of 1,000"),
         (np.broadcast_to(1.0, (10**15, 2)), {}, "limit of 10,000,000,000"),
