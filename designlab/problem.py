@@ -1,6 +1,5 @@
 """A design problem, checked and put into whitened coordinates."""
 
-from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from designlab.checks import Floats, Indices, finite_matrix, nonnegative_vector
 from designlab.constraints.polytope import Polytope
-from designlab.constraints.specification import Constraints, Region, feasible_region
+from designlab.constraints.region import Region, feasible_region
+from designlab.constraints.specification import Constraints
 from designlab.criteria import Criterion, resolve_criterion
 from designlab.criteria.objective import Dual, Objective
 from designlab.errors import DesignError, NotEstimableError
@@ -93,9 +93,7 @@ class Problem:
         constraints = constraints or Constraints()
         inputs = Inputs.of(candidates)
         region = feasible_region(constraints, inputs.source.n_rows)
-        existing = np.empty((0, inputs.source.n_columns))
-        if constraints.existing is not None and not _is_empty(constraints.existing):
-            existing = inputs.features(constraints.existing, "existing")
+        existing = inputs.earlier_runs(constraints.existing)
         known = np.concatenate([existing, _prior_rows(constraints, inputs.source.n_columns)])
         start = _warm_start(inputs, initial)
         space = Space(inputs.source, inputs.names, known, start)
@@ -123,10 +121,6 @@ class Problem:
     def restrict(self, indices: Indices, rows: Floats | None = None) -> Subproblem:
         rows = self.space.take(indices) if rows is None else rows
         return Subproblem(self.objective, rows, self.held, self.polytope.restrict(indices))
-
-
-def _is_empty(rows: object) -> bool:
-    return isinstance(rows, Sized) and getattr(rows, "ndim", 1) > 0 and len(rows) == 0
 
 
 def _warm_start(

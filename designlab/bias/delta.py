@@ -1,11 +1,11 @@
 """The Δ-optimal design: the cheapest way, in regret, to estimate the bias."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from designlab.bias.allocation import Allocated
 from designlab.certificate import proven_efficiency, warn_if_short
 from designlab.checks import Floats, Indices, nonnegative_vector, proper_fraction
 from designlab.errors import DesignError, NotEstimableError
@@ -29,7 +29,7 @@ class DeltaCertificate:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DeltaDesign:
+class DeltaDesign(Allocated):
     """An allocation μ whose estimate of the bias has variance 1, in units of the noise variance.
 
     For a variance s², use `allocation / s²`.
@@ -46,26 +46,12 @@ class DeltaDesign:
     status: Status
     certificate: DeltaCertificate
 
-    @property
-    def support(self) -> Indices:
-        return np.flatnonzero(self.allocation)
-
-    def to_frame(self) -> Any:
-        return allocation_frame(self.allocation)
-
     def __repr__(self) -> str:
         return (
             f"DeltaDesign(kappa={self.kappa:.7g}, attained={self.attained}, efficiency>="
             f"{percent_down(self.efficiency)}, status={self.status!r}, "
             f"support={len(self.support)} of {len(self.allocation)})"
         )
-
-
-def allocation_frame(allocation: Floats) -> Any:
-    import pandas as pd
-
-    support = np.flatnonzero(allocation)
-    return pd.DataFrame({"allocation": allocation[support]}, pd.Index(support, name="candidate"))
 
 
 def whitened_bias(space: Space) -> Floats:

@@ -1,11 +1,11 @@
 """κ*: the regret that estimating the bias costs against the worst parameter."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from designlab.bias.delta import allocation_frame, variance_of, whitened_bias
+from designlab.bias.allocation import Allocated
+from designlab.bias.delta import variance_of, whitened_bias
 from designlab.bias.gauge import gauge_diameter
 from designlab.bias.regret_game import RegretGame
 from designlab.certificate import proven_efficiency, warn_if_short
@@ -45,7 +45,7 @@ class KappaCertificate:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KappaStar:
+class KappaStar(Allocated):
     """How hard a bias is to measure: ½ max_gap × bias_variance <= κ* <= max_gap × bias_variance."""
 
     value: float
@@ -63,13 +63,6 @@ class KappaStar:
     max_gap: float
     """Δ_max: the largest gap under any θ whose feedback lies in [-1, 1]."""
     certificate: KappaCertificate
-
-    @property
-    def support(self) -> Indices:
-        return np.flatnonzero(self.allocation)
-
-    def to_frame(self) -> Any:
-        return allocation_frame(self.allocation)
 
     def __repr__(self) -> str:
         return (

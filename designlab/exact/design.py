@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designlab.certificate import proven_efficiency
-from designlab.checks import Floats, positive_integer, positive_number, proper_fraction
+from designlab.checks import positive_integer, positive_number, proper_fraction
 from designlab.criteria import Criterion
 from designlab.exact.blocking import Blocking
 from designlab.exact.landscape import Landscape, Trial
@@ -82,9 +82,7 @@ def exact_design(
     )
     restrictions.require_feasible()
     restrictions = restrictions.tightened()
-    features: Floats = np.empty((0, inputs.source.n_columns))
-    if existing is not None and np.size(existing):
-        features = inputs.features(existing, "existing")
+    features = inputs.earlier_runs(existing)
 
     with Watch(None if time_limit is None else seconds / 2) as watch, single_threaded_blas():
         problem = relaxed_problem(candidates, criterion, restrictions, features)

@@ -1,5 +1,6 @@
 """What callers may pass as candidates, and as rows or contrasts that refer to them."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
@@ -42,6 +43,13 @@ class Inputs:
         if self.model is not None and hasattr(rows, "columns"):
             rows = self.model.transform(rows)
         return finite_matrix(rows, name, self.source.n_columns)
+
+    def earlier_runs(self, existing: Any) -> Floats:
+        """Features of the runs already done, of which there may be none."""
+        is_sized = isinstance(existing, Sized) and getattr(existing, "ndim", 1) > 0
+        if existing is None or (is_sized and len(existing) == 0):
+            return np.empty((0, self.source.n_columns))
+        return self.features(existing, "existing")
 
     def predictions(self, rows: Any, name: str) -> Floats:
         """Like `features`, but a frame gives the gradients of the mean, unweighted by noise."""
