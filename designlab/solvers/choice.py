@@ -50,7 +50,7 @@ def _method(problem: Problem, solver: str, backend: str | None) -> Method:
             )
         return Method(solve_by_frank_wolfe, 32 + 4 * rank)
     if backend is None:
-        return Method(TunedSolver(), max(16 + 2 * rank, 3 * rank**2 // 10))
+        return Method(TunedSolver(), max(16 + 2 * rank, min(3 * rank**2 // 10, 20 * rank)))
     from designlab.solvers.conic import solve_by_cone_program
 
     return Method(partial(solve_by_cone_program, backend), 40 + rank**2, is_gradual=False)

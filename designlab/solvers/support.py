@@ -12,6 +12,8 @@ from designlab.problem import Subproblem
 from designlab.solvers.caratheodory import caratheodory, caratheodory_from_gram
 
 _PRUNING_THRESHOLDS = (1e-3, 1e-5, 1e-7, 1e-9, 0.0)
+# A support this large is reduced only if it breaks Carathéodory's bound.
+_DEAR_SUPPORT = 2000
 
 
 def _reductions(problem: Subproblem, weights: Floats) -> Iterator[Floats]:
@@ -20,9 +22,9 @@ def _reductions(problem: Subproblem, weights: Floats) -> Iterator[Floats]:
     A quick attempt comes first, and then a careful one.
     """
     polytope = problem.polytope
-    if polytope.upper is not None:
+    support, rank = np.flatnonzero(weights), problem.rows.shape[1]
+    if polytope.upper is not None or _DEAR_SUPPORT < len(support) <= rank * (rank + 1) // 2:
         return
-    support = np.flatnonzero(weights)
     rows = problem.rows[support] @ problem.matrix(weights).root
     linear = np.zeros((len(rows), 0)) if polytope.is_simplex else polytope.system()[0].T[support]
     linear = linear * squared_norms(rows).mean()

@@ -160,3 +160,13 @@ def test_a_prohibitive_cost_is_the_same_as_dropping_the_candidate(prohibitive, n
     design = solve(rows, cost=np.where(others, cost, prohibitive), budget=30, n_runs=n_runs)
     assert design.allocation[others] == approx(expected.allocation, abs=1e-3)
     assert design.allocation[7] == 0
+
+
+@pytest.mark.parametrize("criterion", "DAGE")
+def test_a_design_cut_short_by_the_clock_still_meets_the_constraints(criterion):
+    rows, groups = np.random.default_rng(0).standard_normal((3000, 4)), np.arange(3000) % 3
+    limits = dl.Constraints(max_weight=0.02, groups=groups, quotas={0: 0.6, 1: (None, 0.1)})
+    with pytest.warns(dl.ToleranceWarning, match="time ran out"):
+        design = dl.optimal_design(rows, criterion, constraints=limits, time_limit=1e-9)
+    assert design.weights.max() <= 0.02 + 1e-9
+    assert design.weights[groups == 0].sum() == approx(0.6)

@@ -36,7 +36,9 @@ def solve_by_newton(
         idle = 0 if gap < 0.9 * best_gap or best_gap > 1e-4 else idle + 1
         if gap < best_gap:
             best_gap, weights, dual = gap, path.weights, path.dual()
-        if gap <= accuracy or idle > _PATIENCE or (gap < 1 and watch.expired):
+        # Even when time is up, the weights must first meet the constraints.
+        is_late = watch.expired and problem.polytope.repair(weights) is not None
+        if gap <= accuracy or idle > _PATIENCE or is_late:
             break
         try:
             with np.errstate(all="raise", under="ignore"):
