@@ -126,10 +126,14 @@ class Fit(Summary):
         known = np.where(is_finite & np.isfinite(variances), 1.0, np.nan)
         return estimates * known, self.noise * np.sqrt(variances * known)
 
-    def _tested(self, contrasts: Floats, names: Sequence[str], title: str) -> pd.DataFrame:
+    def _tested(
+        self, contrasts: Floats, names: Sequence[str], title: str, values: Floats | None = None
+    ) -> pd.DataFrame:
+        """With `values`, the contrasts are the gradients of functions that have these values."""
         import pandas as pd
 
-        estimates, errors = self._with_errors(contrasts @ self._solution, contrasts)
+        values = contrasts @ self._solution if values is None else values
+        estimates, errors = self._with_errors(values, contrasts)
         statistics = estimates / np.where(errors > 0, errors, np.nan)
         columns = {
             "estimate": estimates,
@@ -146,19 +150,32 @@ class Fit(Summary):
         return self.coefficients.copy()
 
     def contrast(self, *contrasts: Any) -> pd.DataFrame:
-        """Estimate and test linear contrasts, given as text such as "B - C" or as numbers."""
-        from designlab.candidates.terms import read_contrast
+        """Estimate contrasts, given as text such as "B - C" or as numbers, and test them against 0.
+
+        With a family or a mean function, the text may be any smooth function of the coefficients.
+        Its standard error is then that of its linearisation at the estimates (the delta method).
+        """
+        from designlab.candidates.terms import contrast_function, read_contrast
 
         model = self._model
+        estimates = self._solution[: len(model.terms)]
         rows = [
-            read_contrast(given, model.terms, model.factors, None)
+            read_contrast(given, model.terms, model.factors, None if model.is_linear else estimates)
             if isinstance(given, str)
             else given
             for given in contrasts
         ]
         matrix = finite_matrix(rows, "contrasts", len(model.terms))
+        values = matrix @ estimates
+        for position, given in enumerate(contrasts):
+            if isinstance(given, str):
+                function = contrast_function(given, model.terms, model.factors)
+                with np.errstate(all="ignore"):
+                    values[position] = function(estimates[:, None])[0]
+                if not np.isfinite(values[position]):
+                    raise DesignError(f"the contrast {given!r} is not finite at the estimates")
         padded = np.pad(matrix, [(0, 0), (0, len(self._solution) - len(model.terms))])
-        return self._tested(padded, [str(given) for given in contrasts], "contrast")
+        return self._tested(padded, [str(given) for given in contrasts], "contrast", values)
 
     def predict(self, settings: pd.DataFrame | Mapping[str, Any] | None = None) -> pd.DataFrame:
         """The mean response at these settings (by default every candidate), in the average block.

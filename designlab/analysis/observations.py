@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -45,6 +46,26 @@ class Observations:
         )
 
 
+def _default_response(model: Model, columns: list[str]) -> str:
+    """The formula's left side, unless the results went into a run sheet's own column."""
+    own = sheet_column("response", [factor.name for factor in model.factors])
+    named = model.named_response
+    if named is None or own not in columns:
+        return named or own
+    found = matching_names(named, columns)
+    if not found:
+        # A left side such as log(y) asks for something other than the results as they stand.
+        return own if re.fullmatch(r"[\w .]+", named) else named
+    if "source_row" in columns[: columns.index(found[0])] and (
+        columns.index(found[0]) < columns.index(own)
+    ):
+        raise DesignError(
+            f"{found[0]!r} was copied from the table of candidates, and a run sheet takes its new "
+            f"results under {own!r}. Name the one to fit (response=, --response)"
+        )
+    return named
+
+
 def responses_in(model: Model, table: pd.DataFrame, response: str | None) -> pd.Series[float]:
     """NaN for an empty cell. Any other cell must be a number that the model allows."""
     import pandas as pd
@@ -52,7 +73,7 @@ def responses_in(model: Model, table: pd.DataFrame, response: str | None) -> pd.
     from designlab.candidates.columns import numbers_in, place
 
     names = [factor.name for factor in model.factors]
-    wanted = response or model.named_response or sheet_column("response", names)
+    wanted = response or _default_response(model, [str(name) for name in table.columns])
     try:
         cells = table[find_name(str(wanted), table.columns)]
     except DesignError as error:

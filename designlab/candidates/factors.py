@@ -58,6 +58,12 @@ def _snapped(values: Floats) -> Floats:
 def _listed(name: str, text: str, declared: str | None) -> list[Any]:
     labels = whole_labels(text.split(","))
     odd = [str(label) for label in labels if not is_number(str(label), ".")]
+    parts = re.split(r"\s*(?:\.{2,}|(?<=\d)[-–]|;|\bto\b|\s)\s*", text.strip())
+    if declared is None and len(labels) == 1 and all(is_number(part, ".") for part in parts):
+        raise DesignError(
+            f"factor {name!r}: write a range as LOW:HIGH:LEVELS, as in 150:200:3, or levels with "
+            f"commas, as in 150,175,200, not {text!r}"
+        )
     if not odd and declared != "category":
         return [to_number(str(label), ".") for label in labels]
     is_slip = 0 < 2 * len(odd) < len(labels) and all(re.search(r"\d", label) for label in odd)

@@ -72,6 +72,7 @@ class Formula:
         )
         with self._translated_errors():
             self._refuse_lone_powers(expanded)
+            self._refuse_self_products(aliased, describe)
             self._formula = formulaic.Formula(expanded)
         if not isinstance(self._formula, formulaic.SimpleFormula) or not len(self._formula):
             raise DesignError(f"the model {text!r} must be one formula with at least one term")
@@ -130,11 +131,29 @@ class Formula:
                     f"write I({power})"
                 )
 
+    def _refuse_self_products(
+        self, aliased: str, describe: Callable[[str, str | None], Column]
+    ) -> None:
+        tokens = [str(token.token) for token in tokenize(aliased)]
+        names = {alias: name for name, alias in self._aliases.of.items()}
+        product: list[str] = []
+        for token in tokens:
+            if token in product and describe(names[token], None).levels is None:
+                name = self._aliases.restore(token)
+                raise DesignError(
+                    f"in a formula, {name} crossed with itself is just {name}; "
+                    f"for a square, write I({name}**2)"
+                )
+            if token in names:
+                product.append(token)
+            elif token not in ("*", ":"):
+                product = []
+
     def _require_known_names(self) -> None:
         known = {*self._aliases.of.values(), *TRANSFORMS, *FUNCTIONS, *vars(builtins)}
         for part in {part for term in self._terms for part in term}:
             if re.fullmatch(r"[^\W\d][\w.]*", part) and part not in self._aliases.of.values():
-                find_name(part, self._aliases.names)
+                self._require_column(part)
             with self._translated_errors():
                 mentions = [n.id for n in ast.walk(ast.parse(part)) if isinstance(n, ast.Name)]
             for name in mentions:
@@ -142,6 +161,14 @@ class Formula:
                     if re.search(rf"\b{name}\(", part):
                         raise DesignError(f"there is no function {name!r}; NumPy's start with np.")
                     find_name(name, self._aliases.names)
+
+    def _require_column(self, word: str) -> None:
+        try:
+            find_name(word, self._aliases.names)
+        except DesignError as error:
+            if word != self.text.strip():
+                raise
+            raise DesignError(f"{error}. The named models are {', '.join(NAMED_MODELS)}") from None
 
     def _require_solvable_width(self) -> None:
         """Count before building, because an identifier used as a category can exhaust memory."""

@@ -94,7 +94,9 @@ class GeneralisedLinearModel(Model):
         with np.errstate(all="ignore"):
             log_slope, log_variance = FAMILIES[self.family](predictor)
             scale: Floats = np.exp(log_slope + variance_power * log_variance)
-            return self.linear.gradients(frame) * scale[:, None]
+            terms = self.linear.gradients(frame)
+            # A term that is not finite must not spoil the others, or the wrong one gets the blame.
+            return terms * np.where(np.isfinite(terms).all(axis=1), scale, 1.0)[:, None]
 
     def gradients(self, frame: pd.DataFrame) -> Floats:
         return self._scaled(frame, 0.0)

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -49,10 +49,10 @@ def _vocabulary(terms: Sequence[str], columns: Sequence[Column]) -> dict[str, in
     return {label: found[0] for label, found in bare.items() if len(found) == 1} | known
 
 
-def read_contrast(
-    text: str, terms: Sequence[str], columns: Sequence[Column], guess: Floats | None
-) -> Floats:
-    """The gradient of an expression in the coefficients, at the guess if it is not linear."""
+def contrast_function(
+    text: str, terms: Sequence[str], columns: Sequence[Column]
+) -> Callable[[Floats], Floats]:
+    """An expression as a function of coefficients: from shape (terms, points) to (points,)."""
     vocabulary = _vocabulary(terms, columns)
     expression = Expression(text, vocabulary, "term")
 
@@ -61,6 +61,14 @@ def read_contrast(
         named = {name: padded[-1 if at is None else at] for name, at in vocabulary.items()}
         return np.broadcast_to(expression(named), coefficients.shape[1:])
 
+    return value
+
+
+def read_contrast(
+    text: str, terms: Sequence[str], columns: Sequence[Column], guess: Floats | None
+) -> Floats:
+    """The gradient of an expression in the coefficients, at the guess if it is not linear."""
+    value = contrast_function(text, terms, columns)
     identity = np.eye(len(terms))
     points = np.random.default_rng(0).uniform(-2, 2, (len(terms), 8))
     with np.errstate(all="ignore"):

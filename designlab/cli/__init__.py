@@ -65,6 +65,19 @@ def _with_negative_values(arguments: Sequence[str]) -> list[str]:
     return joined
 
 
+def _parsed(arguments: Sequence[str]) -> argparse.Namespace:
+    args, extra = _parser().parse_known_args(_with_negative_values(arguments))
+    if extra:
+        is_split = not any(word.startswith("--") for word in extra)
+        hint = '. A value with spaces needs quotes, as in --model "a + b"' * is_split
+        _complain(
+            f"{args.command} does not take {' '.join(extra)!r}{hint}; "
+            f"see designlab {args.command} --help"
+        )
+        raise SystemExit(2)
+    return args
+
+
 def _complain(message: object) -> None:
     text = re.sub(
         rf"(?<![\w'])({'|'.join(_FLAGS)})(?![\w'])", lambda name: _FLAGS[name[0]], str(message)
@@ -84,7 +97,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _spare_the_collector()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    args = _parser().parse_args(_with_negative_values(sys.argv[1:] if argv is None else argv))
+    args = _parsed(sys.argv[1:] if argv is None else argv)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", ToleranceWarning)

@@ -19,6 +19,7 @@ from designlab.cli.designs import (
 )
 from designlab.cli.experiment import Experiment
 from designlab.cli.printing import Output, paragraphs
+from designlab.cli.sheets import require_distinct_sheets
 from designlab.errors import DesignError, naming
 
 _FOR_DESIGNS = ("omitted", "runs")
@@ -84,6 +85,9 @@ def _require_consistent(args: argparse.Namespace) -> None:
             raise DesignError(f"--{option.replace('_', '-')} {need} DESIGN")
     if len(set(args.designs)) < len(args.designs):
         raise DesignError("a design is given twice")
+    require_distinct_sheets(args.existing or ())
+    for design in args.designs:
+        require_distinct_sheets([*(args.existing or ()), design])
 
 
 def _question(args: argparse.Namespace, experiment: Experiment) -> dict[str, Any]:

@@ -134,6 +134,11 @@ class Experiment:
         self.model: Candidates | None = None
         """None when a .npy file gives the feature rows directly."""
         factors, mixture = self._option("factor"), self._option("mixture")
+        if frame is None and self.path and (factors or mixture) and self._option("existing"):
+            raise DesignError(
+                f"{self.path} counts as a TABLE of candidates, which cannot go with --factor or "
+                "--mixture; if it holds runs already done, give it an --existing of its own"
+            )
         if frame is None and bool(self.path) == bool(factors or mixture):
             raise DesignError("give the candidates either as a TABLE, or by --factor or --mixture")
         if self._option("steps") and not mixture:

@@ -24,7 +24,7 @@ from designlab.cli.designs import (
 )
 from designlab.cli.experiment import Experiment, is_array_file
 from designlab.cli.printing import Output, paragraphs
-from designlab.cli.sheets import require_new_target
+from designlab.cli.sheets import require_distinct_sheets, require_new_target
 from designlab.errors import DesignError, NotEstimableError, naming
 from designlab.files import write_table
 from designlab.files.names import listing, matching_names
@@ -118,6 +118,8 @@ class _Findings(Summary):
         parts = self._fit._parts()
         if self.contrasts is not None:
             parts.append(estimates_text(self.contrasts))
+            if self._fit._model.coding.startswith("coded"):
+                parts.append("Contrasts are of the coded terms; for natural units, --coding raw.")
         if self.best is None:
             parts.append("No candidate's response can be predicted yet.")
         else:
@@ -163,8 +165,7 @@ def _experiment(args: argparse.Namespace) -> tuple[Experiment, str]:
 def run(args: argparse.Namespace) -> Output:
     if any(map(is_array_file, filter(None, [*args.sheets, args.table, args.predict]))):
         raise DesignError("fit needs tables with named columns, not a .npy file")
-    if len(set(args.sheets)) < len(args.sheets):
-        raise DesignError("a sheet is given twice, so its runs would count double")
+    require_distinct_sheets(args.sheets)
     experiment, echo = _experiment(args)
     table, block = _pooled(args, experiment)
     with naming(", ".join(args.sheets)):

@@ -10,6 +10,7 @@ import numpy as np
 from designlab.checks import Floats
 from designlab.cli import values
 from designlab.cli.experiment import Experiment, is_array_file, load_array, read_file
+from designlab.cli.sheets import require_distinct_sheets
 from designlab.constraints.specification import Constraints
 from designlab.errors import DesignError, naming
 from designlab.files.names import find_name
@@ -61,6 +62,11 @@ def wants_whole_runs(args: argparse.Namespace) -> bool:
             if whole:
                 raise DesignError(f"{flag} restricts weights, not whole runs; add --weights")
             raise DesignError(f"{flag} is for whole runs; give --runs, and leave out --weights")
+    if args.runs and len(args.blocks or ()) == 1 and args.blocks[0] != args.runs:
+        raise DesignError(
+            "--blocks takes the blocks' sizes, as in 4,4,4, or 3x4 for three blocks of four, "
+            f"and they must add up to --runs; {args.blocks[0]} means one block"
+        )
     return whole
 
 
@@ -115,6 +121,7 @@ def _quotas(args: argparse.Namespace, experiment: Experiment, in_runs: bool) -> 
 
 
 def _existing(paths: list[str], experiment: Experiment) -> Floats:
+    require_distinct_sheets(paths)
     rows = []
     for path in paths:
         runs = experiment.read(path)

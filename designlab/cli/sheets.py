@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,6 +40,13 @@ def require_new_target(path: str | None, inputs: Sequence[str]) -> None:
         raise DesignError(f"{path} is one of the input files; choose another name for the output")
     if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
         raise DesignError(f"cannot write {path}: give a file's name, in a folder that exists")
+
+
+def require_distinct_sheets(paths: Sequence[str]) -> None:
+    """One file may go by several names, such as runs.csv and ./runs.csv."""
+    for first, second in itertools.combinations(filter(os.path.exists, paths), 2):
+        if os.path.samefile(first, second):
+            raise DesignError(f"{second} is given twice, so its runs would count double")
 
 
 def require_sheet_size(n_runs: float) -> None:

@@ -225,8 +225,9 @@ def test_a_mean_function_agrees_with_curve_fit():
     np.testing.assert_allclose(fit.coefficients["estimate"], estimates, 1e-5)
     np.testing.assert_allclose(fit.coefficients["std_error"], np.sqrt(covariance.diagonal()), 1e-4)
     assert fit.best()["predicted"].item() == pytest.approx(emax(9, *estimates))
-    with pytest.raises(dl.DesignError, match="not linear"):
-        fit.contrast("top / half")
+    gradient = np.array([0, 1, -estimates[1] / estimates[2]]) / estimates[2]
+    expected = [estimates[1] / estimates[2], np.sqrt(gradient @ covariance @ gradient)]
+    np.testing.assert_allclose(fit.contrast("top / half").iloc[0, :2], expected, 1e-4)
 
 
 def test_the_sheet_is_left_as_it_was_and_labels_are_escaped():

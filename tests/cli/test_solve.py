@@ -52,14 +52,15 @@ def test_textbook_values_for_a_parabola(shell, options, value):
         ("--mean 'x >= 0.5' --mean 'x^2 == 1'", {0: 0.25, 4: 0.75}),
         ("--group x --quota=-1=:10%", None),
         ("--weights --runs 4 --prior prior.csv", {0: 0.75, 4: 0.25}),
-        ("--weights --runs 4 --existing one.csv --existing one.csv", {0: 0.75, 4: 0.25}),
-        ("--runs 4 --existing one.csv --existing one.csv", {0: 3, 4: 1}),
+        ("--weights --runs 4 --existing one.csv --existing two.csv", {0: 0.75, 4: 0.25}),
+        ("--runs 4 --existing one.csv --existing two.csv", {0: 3, 4: 1}),
         ("--runs 10 --group x --quota 0=20%", {0: 4, 2: 2, 4: 4}),
         ("--runs 10 --group x --quota 0=15%: --quota 1=3:4", {0: 4, 2: 2, 4: 4}),
     ],
 )
 def test_restrictions_on_a_line(shell, options, expected):
     shell.write("one.csv", "x\n1\n")
+    shell.write("two.csv", "x\n1\n")
     shell.write("prior.csv", "x,Intercept\n2,2\n2,2\n")
     found = in_runs(shell.json(f"{LINE} {options}"))
     if expected is None:
