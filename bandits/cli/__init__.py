@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from importlib import metadata
 
 import designlab as dl
 from bandits.cli import simulate, study
@@ -16,6 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         description="Find the best action when the feedback is biased by group: "
         "in simulation, or in a live study.",
     )
+    version = f"bandits (designlab {metadata.version('designlab')})"
+    parser.add_argument("--version", action="version", version=version)
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     simulate.add_command(commands)
     study.add_commands(commands)

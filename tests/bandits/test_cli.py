@@ -1,4 +1,5 @@
 import json
+from importlib import metadata
 
 import pandas as pd
 import pytest
@@ -105,3 +106,9 @@ def test_ask_overwrites_neither_the_study_nor_other_data(run):
     assert "not overwritten" in run("ask s.db --out actions.csv", refused=True)
     bandits.Study("s.db").ask().assign(notes="ring back").to_csv("mine.csv", index=False)
     assert "not overwritten" in run("ask s.db --out mine.csv", refused=True)
+
+
+def test_the_version_is_the_installed_one(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert metadata.version("designlab") in capsys.readouterr().out
