@@ -50,15 +50,14 @@ def _default_response(model: Model, columns: list[str]) -> str:
     """The formula's left side, unless the results went into a run sheet's own column."""
     own = sheet_column("response", [factor.name for factor in model.factors])
     named = model.named_response
-    if named is None or own not in columns:
+    if named is None or not matching_names(own, columns):
         return named or own
-    found = matching_names(named, columns)
+    own, found = find_name(own, columns), matching_names(named, columns)
     if not found:
         # A left side such as log(y) asks for something other than the results as they stand.
         return own if re.fullmatch(r"[\w .]+", named) else named
-    if "source_row" in columns[: columns.index(found[0])] and (
-        columns.index(found[0]) < columns.index(own)
-    ):
+    position = columns.index(found[0])
+    if matching_names("source_row", columns[:position]) and position < columns.index(own):
         raise DesignError(
             f"{found[0]!r} was copied from the table of candidates, and a run sheet takes its new "
             f"results under {own!r}. Name the one to fit (response=, --response)"

@@ -60,10 +60,11 @@ def test_what_only_resembles_a_slip_is_accepted(shell):
         assert shell.json(f"solve --factor a=0:2:3 b=0:2:3 --model '{model}'")["rank"] >= 3
 
 
-def test_one_formula_serves_solve_and_fit(shell):
+@pytest.mark.parametrize("case", [str.lower, str.upper])
+def test_one_formula_serves_solve_and_fit(shell, case):
     shell.text("solve --factor x=0:10:3 --model 'yield ~ x' --runs 4 --out s.csv")
     sheet = dl.read_table("s.csv")
-    dl.write_table(sheet.assign(response=1 + 2 * sheet["x"]), "s.csv")
+    dl.write_table(sheet.assign(response=1 + 2 * sheet["x"]).rename(columns=case), "s.csv")
     fit = shell.json("fit s.csv --model 'yield ~ x' --coding raw")
     assert [term["estimate"] for term in fit["coefficients"]] == pytest.approx([1, 2])
     assert "no column 'log(yield)'" in shell.refusal("fit s.csv --model 'log(yield) ~ x'")
