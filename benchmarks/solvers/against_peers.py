@@ -67,7 +67,7 @@ def _draw(points: dict[str, list[tuple[int, float]]], path: Path) -> None:
             axes.loglog(*zip(*pairs, strict=True), marker, label=label, alpha=0.7)
     axes.set(xlabel="candidates × columns", ylabel="seconds to efficiency 1 − 10⁻⁶, D and A")
     axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
+    figure.legend(loc="outside upper center", ncols=4, fontsize="small", frameon=False)
     figure.savefig(path, dpi=110)
 
 

@@ -14,9 +14,16 @@ _MARGIN = 1 + 1e-6
 
 def _growth(old: Floats, new: Floats) -> float:
     """The most by which any score can grow: ‖Hb‖ <= ‖H H₀⁻¹‖ ‖H₀b‖."""
-    if old.shape[0] != old.shape[1] or not np.linalg.cond(old) < 1e6:
+    if old.shape[0] != old.shape[1]:
         return np.inf
-    return float(np.linalg.norm(np.linalg.solve(old.T, new.T), 2)) ** 2 * _MARGIN
+    try:
+        inverse = np.linalg.inv(old)
+    except np.linalg.LinAlgError:
+        return np.inf
+    if not np.abs(inverse).max() < 1e6 / len(old) / np.abs(old).max():
+        return np.inf
+    change = new @ inverse
+    return float(np.linalg.eigvalsh(change @ change.T)[-1]) * _MARGIN
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class Space:
         self.scans = 0
         self.scan_seconds = 0.0
         self._survey: Survey | None = None
+        self._covered: tuple[Floats, Floats] | None = None
         self._pool_size = min(max(self.n_rows // 64, 4096, 2 * source.n_columns**2), 65536)
         self._known = np.empty((0, source.n_columns)) if known is None else known
         self._sample = self._draw_sample()
@@ -56,7 +57,7 @@ class Space:
             factor = np.concatenate([scan.checked_factor(source), self._known])
             self.span = Span.of(factor, self.n_rows)
             self._require_information()
-            self.rescan(self._first_witness())
+            self._rescan(self._first_witness())
 
     def _first_witness(self) -> Floats:
         identity = np.eye(self.rank)
@@ -87,7 +88,7 @@ class Space:
         # Earlier runs may hide from the sample a direction that only a few candidates hold.
         if len(self._known) and Span.of(self.source.take(self._sample)).rank < self.rank:
             return False
-        self.rescan(self._first_witness())
+        self._rescan(self._first_witness())
         return bool(np.abs(self.pool.rows).max() < np.sqrt(_SAMPLE_LEVERAGE_LIMIT))
 
     def _require_information(self) -> None:
@@ -130,7 +131,7 @@ class Space:
         self.scans += 1
         return scan.all_scores(self.source, self.span, witness)
 
-    def rescan(self, witness: Floats) -> None:
+    def _rescan(self, witness: Floats) -> None:
         """Score every row, and keep the best as the new pool."""
         started = time.monotonic()
         if self.n_rows <= _SURVEY_ROWS and self.source.has_cheap_access:
@@ -166,11 +167,14 @@ class Space:
 
     def strongest(self, witness: Floats) -> tuple[Indices, Floats]:
         """Rows and their ‖Hb‖², certain to include the largest among all candidates."""
+        if self._covered is not None and np.array_equal(self._covered[0], witness):
+            return self.pool.indices, self._covered[1]
         scores = self.pool.scores(witness)
         if not self.pool.bound_outside(witness) <= scores.max():
             if not self._rescan_suspects(witness, 0.98 * float(scores.max())):
-                self.rescan(witness)
+                self._rescan(witness)
             scores = self.pool.scores(witness)
+        self._covered = witness.copy(), scores
         return self.pool.indices, scores
 
     def whiten_estimable(self, contrasts: Floats, name: str) -> Floats:

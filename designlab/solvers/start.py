@@ -34,7 +34,7 @@ def first_working_set(problem: Problem, count: int) -> tuple[Indices | None, Ind
         active = union(active, anchors)
     elif not is_small:
         # With no scans to pay for, rounds are the main cost, and a larger start saves some.
-        size = max(count, min(5 * count, 256)) if space.scans == 0 else count
+        size = max(count, min(8 * count, 320)) if space.scans == 0 else count
         promising = largest(space.pool.scores(space.pool.witness), size)
         active = union(active, space.pool.indices[promising])
         if not spans_comfortably(space.pool.rows[promising]):

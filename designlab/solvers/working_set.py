@@ -53,8 +53,8 @@ def solve_on_working_sets(
     for _ in range(_MAX_ROUNDS):
         solved, working = active, problem.restrict(active, rows)
         watch.reserve = space.scan_seconds
-        is_final = is_final or gap < 30 * wanted
-        goal = Goal(wanted if is_final else 0.03 * gap, is_final)
+        is_final = is_final or gap < 100 * wanted
+        goal = Goal(wanted if is_final else 0.1 * gap, is_final)
         dense, dual = method.solve(working, weights, goal, watch)
         matrix = working.matrix(dense)
         is_incomplete = objective.sharpen(matrix)
@@ -83,7 +83,7 @@ def solve_on_working_sets(
         entering = entering_rows(prices, active, rows[alive], matrix.root, count)
         if len(entering) == 0 and is_final and not is_incomplete:
             break
-        is_final = not method.is_gradual or not (len(entering) > len(active) // 50 or is_incomplete)
+        is_final = not method.is_gradual or not (len(entering) > len(active) // 16 or is_incomplete)
         gap = min(gap, 1.0)
 
         # Dropping rows only after real progress rules out cycling.

@@ -23,8 +23,8 @@ class CentralPath(ABC):
 
     `prices` stacks the multipliers of the same bounds, in the same order.
 
-    Near a singular optimum the gradient swings wildly with the smallest weights. So, except for D,
-    the witness is an unknown of its own, which Newton's method drives towards the gradient's.
+    Near a singular optimum the gradient swings wildly with the smallest weights. There the
+    witness is an unknown of its own, which Newton's method drives towards the gradient's.
     """
 
     # The local model, as `newton_solver` takes it, and the gradient that the next step expects.

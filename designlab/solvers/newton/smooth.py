@@ -9,6 +9,9 @@ from designlab.linalg import squared_norms
 from designlab.problem import Subproblem
 from designlab.solvers.newton.path import CentralPath
 
+# While M⁻¹ has a root this small, the gradient is steady enough to serve as the witness.
+_REGULAR_ROOT = 2.0
+
 
 class SmoothPath(CentralPath):
     def __init__(self, problem: Subproblem, start: Floats, objective: SmoothObjective) -> None:
@@ -19,12 +22,18 @@ class SmoothPath(CentralPath):
 
     def _model(self, witness: Floats | None) -> None:
         log_information, gradient = self._objective.direction(self.root)
-        self.curvature, self._lag, self.direction = self._objective.curvature, 0.0, None
+        self.curvature, self._lag, self.direction = self._objective.curvature, 0.0, gradient
+        self._is_carried = False
         if gradient is None:
             self._witness = self.root.T / np.sqrt(len(self.root))
             self._scores = self.pull = squared_norms(self.rows) / len(self.root)
             return
         self._witness = (self.root @ gradient).T if witness is None else witness
+        is_regular = gradient.shape[1] == len(gradient) and abs(self.root).max() < _REGULAR_ROOT
+        if witness is None and is_regular:
+            self._scores = self.pull = squared_norms(self.rows @ gradient)
+            return
+        self._is_carried = True
         self.direction = direction = lapack.dtrtrs(self.root, self._witness.T)[0]
         if self.curvature:
             # A determinant fixes the gradient's witness only up to a rotation.
@@ -40,7 +49,7 @@ class SmoothPath(CentralPath):
 
     def _advance(self, moves: Floats, length: float) -> None:
         witness = None
-        if self.direction is not None:
+        if self._is_carried and self.direction is not None:
             response = self.rows.T @ (moves[:, None] * self._projected)
             change = self._drift - response
             if self.curvature:
