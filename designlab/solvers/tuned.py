@@ -37,5 +37,5 @@ class TunedSolver:
             if not goal.is_final and gap <= 5 * accuracy:
                 return start, dual
         # The last digits cost two more steps, and separate the support from its neighbours.
-        accuracy = min(goal.gap / 100, 1e-8) if goal.is_final else goal.gap
+        accuracy = min(goal.gap / 100, 1e-8) if goal.is_final else goal.gap / 4
         return solve_by_newton(problem, start, accuracy, watch)
