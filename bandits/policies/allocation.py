@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-import designlab as dl
 from bandits.actions import Floats, Integers
 from bandits.batch import MAX_PULLS
+from designlab import apportion, optimal_design, round_up
 
 _MAX_CACHED_BYTES = 200_000
 
@@ -23,7 +23,7 @@ def g_optimal_weights(features: Floats) -> Floats:
 
 @functools.lru_cache(maxsize=256)
 def _solve(data: bytes, n_rows: int) -> Floats:
-    weights = np.array(dl.optimal_design(np.frombuffer(data).reshape(n_rows, -1), "G").weights)
+    weights = np.array(optimal_design(np.frombuffer(data).reshape(n_rows, -1), "G").weights)
     weights.flags.writeable = False
     return weights
 
@@ -34,7 +34,7 @@ def whole_pulls(scale: float, allocation: Floats) -> Integers:
     A step longer than any horizon keeps its proportions but is capped, so that it fits int64.
     """
     capped = min(scale, MAX_PULLS / float(allocation.sum()))
-    return np.maximum(dl.round_up(capped * allocation), allocation > 0).astype(np.int64)
+    return np.maximum(round_up(capped * allocation), allocation > 0).astype(np.int64)
 
 
 def scale_down(counts: Integers, limit: int) -> Integers:
@@ -47,5 +47,5 @@ def scale_down(counts: Integers, limit: int) -> Integers:
     if limit < len(support):
         part[np.argsort(-counts, kind="stable")[:limit]] = 1
     else:
-        part[support] = dl.apportion(counts[support] / total, limit)
+        part[support] = apportion(counts[support] / total, limit)
     return part

@@ -6,11 +6,11 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-import designlab as dl
 from bandits.actions import Actions, Floats, Integers
 from bandits.policies.allocation import whole_pulls
 from bandits.policies.elimination import EliminationPolicy
 from bandits.policies.protocol import PolicyOptions
+from designlab import delta_optimal_design
 
 
 class FairPhasedElimination(EliminationPolicy):
@@ -83,7 +83,7 @@ class FairPhasedElimination(EliminationPolicy):
             self._commit_or_measure_bias()
 
     def _commit_or_measure_bias(self) -> None:
-        design = dl.delta_optimal_design(self._features, self._gaps)
+        design = delta_optimal_design(self._features, self._gaps)
         self._note(kappa=float(design.kappa))
         rate = design.kappa * math.log(self.horizon) / self.horizon
         if self._phase.epsilon <= self.noise ** (2 / 3) * rate ** (1 / 3):

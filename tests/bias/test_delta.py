@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from pytest import approx
 from scipy.optimize import linprog
 
@@ -122,5 +122,6 @@ def test_kappa_ignores_a_large_offset_when_free_rows_are_dependent(seed):
     # On the free rows the group is a linear function of the covariates.
     second = first - groups * (np.arange(6) < 5)
     features = np.column_stack([np.ones(6), first, second, groups])
+    assume(np.linalg.matrix_rank(features) == 4)
     assert kappa(features + np.array([0, 2020, 2020, 0]), gaps) == approx(kappa(features, gaps))
     assert kappa(features, gaps) == approx(1)

@@ -78,7 +78,7 @@ def test_algdesign_values(solver):
 @pytest.mark.parametrize("solver", ["auto", "frank-wolfe"])
 @pytest.mark.parametrize("degree", [2, 5, 11])
 def test_polynomials_put_equal_weights_at_the_legendre_points(solver, degree):
-    points = np.concatenate([[-1], legendre.Legendre.basis(degree).deriv().roots(), [1]])
+    points = np.concatenate([[-1], legendre.Legendre.basis(degree).deriv().roots().real, [1]])
     grid = np.concatenate([points, np.linspace(-1, 1, 400)])
     design = dl.optimal_design(np.vander(grid, degree + 1), solver=solver)
     near = np.abs(grid - points[:, None]) < 0.006
