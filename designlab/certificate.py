@@ -46,7 +46,7 @@ def _peak(problem: Problem, proposal: Proposal) -> float:
         scores = problem.space.strongest(dual.witness)[1]
     else:
         scores = problem.space.scores(dual.witness)
-    best = polytope.maximum(polytope.net_scores(scores, dual.multipliers), dual.multipliers)[0]
+    best = polytope.bound(scores, dual.multipliers)
     return best + float(np.square(problem.held @ dual.witness.T).sum())
 
 

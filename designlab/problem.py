@@ -40,17 +40,14 @@ class Subproblem:
     def scores(self, witness: Floats) -> Floats:
         return squared_norms(self.rows @ witness.T)
 
-    def peak(self, dual: Dual, scores: Floats) -> float:
-        """A bound on trace(H M Hᵀ) over the feasible designs, from each candidate's ‖Hb‖²."""
-        net = self.polytope.net_scores(scores, dual.multipliers)
-        return self.held_score(dual) + self.polytope.maximum(net, dual.multipliers)[0]
-
     def held_score(self, dual: Dual) -> float:
         return float(np.square(self.held @ dual.witness.T).sum()) if len(self.held) else 0.0
 
     def gap(self, information: float, dual: Dual) -> float:
         """One minus the efficiency that `dual` proves against the working set alone."""
-        peak = self.peak(dual, self.scores(dual.witness))
+        peak = self.held_score(dual) + self.polytope.bound(
+            self.scores(dual.witness), dual.multipliers
+        )
         return 1 - information * self.objective.polar(dual) / peak if peak > 0 else 1.0
 
 

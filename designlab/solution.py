@@ -87,11 +87,11 @@ class Design:
         """One row per support point, indexed by its position among the candidates."""
         import pandas as pd
 
-        frame = (
-            pd.DataFrame() if self.candidates is None else self.candidates.settings(self.support)
-        )
-        frame = frame.reindex(range(len(self.support))) if self.candidates is None else frame.copy()
-        frame.index = pd.Index(self.support, name="candidate")
+        index = pd.Index(self.support, name="candidate")
+        if self.candidates is None:
+            frame = pd.DataFrame(index=index)
+        else:
+            frame = self.candidates.settings(self.support).set_axis(index)
         frame.insert(frame.shape[1], "weight", self.support_weights, allow_duplicates=True)
         return frame
 

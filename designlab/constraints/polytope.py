@@ -90,6 +90,10 @@ class Polytope:
         above = best[net[best] > level]
         return paid + self.total * level + float((net[above] - level) @ room[above]), level
 
+    def bound(self, scores: Floats, multipliers: Floats) -> float:
+        """A bound on scores·x over the polytope, true for any multipliers."""
+        return self.maximum(self.net_scores(scores, multipliers), multipliers)[0]
+
     def best_multipliers(self, scores: Floats) -> Floats:
         """Multipliers that make `maximum` tight."""
         if len(self.rhs) == 0:

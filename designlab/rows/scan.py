@@ -29,11 +29,15 @@ def union(*parts: Indices) -> Indices:
     return merged[np.diff(merged, prepend=-1) > 0]
 
 
+def _block_height(rows: Floats) -> int:
+    return max(_BLOCK_ENTRIES // int(rows.shape[1]), 512)
+
+
 def _score_chunk(span: Span, witness: Floats, rows: Floats, start: int) -> Floats:
     plain = span.is_well_conditioned
     transform = witness @ span.whitener.T if plain else witness
     scores = np.empty(len(rows))
-    size = max(_BLOCK_ENTRIES // rows.shape[1], 512)
+    size = _block_height(rows)
     with np.errstate(invalid="ignore", over="ignore"):
         for first in range(0, len(rows), size):
             block = rows[first : first + size]
@@ -96,7 +100,7 @@ def second_moments(source: RowSource, span: Span) -> Floats:
     """The mean of bbᵀ over the whitened rows b."""
 
     def summarise(rows: Floats, start: int) -> Floats:
-        size = max(_BLOCK_ENTRIES // rows.shape[1], 512)
+        size = _block_height(rows)
         blocks = (span.whiten(rows[first : first + size]) for first in range(0, len(rows), size))
         return sum((block.T @ block for block in blocks), np.zeros((span.rank, span.rank)))
 

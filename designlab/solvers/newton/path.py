@@ -81,7 +81,7 @@ class CentralPath(ABC):
         polytope, earned = self.problem.polytope, float(scores @ self.weights)
         if polytope.is_simplex:
             return abs(scores.item(scores.argmax()) * polytope.total - earned)
-        best = polytope.maximum(polytope.net_scores(scores, multipliers), multipliers)[0]
+        best = polytope.bound(scores, multipliers)
         return abs(best - earned) + float(polytope.violations(self.weights).max())
 
     def _multiplier_solver(self, schur: Floats) -> Solve:
