@@ -1,5 +1,6 @@
 from . import checks as checks
 from . import plots as plots
+from . import ties as ties
 from .analysis import Comparison as Comparison
 from .analysis import Evaluation as Evaluation
 from .analysis import Fit as Fit
@@ -23,6 +24,7 @@ from .criteria import MinimaxVariance as MinimaxVariance
 from .ellipsoid import Ellipsoid as Ellipsoid
 from .ellipsoid import minimum_volume_ellipsoid as minimum_volume_ellipsoid
 from .errors import DesignError as DesignError
+from .errors import DesignWarning as DesignWarning
 from .errors import InfeasibleError as InfeasibleError
 from .errors import NotEstimableError as NotEstimableError
 from .errors import ToleranceWarning as ToleranceWarning

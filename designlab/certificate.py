@@ -1,12 +1,10 @@
 """The one place where a design gets its efficiency and status. Nothing a solver says is trusted."""
 
-import warnings
-
 import numpy as np
 
 from designlab.checks import Floats, Indices
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE
-from designlab.errors import InfeasibleError, ToleranceWarning
+from designlab.errors import InfeasibleError, ToleranceWarning, warn
 from designlab.problem import Problem, Proposal
 from designlab.solution import Certificate, Design, Status
 
@@ -20,11 +18,10 @@ def proven_efficiency(ratio: float, rounding_error: float) -> float:
 
 def warn_if_short(efficiency: float, tol: float, reason: str = "the solver stalled") -> None:
     if efficiency < 1 - tol:
-        warnings.warn(
+        warn(
             f"{reason}: the proven efficiency is 1 - {1 - efficiency:.3g}, not the "
             f"1 - {tol:.3g} asked for. The result is the best found, and its bound is true",
             ToleranceWarning,
-            stacklevel=3,
         )
 
 

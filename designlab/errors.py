@@ -1,5 +1,9 @@
 """Every refusal and warning that designlab raises."""
 
+import itertools
+import sys
+import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,8 +20,21 @@ class InfeasibleError(DesignError):
     """No design meets the constraints."""
 
 
-class ToleranceWarning(UserWarning):
+class DesignWarning(UserWarning):
+    """The result rests on an assumption that may not be meant. The message gives the remedy."""
+
+
+class ToleranceWarning(DesignWarning):
     """The result's proven efficiency is true, but lower than the one asked for."""
+
+
+def warn(message: str, category: type[DesignWarning] = DesignWarning) -> None:
+    """Blame the line that called into designlab, however deep the cause was found."""
+    frames = itertools.takewhile(
+        lambda entry: entry[0].f_globals.get("__name__", "").partition(".")[0] == "designlab",
+        traceback.walk_stack(sys._getframe()),
+    )
+    warnings.warn(message, category, stacklevel=1 + sum(1 for _ in frames))
 
 
 @contextmanager

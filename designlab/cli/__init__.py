@@ -16,7 +16,7 @@ from importlib import metadata
 
 from designlab.cli import bias, evaluate, fit, solve
 from designlab.cli.printing import as_json, printable
-from designlab.errors import DesignError, ToleranceWarning
+from designlab.errors import DesignError, DesignWarning
 
 COMMANDS = {"solve": solve, "evaluate": evaluate, "fit": fit, "bias": bias}
 
@@ -100,7 +100,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parsed(sys.argv[1:] if argv is None else argv)
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("default", ToleranceWarning)
+            warnings.simplefilter("default", DesignWarning)
             warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
             output = COMMANDS[args.command].run(args)
         print(as_json(output.data) if args.json else printable(output.text), flush=True)
