@@ -35,7 +35,9 @@ from .exact import ExactDeltaDesign as ExactDeltaDesign
 from .exact import ExactDesign as ExactDesign
 from .exact import exact_delta_design as exact_delta_design
 from .exact import exact_design as exact_design
+from .files import as_written as as_written
 from .files import read_table as read_table
+from .files import replacing as replacing
 from .files import write_table as write_table
 from .optimize import certify as certify
 from .optimize import optimal_design as optimal_design

@@ -84,7 +84,9 @@ def _run(arguments: argparse.Namespace) -> None:
         dl.write_table(results, arguments.out, overwrite=True)
     if arguments.plot:
         title = f"Simulation: {Path(arguments.instance).name}"
-        plot_regret(results, title=title).savefig(arguments.plot, dpi=120)
+        with dl.replacing(arguments.plot) as stream:
+            figure = plot_regret(results, title=title)
+            figure.savefig(stream, format=arguments.plot.suffix[1:].lower(), dpi=120)
 
     print(f"Simulation of {instance}")
     if arguments.model:

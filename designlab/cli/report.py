@@ -30,7 +30,7 @@ from designlab.cli.printing import printable
 from designlab.cli.sheets import require_new_target
 from designlab.errors import DesignError
 from designlab.exact import ExactDesign
-from designlab.files.writing import write_atomically
+from designlab.files import replacing
 from designlab.solution import Design
 
 if TYPE_CHECKING:
@@ -100,7 +100,8 @@ class _Page:
         source = resources.files("designlab.cli").joinpath("report.html").read_text("utf-8")
         environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
         page = environment.from_string(source).render(title=self._title, sections=self._sections)
-        write_atomically(Path(path), printable(page).encode("utf-8", "backslashreplace"))
+        with replacing(path) as stream:
+            stream.write(printable(page).encode("utf-8", "backslashreplace"))
         return f"Wrote the report to {path}."
 
 

@@ -42,9 +42,14 @@ def possible_marks(cells: Collection[str]) -> str:
     )
 
 
+def in_python_form(cells: list[str], mark: str) -> str:
+    """One number on each line, with a decimal point, an ASCII minus and no grouping."""
+    return plain("\n".join(cells)).translate(_TO_PYTHON[mark])
+
+
 def to_numbers(cells: list[str], mark: str) -> list[int] | list[float]:
     """Integers if none has a fraction or an exponent. The cells are converted all at once."""
-    text = plain("\n".join(cells)).translate(_TO_PYTHON[mark])
+    text = in_python_form(cells, mark)
     if re.search("[.eE]", text):
         return list(map(float, text.split()))
     return list(map(int, text.split()))

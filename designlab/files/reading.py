@@ -19,6 +19,7 @@ from designlab.errors import DesignError
 from designlab.files.layout import Line, find_table
 from designlab.files.names import listing, matching_names, tidy
 from designlab.files.numbers import is_number, possible_marks, to_numbers
+from designlab.files.spelling import remember_spelling
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,8 +43,6 @@ def read_table(
     named in `text`, stay text. Only an empty cell is missing (NaN): "NA" is text. No row of
     data is dropped. `decimal` is "." or ",", and is needed only if the file leaves it in doubt.
     """
-    import pandas as pd
-
     if decimal not in (None, ".", ","):
         raise DesignError(f'decimal must be "." or ",", not {decimal!r}')
     file = Path(path)
@@ -64,7 +63,7 @@ def read_table(
             lines = _delimited_lines(content, separator)
         numbers, cells = find_table(lines)
         as_text = {match for name in text for match in matching_names(name, cells)}
-        columns = _typed_columns(cells, numbers, decimal, as_text, separator)
+        return _typed_table(cells, numbers, decimal, as_text, separator)
     except OSError as error:
         raise DesignError(f"cannot read {file}: {error.strerror}") from None
     except (UnicodeError, LookupError) as error:
@@ -74,7 +73,6 @@ def read_table(
         ) from None
     except (DesignError, csv.Error) as error:
         raise DesignError(f"{file}: {error}") from None
-    return pd.DataFrame(columns, index=pd.Index(numbers, name="line"))
 
 
 def _separator(content: str) -> str:
@@ -143,20 +141,22 @@ def _holds_only_notes(rows: list[list[str]]) -> bool:
     return wide_rows < 2 and not any(is_number(cell) for row in rows for cell in row)
 
 
-def _typed_columns(
+def _typed_table(
     cells: dict[str, list[str]],
     lines: list[int],
     decimal: str | None,
     as_text: set[str],
     separator: str | None,
-) -> dict[str, list[Any]]:
+) -> pd.DataFrame:
+    import pandas as pd
+
     distinct = {name: [*filter(None, dict.fromkeys(column))] for name, column in cells.items()}
     marks = {name: "" if name in as_text else possible_marks(distinct[name]) for name in cells}
     # Columns that can be read in one way only speak for the rest of the file.
     proven = {mark for mark in marks.values() if len(mark) == 1}
     # Semicolons are the separator in countries where 139.750 is a whole number.
     may_group_by_points = "," in proven or (separator == ";" and not proven)
-    columns = {}
+    columns, numeric = {}, {}
     for name, column in cells.items():
         dotted = next((cell for cell in distinct[name] if "." in cell), None)
         # Left as text, such cells would pass for labels, so they are refused here.
@@ -170,7 +170,11 @@ def _typed_columns(
         mark = _decimal_mark(distinct[name], marks[name], proven, decimal)
         values = _values(distinct[name], mark)
         columns[_unguarded(name)] = [values.get(cell, math.nan) for cell in column]
-    return columns
+        if mark:
+            numeric[_unguarded(name)] = column, mark
+    table = pd.DataFrame(columns, index=pd.Index(lines, name="line"))
+    remember_spelling(table, numeric)
+    return table
 
 
 def _decimal_mark(cells: list[str], possible: str, proven: set[str], stated: str | None) -> str:

@@ -6,11 +6,11 @@ import csv
 import io
 import math
 import os
-import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from designlab.errors import DesignError
+from designlab.files.atomic import replacing
 from designlab.files.names import listing, matching_names
 from designlab.files.reading import RUNS_AS_FORMULA, read_table
 
@@ -41,10 +41,11 @@ def write_table(
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
     rows: list[list[Cell]] = [[str(name) for name in frame.columns]]
     rows += [list(map(_cell, row)) for row in cells]
-    if file.suffix.lower() == ".xlsx":
-        write_atomically(file, _workbook(rows))
-    else:
-        write_atomically(file, _delimited(rows, "\t" if file.suffix.lower() == ".tsv" else ","))
+    with replacing(file) as stream:
+        if file.suffix.lower() == ".xlsx":
+            stream.write(_workbook(rows))
+        else:
+            stream.write(_delimited(rows, "\t" if file.suffix.lower() == ".tsv" else ","))
 
 
 def replaced_table(file: Path) -> pd.DataFrame | None:
@@ -68,25 +69,6 @@ def columns_lost(frame: pd.DataFrame, file: Path) -> list[str]:
 
     old, kept = replaced_table(file), filled(frame)
     return [] if old is None else [name for name in filled(old) if not matching_names(name, kept)]
-
-
-def write_atomically(file: Path, content: bytes) -> None:
-    """A reader finds either the old file or the whole new one."""
-    target = Path(os.path.realpath(file))
-    if os.path.exists(target) and not target.is_file():
-        raise DesignError(f"cannot write {file}: it is not an ordinary file")
-    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with temporary.open("xb") as stream:
-            stream.write(content)
-            stream.flush()
-            os.fsync(stream.fileno())
-        os.replace(temporary, target)
-    except OSError as error:
-        raise DesignError(f"cannot write {file}: {error.strerror}") from None
-    finally:
-        if os.path.exists(temporary):
-            temporary.unlink()
 
 
 def without_float_noise(number: float) -> float:

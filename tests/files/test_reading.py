@@ -141,3 +141,17 @@ def test_a_workbook_with_a_title_and_several_sheets(tmp_path):
         dl.read_table(path)
     table = dl.read_table(path, sheet="sheet", decimal=",")
     assert (table.to_dict("list"), table.index[0]) == (EXPECTED, 4)
+
+
+def test_numbers_remember_how_they_were_written(read):
+    table = read("version,well,phone,x\n1.1,12E3,+4412345,1.0\n1.10,,+15,2.5\n1.2,1E2,+7,3.0\n")
+    assert table["version"].tolist() == [1.1, 1.1, 1.2]
+    labels = dl.as_written(table.iloc[[2, 1, 1, 0]], table.columns).fillna("")
+    assert labels.to_dict("list") == {
+        "version": ["1.2", "1.10", "1.10", "1.1"],
+        "well": ["1E2", "", "", "12E3"],
+        "phone": ["+7", "+15", "+15", "+4412345"],
+        "x": [3, 2.5, 2.5, 1],
+    }
+    changed = table.assign(version=table["version"] * 2)
+    assert dl.as_written(changed, ["version"]).equals(changed)

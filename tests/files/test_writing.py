@@ -56,3 +56,24 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(dl.DesignError, match="No space"):
         dl.write_table(pd.DataFrame({"a": [2]}), path)
     assert (path.read_text(), os.listdir(tmp_path)) == ("a\n1\n", ["sheet.csv"])
+
+
+@pytest.mark.parametrize("extension", ["csv", "xlsx"])
+def test_a_rewritten_file_keeps_its_mode_and_its_links(tmp_path, extension):
+    path, link = tmp_path / f"sheet.{extension}", tmp_path / f"link.{extension}"
+    path.touch(mode=0o600)
+    link.symlink_to(path)
+    dl.write_table(pd.DataFrame({"a": [2]}), link)
+    assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o600)
+    assert dl.read_table(path)["a"].tolist() == [2]
+
+
+def test_an_interrupted_write_leaves_nothing(tmp_path):
+    def write_half():
+        with dl.replacing(tmp_path / "picture.png") as stream:
+            stream.write(b"half")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        write_half()
+    assert os.listdir(tmp_path) == []
