@@ -1,4 +1,5 @@
 from . import checks as checks
+from . import command_line as command_line
 from . import plots as plots
 from . import ties as ties
 from .analysis import Comparison as Comparison

@@ -41,14 +41,6 @@ def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
     return {"types": types, "drop_aliased": arguments.drop_aliased}
 
 
-def add_file_format(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--sheet", metavar="NAME", help="the sheet of an xlsx workbook")
-    parser.add_argument(
-        "--decimal", choices=(".", ","), metavar="MARK", help="if the file leaves it in doubt"
-    )
-    parser.add_argument("--encoding", default="utf-8-sig", help="(default: UTF-8)")
-
-
 def read_table(path: Path, arguments: argparse.Namespace) -> "pd.DataFrame":
     return dl.read_table(
         path, sheet=arguments.sheet, decimal=arguments.decimal, encoding=arguments.encoding

@@ -7,7 +7,6 @@ from typing import Any, get_args
 import designlab as dl
 from bandits.cli.arguments import (
     Commands,
-    add_file_format,
     add_model,
     check_output,
     model_options,
@@ -58,10 +57,10 @@ def add_command(commands: Commands) -> None:
     add("--separation", type=float, help="random: of the groups, in [0, 1) (default: 0.5)")
     add("--outcome", metavar="COLUMN", help="table: the column of the feedback")
     add_model(parser, required=False)
-    add_file_format(parser)
+    dl.command_line.add_file_options(parser)
 
 
-def _run(arguments: argparse.Namespace) -> None:
+def _run(arguments: argparse.Namespace) -> str:
     for path in arguments.out, arguments.plot:
         check_output(path, Path(arguments.instance))
     if arguments.out and arguments.out.exists() and not _is_simulation(arguments.out):
@@ -88,15 +87,15 @@ def _run(arguments: argparse.Namespace) -> None:
             figure = plot_regret(results, title=title)
             figure.savefig(stream, format=arguments.plot.suffix[1:].lower(), dpi=120)
 
-    print(f"Simulation of {instance}")
+    lines = [f"Simulation of {instance}"]
     if arguments.model:
-        print("Terms:", ", ".join(instance.terms))
+        lines.append(f"Terms: {', '.join(instance.terms)}")
     if two_groups:
-        print(guarantees(instance, arguments.horizon))
-    print(f"\nMean regret over {arguments.replications} runs, with its 95% interval:")
+        lines.append(str(guarantees(instance, arguments.horizon)))
+    lines.append(f"\nMean regret over {arguments.replications} runs, with its 95% interval:")
     final = results.groupby("policy", sort=False).tail(1)
     shown = final.filter(regex="^(policy|regret|regret_low|regret_high|recommended_gap)$|^share_")
-    print(shown.to_string(index=False, float_format=_number, na_rep="-"))
+    return "\n".join([*lines, shown.to_string(index=False, float_format=_number, na_rep="-")])
 
 
 def _is_simulation(path: Path) -> bool:

@@ -8,7 +8,6 @@ from pathlib import Path
 import designlab as dl
 from bandits.cli.arguments import (
     Commands,
-    add_file_format,
     add_model,
     check_output,
     model_options,
@@ -21,7 +20,7 @@ from bandits.study.study import Study
 
 def add_commands(commands: Commands) -> None:
     def command(
-        name: str, run: Callable[[argparse.Namespace], None], summary: str
+        name: str, run: Callable[[argparse.Namespace], str], summary: str
     ) -> argparse.ArgumentParser:
         parser = commands.add_parser(name, help=summary, description=summary)
         parser.set_defaults(run=run)
@@ -39,14 +38,14 @@ def add_commands(commands: Commands) -> None:
     add("--batch-size", type=whole_number, default=50, help="evaluations at a time (default: 50)")
     add("--max-gap", type=float, default=2.0, help="for elimination policies (default: 2)")
     add("--failure-probability", type=float, help="for elimination and linucb (default: 1/horizon)")
-    add_file_format(init)
+    dl.command_line.add_file_options(init)
 
     ask = command("ask", _ask, "write the evaluations to do now, in random order")
     ask.add_argument("--out", type=Path, required=True, metavar="CSV", help="the sheet to write")
 
     tell = command("tell", _tell, "record the scores in a sheet, or none if a row is faulty")
     tell.add_argument("scores", type=Path, metavar="CSV", help="with the columns id and score")
-    add_file_format(tell)
+    dl.command_line.add_file_options(tell)
 
     withdraw = command("withdraw", _withdraw, "give up on evaluations, and issue them again")
     withdraw.add_argument("ids", nargs="+", metavar="ID")
@@ -59,7 +58,7 @@ def add_commands(commands: Commands) -> None:
     export.add_argument("folder", type=Path, metavar="FOLDER", help="new or empty")
 
 
-def _init(arguments: argparse.Namespace) -> None:
+def _init(arguments: argparse.Namespace) -> str:
     table = read_table(arguments.actions, arguments)
     study = Study.create(
         arguments.study,
@@ -77,24 +76,25 @@ def _init(arguments: argparse.Namespace) -> None:
     )
     status = study.status()
     groups = ", ".join(map(repr, status.groups["group"]))
-    print(f"Created {arguments.study}: {len(table)} actions in the groups {groups}")
-    print("Terms:", ", ".join(status.terms))
+    return (
+        f"Created {arguments.study}: {len(table)} actions in the groups {groups}\n"
+        f"Terms: {', '.join(status.terms)}"
+    )
 
 
-def _ask(arguments: argparse.Namespace) -> None:
+def _ask(arguments: argparse.Namespace) -> str:
     study, out = Study(arguments.study), arguments.out
     check_output(out, study.path)
     sheet = study.ask()
     if sheet.empty:
-        print("The study is complete: there is nothing left to evaluate.")
-        return
+        return "The study is complete: there is nothing left to evaluate."
     if out.exists() and not _holds_nothing_new(out, study, set(sheet.columns)):
         raise dl.DesignError(
             f"{out} holds scores or other data that the study lacks, and is not overwritten: "
             "tell it first, or choose another --out"
         )
     dl.write_table(sheet, out, overwrite=True)
-    print(f"{len(sheet)} evaluations written to {out}. Fill in the score column, then tell it.")
+    return f"{len(sheet)} evaluations written to {out}. Fill in the score column, then tell it."
 
 
 def _holds_nothing_new(path: Path, study: Study, columns: set[str]) -> bool:
@@ -109,26 +109,25 @@ def _holds_nothing_new(path: Path, study: Study, columns: set[str]) -> bool:
         return False
 
 
-def _tell(arguments: argparse.Namespace) -> None:
-    print(Study(arguments.study).tell(read_table(arguments.scores, arguments)))
+def _tell(arguments: argparse.Namespace) -> str:
+    return str(Study(arguments.study).tell(read_table(arguments.scores, arguments)))
 
 
-def _withdraw(arguments: argparse.Namespace) -> None:
-    for old, new in Study(arguments.study).withdraw(arguments.ids).items():
-        print(f"{old} is withdrawn, and issued again as {new}")
+def _withdraw(arguments: argparse.Namespace) -> str:
+    replacements = Study(arguments.study).withdraw(arguments.ids).items()
+    return "\n".join(f"{old} is withdrawn, and issued again as {new}" for old, new in replacements)
 
 
-def _status(arguments: argparse.Namespace) -> None:
+def _status(arguments: argparse.Namespace) -> str:
     status = Study(arguments.study).status(confidence=arguments.confidence)
     if not arguments.json:
-        print(status)
-        return
+        return str(status)
     tables = {
         name: json.loads(table.to_json(orient="records", double_precision=15))
         for name, table in [("groups", status.groups), ("ranking", status.ranking)]
     }
-    print(json.dumps(vars(status) | tables | {"done": status.done}))
+    return json.dumps(vars(status) | tables | {"done": status.done})
 
 
-def _export(arguments: argparse.Namespace) -> None:
-    print(*Study(arguments.study).export(arguments.folder), sep="\n")
+def _export(arguments: argparse.Namespace) -> str:
+    return "\n".join(map(str, Study(arguments.study).export(arguments.folder)))

@@ -13,7 +13,6 @@ from designlab.checks import Floats
 from designlab.cli import report, values
 from designlab.cli.experiment import (
     Experiment,
-    add_file_options,
     add_model_options,
     is_array_file,
     with_column,
@@ -26,6 +25,7 @@ from designlab.cli.sheets import (
     run_sheet,
     write_output,
 )
+from designlab.command_line import add_file_options
 from designlab.errors import DesignError, NotEstimableError
 from designlab.files.names import listing, matching_names
 from designlab.solution import percent_down

@@ -14,12 +14,12 @@ from designlab.cli.criteria import _contrast
 from designlab.cli.experiment import (
     Experiment,
     add_factor_options,
-    add_file_options,
     add_local_options,
     add_model_options,
     is_array_file,
     read_file,
 )
+from designlab.command_line import add_file_options
 from designlab.errors import DesignError, naming
 from designlab.files.names import folded, listing, matching_names
 

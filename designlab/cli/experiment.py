@@ -77,13 +77,6 @@ def add_local_options(parser: argparse.ArgumentParser) -> None:
     add("--variance", metavar="VALUE", help="each run's noise variance: a column or an expression")
 
 
-def add_file_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading files").add_argument
-    add("--sheet", metavar="NAME", help="the sheet to read from an xlsx TABLE")
-    add("--decimal", choices=[".", ","], metavar="MARK", help=". or , where a file leaves doubt")
-    add("--encoding", default="utf-8-sig", help="of text files (UTF-8)")
-
-
 def read_file(
     args: argparse.Namespace, path: str, *, text: Sequence[str] = (), sheet: str | None = None
 ) -> pd.DataFrame:

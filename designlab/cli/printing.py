@@ -2,7 +2,6 @@
 
 import json
 import math
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -32,18 +31,8 @@ def _plain(value: Any) -> Any:
 
 
 def as_json(data: Mapping[str, Any]) -> str:
-    """Strict JSON: NaN and infinity become null."""
-    return json.dumps(_plain(data))
-
-
-def printable(text: str) -> str:
-    """Control characters in a file's cells are shown, not sent to the terminal."""
-    return "".join(
-        ascii(character)[1:-1]
-        if character != "\n" and unicodedata.category(character) == "Cc"
-        else character
-        for character in text
-    )
+    """Strict JSON: NaN and infinity become null, and dates become text."""
+    return json.dumps(_plain(data), default=str)
 
 
 def labelled(lines: Sequence[tuple[str, str]]) -> str:

@@ -26,8 +26,8 @@ from designlab.candidates import Candidates
 from designlab.checks import Floats
 from designlab.cli.designs import stacked
 from designlab.cli.experiment import Experiment
-from designlab.cli.printing import printable
 from designlab.cli.sheets import require_new_target
+from designlab.command_line import printable
 from designlab.errors import DesignError
 from designlab.exact import ExactDesign
 from designlab.files import replacing

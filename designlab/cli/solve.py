@@ -11,7 +11,6 @@ from designlab.cli.criteria import add_criterion_options, criterion_from
 from designlab.cli.experiment import (
     Experiment,
     add_factor_options,
-    add_file_options,
     add_local_options,
     add_model_options,
     with_column,
@@ -30,6 +29,7 @@ from designlab.cli.sheets import (
     run_sheet,
     write_output,
 )
+from designlab.command_line import add_file_options
 from designlab.errors import DesignError
 from designlab.rows.inputs import Inputs
 from designlab.solution import percent_down

@@ -195,5 +195,5 @@ def test_policies_use_only_public_names_and_never_see_an_instance():
 
 def test_importing_loads_no_heavy_library():
     heavy = "{'pandas', 'matplotlib', 'cvxpy', 'joblib', 'distributed', 'scipy.stats'}"
-    code = f"import sys, bandits.cli; assert not {heavy} & set(sys.modules)"
+    code = f"import sys; from bandits import *; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
