@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from designlab.checks import Floats, Indices
+from designlab.ties import handicaps
 
 EPS = float(np.finfo(float).eps)
 
@@ -53,14 +54,20 @@ def invert_triangle(upper: Floats) -> Floats:
 
 
 def directions(rows: Floats) -> Floats:
-    """The non-zero rows, each scaled to a largest entry of 1."""
-    lengths = np.abs(rows).max(axis=1, initial=0.0)
-    return np.asarray(rows[lengths > 0] / lengths[lengths > 0, None])
+    """The non-zero rows, each scaled to length 1."""
+    sizes = np.abs(rows).max(axis=1, initial=0.0)
+    scaled = rows[sizes > 0] / sizes[sizes > 0, None]
+    return np.asarray(scaled / np.sqrt(squared_norms(scaled))[:, None])
+
+
+def distinct_rows(rows: Floats) -> Floats:
+    """In their given order, which unlike a sorted one does not hang on the last digits."""
+    return rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
 
 
 def independent_rows(rows: Floats) -> Indices:
     """Positions of well-spread rows that span the same space as all of them."""
-    factor, order = pivoted_factor(rows.T)
+    factor, order = pivoted_factor(rows.T * (1 + 1e-4 * handicaps(len(rows))))
     return order[: numerical_rank(factor)]
 
 

@@ -19,6 +19,7 @@ from designlab.rows.inputs import CandidatesLike, Inputs
 from designlab.rows.source import MaskedRows
 from designlab.rows.space import Space
 from designlab.solution import Design
+from designlab.ties import leading
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ def _warm_start(
         weights = dense[indices]
     if len(indices) == 0:
         return None
-    heaviest = np.sort(scan.largest(weights, max(n_columns * (n_columns + 1), 64)))
+    heaviest = leading(weights, max(n_columns * (n_columns + 1), 64))
     return indices[heaviest], weights[heaviest] / weights[heaviest].sum()
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from designlab.checks import Floats, Indices
 
+__all__ = ["descending", "first_largest", "leading"]
+
 TOLERANCE = 1e-9
 
 
@@ -28,3 +30,21 @@ def descending(scores: Floats, tolerance: float = TOLERANCE, scale: float = 0.0)
     is_lower = ranked[1:] < ranked[:-1] - tolerance * sizes[:-1]
     tiers = np.concatenate([[0], np.cumsum(is_lower)])[: len(order)]
     return order[np.lexsort((order, tiers))]
+
+
+def leading(scores: Floats, count: int, tolerance: float = TOLERANCE) -> Indices:
+    """Positions of `count` largest scores, in increasing order of position."""
+    if count >= len(scores):
+        return np.arange(len(scores))
+    cut = float(np.partition(scores, -count)[-count])
+    margin = tolerance * abs(cut) if np.isfinite(cut) else 0.0
+    chosen = np.flatnonzero(~(scores < cut - margin))
+    if len(chosen) == count:
+        return chosen
+    is_tied = ~(scores[chosen] > cut + margin)
+    return np.delete(chosen, np.flatnonzero(is_tied)[count - len(chosen) :])
+
+
+def handicaps(count: int) -> Floats:
+    """Fixed numbers in [0, 1) with no simple relation, to break ties inside another's routine."""
+    return np.asarray(np.sin(np.arange(1.0, count + 1) ** 1.5) ** 2)

@@ -64,9 +64,11 @@ def bound_gauges(rows: Floats, vectors: Floats, bases: Indices, floor: float, ke
             batch, inverses, coefficients = batch[matters], inverses[matters], coefficients[matters]
             duals = (inverses @ np.sign(coefficients)[:, :, None])[:, :, 0]
             responses = duals @ rows.T
-            entering = np.abs(responses).argmax(axis=1)
+            sizes = np.abs(responses)
+            most = sizes.max(axis=1, keepdims=True)
+            entering = (sizes >= most * (1 - 1e-12)).argmax(axis=1)
             peak = responses[np.arange(len(batch)), entering]
-            parameters[batch] = duals / np.abs(peak)[:, None]
+            parameters[batch] = duals / most
             lower[batch] = (parameters[batch] * vectors[batch]).sum(axis=1)
             moves = np.abs(peak) > _SLACK
             incoming = rows[entering[moves]] * np.sign(peak[moves, None])

@@ -92,7 +92,9 @@ def _distinct_actions(inputs: Inputs) -> tuple[Floats, Indices, Indices]:
         raise DesignError(
             f"κ* is limited to {MAX_DISTINCT_ACTIONS:,} distinct actions, not {len(distinct):,}"
         )
-    return distinct, first, inverse.ravel()
+    # The given order, unlike a sorted one, does not hang on the last digits.
+    order = np.argsort(first)
+    return distinct[order], first[order], np.argsort(order)[inverse.ravel()]
 
 
 def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "auto") -> KappaStar:

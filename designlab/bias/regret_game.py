@@ -9,11 +9,11 @@ from designlab.bias.gauge import Gauges, bound_gauges
 from designlab.checks import Floats, Indices
 from designlab.linalg import Information
 from designlab.progress import Watch
-from designlab.rows.scan import largest
 from designlab.rows.space import Space
 from designlab.solvers.caratheodory import caratheodory
 from designlab.solvers.choice import elfving_method
 from designlab.solvers.elfving import solve_elfving
+from designlab.ties import leading
 
 _MAX_ROUNDS = 200
 
@@ -115,8 +115,9 @@ class RegretGame:
         for _ in range(_MAX_ROUNDS):
             if latest is None or latest.regret <= modelled * (1 + wanted / 10):
                 break
-            worst = largest(latest.gauges.lower, self._cuts_per_round)
-            fresh = latest.gauges.parameters[worst[latest.gauges.lower[worst] > modelled]]
+            regrets = latest.gauges.lower
+            worst = leading(regrets, self._cuts_per_round, wanted / 100)
+            fresh = latest.gauges.parameters[worst[regrets[worst] > modelled * (1 + wanted / 100)]]
             grown = np.concatenate([parameters, fresh, -fresh])
             grown = grown[np.sort(np.unique(grown.round(11), axis=0, return_index=True)[1])]
             if len(grown) == len(parameters):
@@ -136,7 +137,7 @@ class RegretGame:
             if latest is not None:
                 rewards = self.points @ parameters.T
                 modelled = float((latest.amounts @ (rewards.max(axis=0) - rewards)).max())
-                best = min(best, latest, key=lambda plan: plan.regret)
+                best = latest if latest.regret < best.regret * (1 - wanted / 10) else best
             if best.regret <= modelled * (1 + wanted):
                 for shares in _cleaned(probabilities):
                     proof = self._mixture(parameters, shares)

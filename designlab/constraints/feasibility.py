@@ -8,16 +8,16 @@ from designlab.checks import Floats, Indices
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, Polytope
 from designlab.errors import InfeasibleError
 from designlab.linear_program import minimise_linear
-from designlab.rows.scan import largest
+from designlab.ties import leading
 
 
 def _rows_to_fill(polytope: Polytope, preference: Floats, count: int) -> Indices:
     """At least `count` usable rows in order of preference, and enough to hold the whole size."""
     if polytope.upper is None:
-        return largest(preference, count)
+        return leading(preference, count)
     preference = np.where(polytope.upper > 0, preference, -np.inf)
     room = polytope.upper if polytope.prices is None else polytope.upper * polytope.prices
-    while room[rows := largest(preference, count)].sum() < 1.5 * polytope.total:
+    while room[rows := leading(preference, count)].sum() < 1.5 * polytope.total:
         if count >= len(room):
             break
         count += count // 2 + 1

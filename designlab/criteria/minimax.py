@@ -11,11 +11,11 @@ from designlab.criteria.objective import Criterion, Dual, Objective
 from designlab.criteria.targets import CandidateTargets, ListedTargets, PairwiseTargets, Targets
 from designlab.criteria.trace import aligned_witness
 from designlab.errors import DesignError
-from designlab.linalg import Information, squared_norms
+from designlab.linalg import Information, distinct_rows, squared_norms
 from designlab.rows.inputs import Inputs
-from designlab.rows.scan import largest
 from designlab.rows.selection import choose_violators
 from designlab.rows.space import Space
+from designlab.ties import leading
 
 MAX_PAIRWISE_POINTS = 1_000_000
 _TARGETS_SEARCHED = 8192
@@ -40,7 +40,7 @@ class LargestVariance(Objective):
         self._batch = max(space.rank * (space.rank + 1) // 2, 32)
         first = np.concatenate([self._spanning, targets.worst(np.eye(space.rank), self._batch)])
         self._unit = float(np.sqrt(squared_norms(first).max()))
-        self.modelled = np.unique(first, axis=0) / self._unit
+        self.modelled = distinct_rows(first) / self._unit
         """The targets that solvers see; `sharpen` adds to them."""
         self._searched: tuple[Floats, Floats] | None = None
 
@@ -66,9 +66,9 @@ class LargestVariance(Objective):
         chosen = choose_violators(
             violators, scores, worst.__getitem__, binding, matrix.root, self._batch
         )
-        kept = self.modelled[largest(variances, 8 * self._batch)]
+        kept = self.modelled[leading(variances, 8 * self._batch)]
         parts = [self._spanning / self._unit, kept, worst[chosen]]
-        self.modelled = np.unique(np.concatenate(parts), axis=0)
+        self.modelled = distinct_rows(np.concatenate(parts))
         return True
 
     def dual_from(self, root: Floats, probabilities: Floats | None = None) -> Dual:

@@ -4,10 +4,18 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from designlab.checks import Floats
+from designlab.checks import Floats, Indices
 from designlab.linalg import directions, independent_rows, squared_norms
-from designlab.rows.scan import largest
 from designlab.rows.space import Space
+from designlab.ties import TOLERANCE, descending, leading
+
+
+def _worst(scores: Floats, count: int) -> Indices:
+    """The first of those that tie, and the very largest unless only rounding sets it apart."""
+    chosen = leading(scores, count)
+    if scores.max() > scores[chosen].max() * (1 + 1e-14):
+        chosen[-1] = scores.argmax()
+    return chosen
 
 
 def _spanning(rows: Floats) -> Floats:
@@ -31,7 +39,7 @@ class ListedTargets(Targets):
         self.spanning = _spanning(whitened)
 
     def worst(self, root: Floats, count: int) -> Floats:
-        return self.rows[largest(squared_norms(self.rows @ root), count)]
+        return self.rows[_worst(squared_norms(self.rows @ root), count)]
 
 
 class CandidateTargets(Targets):
@@ -44,7 +52,7 @@ class CandidateTargets(Targets):
 
     def worst(self, root: Floats, count: int) -> Floats:
         scores = self._space.strongest(root.T)[1]
-        return self._space.pool.rows[largest(scores, count)]
+        return self._space.pool.rows[_worst(scores, count)]
 
 
 class PairwiseTargets(Targets):
@@ -57,10 +65,10 @@ class PairwiseTargets(Targets):
     def worst(self, root: Floats, count: int) -> Floats:
         mapped = self.points @ root
         mapped -= mapped.mean(axis=0)
-        order = np.argsort(-squared_norms(mapped))
+        order = descending(squared_norms(mapped))
         mapped = mapped[order]
         squares = squared_norms(mapped)
-        radii = np.sqrt(squares)
+        radii = np.sqrt(np.maximum.accumulate(squares[::-1])[::-1] * (1 + TOLERANCE))
         partners = np.zeros(len(mapped), dtype=np.intp)
         distances = np.zeros(len(mapped))
         first, height = 0, 8
@@ -70,8 +78,10 @@ class PairwiseTargets(Targets):
             block = slice(first, first + min(height, 2**22 // max(reach - first, 1) + 1))
             others = slice(first, max(reach, first + 1))
             between = squares[others] - 2 * mapped[block] @ mapped[others].T
-            partners[block] = first + between.argmax(axis=1)
-            distances[block] = np.maximum(between.max(axis=1) + squares[block], 0)
+            furthest = between.max(axis=1)
+            is_furthest = between >= furthest[:, None] - 1e-13 * squares[0]
+            partners[block] = first + is_furthest.argmax(axis=1)
+            distances[block] = np.maximum(furthest + squares[block], 0)
             first, height = block.stop, 2 * height
-        chosen = largest(distances[:first], count)
+        chosen = _worst(distances[:first], count)
         return self.points[order[chosen]] - self.points[order[partners[chosen]]]

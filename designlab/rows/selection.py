@@ -6,7 +6,8 @@ import numpy as np
 
 from designlab.checks import Floats, Indices
 from designlab.linalg import squared_norms
-from designlab.rows.scan import largest, union
+from designlab.rows.scan import union
+from designlab.ties import TOLERANCE, descending, leading
 
 _WORST_CONSIDERED = 768
 _OTHERS_CONSIDERED = 512
@@ -29,13 +30,14 @@ def choose_violators(
     if len(violators) <= count:
         return violators
     if len(anchors) > _MAX_ANCHORS:
-        return violators[largest(scores[violators], count)]
-    worst = violators[largest(scores[violators], max(_WORST_CONSIDERED, count))]
+        return violators[leading(scores[violators], count)]
+    worst = violators[leading(scores[violators], max(_WORST_CONSIDERED, count))]
     ranked = np.concatenate([worst, violators[:: len(violators) // _OTHERS_CONSIDERED + 1]])
-    ranked = ranked[np.argsort(-scores[ranked])]
+    ranked = ranked[descending(scores[ranked])]
     directions = anchors @ root
     directions /= np.sqrt(squared_norms(directions))[:, None] + 1e-300
-    nearest = np.abs(take(ranked) @ (root @ directions.T)).argmax(axis=1)
+    nearness = np.abs(take(ranked) @ (root @ directions.T))
+    nearest = (nearness >= nearness.max(axis=1, keepdims=True) * (1 - TOLERANCE)).argmax(axis=1)
     leaders = ranked[np.unique(nearest, return_index=True)[1]]
     spread = violators[:: 2 * len(violators) // count + 1]
     return union(leaders, ranked[: count // 2], spread)

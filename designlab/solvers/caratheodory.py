@@ -1,25 +1,40 @@
 """Carathéodory's reduction: the same weighted sum from linearly independent rows."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
 from designlab.checks import Floats, Indices
 from designlab.linalg import numerical_rank, pivoted_factor
+from designlab.ties import first_largest, handicaps
+
+# An interior-point method leaves equal weights unequal by far more than rounding.
+_TIE = 1e-6
+
+
+def _preference(weights: Floats) -> Floats:
+    """Heavy rows are pivots first, so that the light ones are drained."""
+    return weights**0.25 * (1 + 1e-2 * handicaps(len(weights)))
 
 
 def caratheodory(features: Floats, weights: Floats, costs: Floats) -> Floats:
     """Weights on linearly independent rows, with the same weights @ features and no more cost."""
-    preference = weights**0.25
+    preference = _preference(weights)
     factor, order = pivoted_factor((features * preference[:, None]).T)
     return _eliminate(factor[: numerical_rank(factor)], order, preference, weights, costs)
 
 
 def caratheodory_from_gram(gram: Floats, weights: Floats, costs: Floats) -> Floats:
     """The same from the features' inner products: much faster, but only half as many digits."""
-    preference = weights**0.25
+    preference = _preference(weights)
     gram = gram * preference * preference[:, None]
     factor, order, rank, _ = lapack.dpstrf(gram.T, tol=1e-13 * gram.diagonal().max())
     return _eliminate(factor[:rank], order.astype(np.intp) - 1, preference, weights, costs)
+
+
+def _is_free(costs: Floats, basis: Indices, spare: Indices, tableau: Floats) -> NDArray[np.bool_]:
+    """Whether the basis replaces each spare row at no extra cost."""
+    return np.asarray(costs[basis] @ tableau <= (1 + 1e-9) * costs[spare])
 
 
 def _eliminate(
@@ -29,18 +44,25 @@ def _eliminate(
     if rank in (0, len(weights)):
         return weights
     basis, spare, weights = order[:rank].copy(), order[rank:].copy(), weights.copy()
+    spare_order = np.argsort(spare)
+    spare, others = spare[spare_order], factor[:, rank:][:, spare_order]
     # Column j expresses the j-th spare row through the basis.
-    tableau = lapack.dtrtrs(factor[:, :rank], factor[:, rank:])[0]
+    tableau = lapack.dtrtrs(factor[:, :rank], others)[0]
     tableau *= preference[basis, None] / preference[spare]
+    # A short, uneven first step keeps rows of equal weight from running dry at the same moment.
+    change = -weights[spare] * handicaps(len(spare)) * _is_free(costs, basis, spare, tableau)
+    response = -tableau @ change
+    length = 0.1 / max(float((-response / weights[basis]).max()), 1.0)
+    weights[basis] += length * response
+    weights[spare] += length * change
     while len(spare):
-        # All rows that the basis replaces at no extra cost drain together; else the best one fills.
-        savings = costs[basis] @ tableau - costs[spare]
-        drains = savings <= 1e-11 * costs[spare]
+        # All rows that are free to replace drain together; else the best one fills.
+        drains = _is_free(costs, basis, spare, tableau)
         change = -weights[spare] * drains
         if not drains.any():
-            change[savings.argmax()] = 1.0
+            change[first_largest(costs[basis] @ tableau - costs[spare], _TIE)] = 1.0
         response = -tableau @ change
-        falling = np.flatnonzero(response < -1e-11 * np.abs(response).max())
+        falling = np.flatnonzero(response < -1e-9 * np.abs(response).max())
         limits = weights[basis[falling]] / -response[falling]
         length = min(limits.min(initial=np.inf), 1.0 if drains.any() else np.inf)
         if length == np.inf:
@@ -50,8 +72,8 @@ def _eliminate(
         if drains.any() and length == 1:
             spare, tableau = spare[~drains], np.asfortranarray(tableau[:, ~drains])
             continue
-        leaving = falling[limits.argmin()]
-        entering = int(np.abs(tableau[leaving] * change).argmax())
+        leaving = falling[first_largest(-limits, _TIE, 1e-3)]
+        entering = first_largest(np.abs(tableau[leaving] * change), _TIE)
         weights[basis[leaving]], basis[leaving] = 0.0, spare[entering]
         column = tableau[:, entering].copy()
         spare[entering], tableau[:, entering] = spare[-1], tableau[:, -1]

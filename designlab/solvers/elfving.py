@@ -9,9 +9,10 @@ from designlab.checks import Floats, Indices
 from designlab.linalg import squared_norms
 from designlab.linear_program import minimise_linear
 from designlab.progress import Watch
-from designlab.rows.scan import largest, union
+from designlab.rows.scan import union
 from designlab.rows.space import Space
 from designlab.solvers.caratheodory import caratheodory
+from designlab.ties import leading
 
 _MAX_ROUNDS = 200
 
@@ -85,7 +86,7 @@ def solve_elfving(
         active = np.arange(space.n_rows)
     else:
         indices, excess = _excess(space, target, costs, exhaustive=False)
-        active = union(space.spanning, indices[largest(excess, count)])
+        active = union(space.spanning, indices[leading(excess, count)])
     for _ in range(_MAX_ROUNDS):
         solved, rows = active, space.take(active)
         own_costs = np.ones(len(active)) if costs is None else costs[active]
@@ -101,7 +102,7 @@ def solve_elfving(
         else:
             break
         watch.report(1 - 1 / max(float(excess.max()), 1), space.scans)
-        worst = violated[largest(excess[violated], count)]
+        worst = violated[leading(excess[violated], count)]
         spread = violated[:: len(violated) // count + 1]
         active = union(active, indices[np.concatenate([worst, spread])])
     used, exact = _vertex(rows, own_costs, target, coefficients)

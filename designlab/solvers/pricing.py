@@ -39,10 +39,10 @@ def price_rows(problem: Problem, working: Subproblem, dual: Dual, exhaustive: bo
 
 
 def entering_rows(
-    prices: Prices, active: Indices, support: Floats, root: Floats, count: int
+    prices: Prices, active: Indices, support: Floats, root: Floats, count: int, margin: float
 ) -> Indices:
     """Positions in `prices` of the rows to add: the worst violators, and a spread of the rest."""
-    is_violator = prices.net > prices.level + 1e-13 * abs(prices.level)
+    is_violator = prices.net > prices.level + margin * abs(prices.level)
     places = np.searchsorted(prices.indices, active).clip(max=len(prices.indices) - 1)
     is_violator[places[prices.indices[places] == active]] = False
     violators = np.flatnonzero(is_violator)

@@ -7,7 +7,8 @@ from designlab.constraints.feasibility import feasible_rows
 from designlab.criteria.objective import Dual, SmoothObjective
 from designlab.linalg import Information
 from designlab.problem import Problem
-from designlab.rows.scan import largest, union
+from designlab.rows.scan import union
+from designlab.ties import leading
 
 # So few rows are solved at once.
 _FEW_ROWS = 128
@@ -35,7 +36,7 @@ def first_working_set(problem: Problem, count: int) -> tuple[Indices | None, Ind
     elif not is_small:
         # With no scans to pay for, rounds are the main cost, and a larger start saves some.
         size = max(count, min(8 * count, 320)) if space.scans == 0 else count
-        promising = largest(space.pool.scores(space.pool.witness), size)
+        promising = leading(space.pool.scores(space.pool.witness), size)
         active = union(active, space.pool.indices[promising])
         if not spans_comfortably(space.pool.rows[promising]):
             active = union(active, space.spanning)

@@ -80,7 +80,7 @@ def solve_on_working_sets(
             gap = 1 - information * objective.polar(dual) / prices.peak
         watch.report(gap, space.scans)
 
-        entering = entering_rows(prices, active, rows[alive], matrix.root, count)
+        entering = entering_rows(prices, active, rows[alive], matrix.root, count, wanted / 100)
         if len(entering) == 0 and is_final and not is_incomplete:
             break
         is_final = not method.is_gradual or not (len(entering) > len(active) // 16 or is_incomplete)
