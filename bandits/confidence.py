@@ -27,7 +27,7 @@ def anytime_widths(
     times cᵀV⁺c + λ‖V⁺c‖². Nothing is shrunk, so no bound on θ is needed. δ is shared among
     λ = 1/8, 1, 8, … up to the horizon, and the narrowest width is returned.
     """
-    ridges = 8.0 ** np.arange(-1, math.floor(math.log(horizon, 8)) + 1)
+    ridges = 8.0 ** np.arange(-1, (int(horizon).bit_length() + 2) // 3)
     directions, deviations, _ = np.linalg.svd(covariance_factor, full_matrices=False)
     variances = deviations**2
     log_determinants = np.log1p(1 / np.outer(variances, ridges)).sum(axis=0)

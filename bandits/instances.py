@@ -10,15 +10,13 @@ import designlab as dl
 from bandits.actions import Actions, Floats
 from bandits.seeds import Seed, entropy_of, stream
 from bandits.tables import actions_of_table, numeric_column
+from bandits.tolerance import ROUNDING
 from designlab import checks
 
 if TYPE_CHECKING:
     import pandas as pd
 
 NoiseModel = Literal["gaussian", "bounded", "residuals"]
-
-# Rewards this close, relative to the terms that they sum, differ by rounding alone.
-_TIE = 16 * np.finfo(float).eps
 
 
 class Instance:
@@ -63,7 +61,7 @@ class Instance:
         self.rewards = self.covariates @ self.gamma
         self.mean_feedback = self.rewards + biases[actions.membership]
         self.gaps = self.rewards.max() - self.rewards
-        rounding = _TIE * float((np.abs(self.covariates) @ np.abs(self.gamma)).max())
+        rounding = ROUNDING * float((np.abs(self.covariates) @ np.abs(self.gamma)).max())
         self.gaps[self.gaps <= rounding] = 0
         self.best = int(np.argmin(self.gaps))
 
@@ -163,10 +161,12 @@ class Instance:
         features = rows.features if len(rows.labels) > 1 else rows.covariates
         fit = dl.least_squares(features, observed)
         residuals = observed - features @ fit.coefficients
+        negligible = 1e-12 * float(np.abs(observed).max())
         gamma = fit.coefficients[:n_covariates]
+        # A term with no effect must not order the rewards by its rounding.
+        gamma = gamma * (np.abs(rows.covariates * gamma).max(axis=0) > negligible)
         omega = rows.bias_rows[:, : features.shape[1]] @ fit.coefficients
         half_range = float(np.ptp(rows.covariates @ gamma)) / 2
-        negligible = 1e-12 * float(np.abs(observed).max())
         if len(observed) <= fit.rank or np.abs(residuals).max() <= negligible:
             raise dl.DesignError(f"the model fits {outcome!r} exactly, so there is no noise to use")
         if half_range <= negligible:

@@ -10,6 +10,7 @@ import designlab as dl
 from bandits.actions import Actions
 from bandits.instances import Instance
 from bandits.policies.protocol import checked_horizon
+from bandits.tolerance import exceeds
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Guarantees:
     @property
     def dominant(self) -> Literal["bias", "ordinary"]:
         """The larger term. If it is the ordinary one, the bias costs nothing extra in order."""
-        return "bias" if self.bias_term > self.ordinary_term else "ordinary"
+        return "bias" if exceeds(self.bias_term, self.ordinary_term) else "ordinary"
 
     def __str__(self) -> str:
         return (

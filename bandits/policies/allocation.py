@@ -6,6 +6,7 @@ import numpy as np
 
 from bandits.actions import Floats, Integers
 from bandits.batch import MAX_PULLS
+from bandits.tolerance import steadied
 from designlab import apportion, optimal_design, round_up
 
 _MAX_CACHED_BYTES = 200_000
@@ -23,7 +24,7 @@ def g_optimal_weights(features: Floats) -> Floats:
 
 @functools.lru_cache(maxsize=256)
 def _solve(data: bytes, n_rows: int) -> Floats:
-    weights = np.array(optimal_design(np.frombuffer(data).reshape(n_rows, -1), "G").weights)
+    weights = steadied(optimal_design(np.frombuffer(data).reshape(n_rows, -1), "G").weights)
     weights.flags.writeable = False
     return weights
 
@@ -34,7 +35,7 @@ def whole_pulls(scale: float, allocation: Floats) -> Integers:
     A step longer than any horizon keeps its proportions but is capped, so that it fits int64.
     """
     capped = min(scale, MAX_PULLS / float(allocation.sum()))
-    return np.maximum(round_up(capped * allocation), allocation > 0).astype(np.int64)
+    return np.maximum(round_up(steadied(capped * allocation)), allocation > 0).astype(np.int64)
 
 
 def scale_down(counts: Integers, limit: int) -> Integers:

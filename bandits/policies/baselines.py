@@ -1,6 +1,5 @@
 """LinUCB and Thompson sampling, in batches. On the full model both can suffer linear regret."""
 
-import math
 from abc import abstractmethod
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from bandits.actions import Floats, Integers
 from bandits.confidence import anytime_widths
 from bandits.policies.pooled import PooledPolicy
+from bandits.tolerance import ceiling, exceeds, first_best, trails
 
 _MAX_DRAWS = 256
 
@@ -24,8 +24,8 @@ class _Baseline(PooledPolicy):
         votes = np.bincount(choices, minlength=n_actions)
         each, extra = divmod(size, len(choices))
         growth = float(np.max(votes * np.sum((self._features @ factor) ** 2, axis=1)))
-        if self.batch_size is None and each * growth > 1:
-            each, extra = math.ceil(1 / growth), 0
+        if self.batch_size is None and exceeds(each * growth, 1):
+            each, extra = ceiling(1 / growth), 0
         return each * votes + np.bincount(choices[:extra], minlength=n_actions)
 
 
@@ -43,7 +43,7 @@ class LinUCB(_Baseline):
             noise=self.noise,
             failure_probability=self.failure_probability,
         )
-        return np.array([np.argmax(self._reward_rows @ theta + widths)])
+        return np.array([first_best(self._reward_rows @ theta + widths, self._level)])
 
 
 class ThompsonSampling(_Baseline):
@@ -54,6 +54,10 @@ class ThompsonSampling(_Baseline):
     """
 
     def _choices(self, theta: Floats, factor: Floats, size: int) -> Integers:
-        normals = self._random().standard_normal((min(size, _MAX_DRAWS), len(theta)))
-        draws = theta + self.noise * normals @ factor.T
-        return np.asarray(np.argmax(draws @ self._reward_rows.T, axis=1))
+        # A draw refits the data with fresh noise on each action's sum. That takes V⁻¹ alone,
+        # where normals times the factor would depend on its arbitrary signs and pivots.
+        pulled = np.flatnonzero(self._counts)
+        loadings = np.sqrt(self._counts[pulled])[:, None] * self._features[pulled] @ factor
+        normals = self._random().standard_normal((min(size, _MAX_DRAWS), len(pulled)))
+        draws = theta + self.noise * normals @ loadings @ factor.T
+        return np.asarray(np.argmin(trails(draws @ self._reward_rows.T, self._level), axis=1))

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 
 import designlab as dl
 from bandits.actions import Actions, Floats, Integers
-from bandits.batch import Purpose
+from bandits.batch import Batch, Purpose
 from bandits.policies.allocation import g_optimal_weights, whole_pulls
 from bandits.policies.protocol import Policy, PolicyOptions
+from bandits.tolerance import ROUNDING, first_best, trails
 from designlab import checks
 
 
@@ -107,27 +108,34 @@ class EliminationPolicy(Policy):
         statements = n_estimates * number * (number + 1)
         return 2 * ratio * ratio * math.log(statements / self.failure_probability)
 
+    def _record(self, batch: Batch, sums: Floats, rest: Batch | None) -> None:
+        if batch.purpose == "commitment":
+            # A replayed record may have chosen another of the tied actions.
+            self._committed_to = int(batch.arms[0])
+        super()._record(batch, sums, rest)
+
     def _learn(self, counts: Integers, sums: Floats) -> None:
         self._note(**{f"{self._step}_pulls": int(counts.sum())})
         if self._step == "commitment":
             return
         # A step that the horizon cut short has not reached its precision, and decides nothing.
-        if not self.done or counts.sum() >= self._plan().sum():
+        if not self.done or (self._rest is None and counts.sum() >= self._plan().sum()):
             self._advance(counts, sums)
         if self.done and self._phase.stopped is None:
             self._note(stopped="the horizon is spent")
 
-    def _check_step(self, counts: Integers) -> None:
-        if self._step == "commitment":
-            return
-        for members, targets in self._estimands():
-            pulled = members[counts[members] > 0]
-            rows = self._features[pulled]
-            if not len(rows) or not dl.least_squares(rows, 0 * pulled).estimable(targets).all():
-                raise dl.DesignError(
-                    f"the recorded pulls cannot estimate what the {self._step} step of phase "
-                    f"{self._phase.number} needs: the record comes from another policy or settings"
-                )
+    def _lacking(self, counts: Integers) -> Integers:
+        """The rest of the plan or, failing that, one pull of each action that the step left out."""
+        lacking = np.zeros_like(counts)
+        for members, targets in [] if self._step == "commitment" else self._estimands():
+            unpulled, rows = counts[members] == 0, self._features[members]
+            if not unpulled.any():
+                continue
+            fit = dl.least_squares(rows, counts=counts[members], sums=np.zeros(len(members)))
+            if unpulled.all() or not fit.estimable(targets).all():
+                planned = np.maximum(self._plan() - counts, 0)[members]
+                lacking[members] = planned if planned.any() else unpulled
+        return lacking
 
     def _estimands(self) -> list[tuple[Integers, Floats]]:
         """For each fit of the current step: the actions that it uses, and what it estimates."""
@@ -144,17 +152,18 @@ class EliminationPolicy(Policy):
         return self._fit(np.arange(len(self._features)), self._counts, self._sums)
 
     def _eliminate(self, members: Integers, scores: Floats) -> None:
-        self._alive[members[scores.max() - scores >= 2 * self._phase.epsilon]] = False
+        self._alive[members[trails(scores, self._level, by=2 * self._phase.epsilon)]] = False
         self._note(survivors=tuple(self.survivors.tolist()))
 
     def _best_survivor(self, scores: Floats) -> int:
-        return int(self.survivors[np.argmax(scores[self._alive])])
+        return int(self.survivors[first_best(scores[self._alive], self._level)])
 
     def _open_phase(self) -> None:
         if self.done:
             return
         number, survivors = len(self._phases) + 1, self.survivors
-        settled = (self._features[survivors] == self._features[survivors[0]]).all()
+        rows = self._features[survivors]
+        settled = (np.ptp(rows, axis=0) <= ROUNDING * np.abs(self._features).max(axis=0)).all()
         if not (settled and self._phases):
             epsilon = self.max_gap / 2 * 2.0**-number
             self._phases.append(Phase(number, epsilon, tuple(survivors.tolist())))

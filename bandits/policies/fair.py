@@ -10,6 +10,7 @@ from bandits.actions import Actions, Floats, Integers
 from bandits.policies.allocation import whole_pulls
 from bandits.policies.elimination import EliminationPolicy
 from bandits.policies.protocol import PolicyOptions
+from bandits.tolerance import exceeds, trails
 from designlab import delta_optimal_design
 
 
@@ -86,7 +87,7 @@ class FairPhasedElimination(EliminationPolicy):
         design = delta_optimal_design(self._features, self._gaps)
         self._note(kappa=float(design.kappa))
         rate = design.kappa * math.log(self.horizon) / self.horizon
-        if self._phase.epsilon <= self.noise ** (2 / 3) * rate ** (1 / 3):
+        if not exceeds(self._phase.epsilon, self.noise ** (2 / 3) * rate ** (1 / 3)):
             self._commit(self.recommend(), "a finer estimate of the bias would not repay its cost")
         else:
             self._step, self._bias_allocation = "bias", design.allocation
@@ -96,10 +97,11 @@ class FairPhasedElimination(EliminationPolicy):
         contenders, margin = self._contenders, 4 * self._phase.epsilon
         sides = self._sides[contenders]
         rewards = self._fitted_feedback[contenders] - sides * self._omega
-        shortfall = rewards.max() - rewards
+        shortfall = trails(rewards, self._level) * (rewards.max() - rewards)
         self._gaps[contenders] = np.minimum(self.max_gap, shortfall + margin)
+        beaten = trails(rewards, self._level, by=margin)
         for side in (-1, 1):
-            if shortfall[sides == side].min() >= margin:
+            if beaten[sides == side].all():
                 self._alive[self._sides == side] = False
         self._note(
             omega=self._omega,

@@ -6,9 +6,11 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+import designlab as dl
 from bandits.actions import Floats, Integers
 from bandits.policies.pooled import PooledPolicy
 from bandits.policies.protocol import PolicyOptions
+from bandits.tolerance import ceiling, exceeds, trails
 
 # One setting for all instances; docs/regret.md says which instances chose it.
 _VARIANCE_INFLATION = 1.3
@@ -51,10 +53,14 @@ class InformationDirectedSampling(PooledPolicy):
         super().__init__(covariates, groups, batch_size=batch_size, **options)
 
     def _allocate(self, theta: Floats, factor: Floats, size: int) -> Integers:
-        rewards = self._reward_rows @ theta / self.noise
-        leader = int(np.argmax(rewards))
-        gaps = rewards[leader] - rewards
+        rewards = self._reward_rows @ theta
+        behind = trails(rewards, self._level)
+        leader = int(np.argmin(behind))
+        gaps = behind * (rewards.max() - rewards) / self.noise
         contrasts = self._reward_rows - self._reward_rows[leader]
+        # An action with the leader's covariates, but for rounding, is no rival.
+        sizes = np.abs(contrasts).max(axis=1)
+        contrasts[sizes <= dl.ties.TOLERANCE * np.abs(self._reward_rows[leader]).max()] = 0
         random = self._random()
         counts = np.zeros_like(self._counts)
         left = size
@@ -68,15 +74,15 @@ class InformationDirectedSampling(PooledPolicy):
                 features, leverages, contrasts @ factor, gaps, leader, stake
             )
             pulls = left
-            if share * left * leverages[explorer] > _MAX_INFORMATION_GROWTH:
-                enough = math.ceil(_MAX_INFORMATION_GROWTH / leverages[explorer])
-                pulls = min(left, math.ceil(enough / share))
+            if exceeds(share * left * leverages[explorer], _MAX_INFORMATION_GROWTH):
+                enough = ceiling(_MAX_INFORMATION_GROWTH / leverages[explorer])
+                pulls = min(left, ceiling(enough / share))
             explored = min(pulls, math.floor(share * pulls + random.random()))
             chosen = [(leader, pulls - explored), (explorer, explored)]
             if _powers_of_four(t + pulls) > _powers_of_four(t):
                 donor = int(explored == pulls)
                 chosen[donor] = chosen[donor][0], chosen[donor][1] - 1
-                chosen.append((int(np.argmax(leverages)), 1))
+                chosen.append((dl.ties.first_largest(leverages), 1))
             for action, count in chosen:
                 counts[action] += count
             left -= pulls
@@ -106,13 +112,16 @@ def _best_mixture(
     information /= 1 + leverages
 
     regret, free = stake * improvements.max(), information[leader]
-    candidates = np.flatnonzero(information > free)
+    # Information is a share of this much, so it may be 0 but for rounding on that scale.
+    most = weights @ variances * leverages / (1 + leverages)
+    candidates = np.flatnonzero(information - free > dl.ties.TOLERANCE * most)
     if not len(candidates):
         return leader, 0.0
     extra, cost = information[candidates] - free, gaps[candidates]
     # (regret + p cost)²/(free + p extra) is convex in p, and least here.
     shares = np.clip(regret / np.maximum(cost, 1e-9 * regret) - 2 * free / extra, 0, 1)
-    best = np.argmax(np.sqrt(np.maximum(free + shares * extra, 0)) / (regret + shares * cost))
+    merits = np.sqrt(np.maximum(free + shares * extra, 0)) / (regret + shares * cost)
+    best = dl.ties.first_largest(merits)
     return int(candidates[best]), float(shares[best])
 
 

@@ -12,6 +12,7 @@ from bandits.actions import Actions, Floats, Integers, whitening
 from bandits.batch import Purpose
 from bandits.policies.allocation import g_optimal_weights
 from bandits.policies.protocol import Policy, PolicyOptions
+from bandits.tolerance import first_best
 from designlab import checks
 
 _GROWTH = 0.1
@@ -55,7 +56,7 @@ class PooledPolicy(Policy):
     def recommend(self) -> int:
         if not self._spent:
             return 0
-        return int(np.argmax(self._reward_rows @ self._fit().coefficients))
+        return first_best(self._reward_rows @ self._fit().coefficients, self._level)
 
     @property
     def _purpose(self) -> Purpose:

@@ -107,13 +107,18 @@ class Policy(ABC):
             raise dl.DesignError("this batch does not match the one that ask() returned")
         self._record(self._asked, self._checked_sums(self._asked, sums), self._asked.rest)
 
-    def replay(self, batch: Batch, sums: ArrayLike) -> None:
-        """Adopt a recorded batch as if it had been asked, and tell it."""
+    def replay(self, batch: Batch, sums: ArrayLike, *, strict: bool = True) -> None:
+        """Adopt a recorded batch as if it had been asked, and tell it.
+
+        A batch that does not suit the current step is refused. With `strict=False`, for a record
+        in which a tie went the other way, its pulls count and the step is still to be completed.
+        """
         self._require_unfinished()
         batch = _as_batch(batch)
         if batch.index not in (None, self._n_batches):
             raise dl.DesignError(f"batch {self._n_batches} comes next, not batch {batch.index}")
-        if batch.purpose not in (None, self._purpose):
+        on_plan = batch.purpose in (None, self._purpose)
+        if strict and not on_plan:
             raise dl.DesignError(
                 f"the recorded batch is for {batch.purpose}, but this policy is at "
                 f"{self._purpose}: the record comes from another policy or other settings"
@@ -128,9 +133,17 @@ class Policy(ABC):
         totals = self._checked_sums(batch, sums)
         if rest is not None:
             self._dense(rest)
-        elif batch.size < left:
-            self._check_step(self._step_counts + counts)
-        self._record(batch, totals, rest)
+        elif strict and batch.size < left:
+            falls_short = self._lacking(self._step_counts + counts).any()
+            if falls_short and (counts < self._outstanding()).any():
+                raise dl.DesignError(
+                    f"the recorded pulls cannot estimate what the {self._purpose} step needs: "
+                    "the record comes from another policy or settings"
+                )
+        if on_plan:
+            self._record(batch, totals, rest)
+        else:
+            self._count(batch, totals)
 
     @abstractmethod
     def recommend(self) -> int:
@@ -148,8 +161,14 @@ class Policy(ABC):
     def _learn(self, counts: Integers, sums: Floats) -> None:  # noqa: B027
         """Take in a finished step, which the horizon may have cut short."""
 
-    def _check_step(self, counts: Integers) -> None:  # noqa: B027
-        """Refuse a recorded step from which the policy could not learn."""
+    def _lacking(self, counts: Integers) -> Integers:
+        """The further pulls without which the policy could not learn from a step of these."""
+        return np.zeros_like(counts)
+
+    @property
+    def _level(self) -> float:
+        """The size of one feedback, from which the rounding in fitted rewards follows."""
+        return self.noise + float(np.abs(self._sums / np.maximum(self._counts, 1)).max())
 
     def _random(self) -> np.random.Generator:
         return stream(self._entropy, self._n_batches)
@@ -175,14 +194,19 @@ class Policy(ABC):
         if self.done:
             raise dl.DesignError(f"the horizon of {self.horizon} pulls is spent")
 
-    def _record(self, batch: Batch, sums: Floats, rest: Batch | None) -> None:
-        for counts, totals in (self._counts, self._sums), (self._step_counts, self._step_sums):
-            counts[batch.arms] += batch.counts
-            totals[batch.arms] += sums
+    def _count(self, batch: Batch, sums: Floats) -> None:
+        self._counts[batch.arms] += batch.counts
+        self._sums[batch.arms] += sums
         self._spent += batch.size
         self._n_batches += 1
-        self._asked, self._rest = None, rest
-        if rest is None or self.done:
+        self._asked = None
+
+    def _record(self, batch: Batch, sums: Floats, rest: Batch | None) -> None:
+        self._count(batch, sums)
+        self._step_counts[batch.arms] += batch.counts
+        self._step_sums[batch.arms] += sums
+        self._rest = rest or _sparse(self._lacking(self._step_counts))
+        if self._rest is None or self.done:
             counts, totals = self._step_counts, self._step_sums
             self._step_counts, self._step_sums = np.zeros_like(counts), np.zeros_like(totals)
             self._learn(counts, totals)

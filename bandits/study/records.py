@@ -88,7 +88,7 @@ class Records:
         """The policy after every batch whose scores are all in."""
         policy = self.settings.start(self.actions)
         for batch, sums in self._complete_batches():
-            policy.replay(batch, sums)
+            policy.replay(batch, sums, strict=False)
         return policy
 
     def _complete_batches(self) -> Iterator[tuple[Batch, list[float]]]:

@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
+import designlab as dl
 from bandits.actions import Floats, Integers
+from bandits.tolerance import exceeds
 
 # Strict, because status is looked at again and again, and adaptive pulls make the tests inexact.
 _LEVEL = 1e-3
@@ -31,12 +33,12 @@ def residual_warnings(
 
     ratio = math.sqrt(pure / pure_freedom) if pure_freedom else 1.0
     finding = f"repeated scores of one action vary by {ratio * noise:.3g}"
-    if ratio > 1.1 and chdtrc(pure_freedom, pure) < _LEVEL:
+    if exceeds(ratio, 1.1) and chdtrc(pure_freedom, pure) < _LEVEL:
         warnings.append(
             f"{finding}, more than the stated noise of {noise:.3g}: "
             "the intervals are too narrow, and the policy explores too little"
         )
-    elif ratio < 0.5 and chdtr(pure_freedom, pure) < _LEVEL:
+    elif exceeds(0.5, ratio) and chdtr(pure_freedom, pure) < _LEVEL:
         warnings.append(
             f"{finding}, far less than the stated noise of {noise:.3g}: the intervals are wider, "
             "and the policy explores more, than needed, unless repeats are not independent"
@@ -52,7 +54,7 @@ def residual_warnings(
             chance = chdtrc(misfit_freedom, misfit)
             suspect = "the linear model does not fit, or the noise is larger than stated"
         if chance < _LEVEL:
-            worst = seen[np.argmax(strays)]
+            worst = seen[dl.ties.first_largest(strays)]
             warnings.append(
                 f"{suspect}: the actions' mean scores stray too far from it (action {worst} most), "
                 "so the bias and the ranking may be wrong"

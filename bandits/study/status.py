@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import designlab as dl
-from bandits.actions import Floats, whitening
+from bandits.actions import Floats, Integers, whitening
 from bandits.confidence import anytime_widths
 from bandits.study.records import Records
 from bandits.study.residuals import residual_warnings
 from bandits.study.sheets import with_cells
+from bandits.tolerance import tie_scale
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,7 +98,7 @@ def status_of(records: Records, confidence: float) -> Status:
         return values, widths
 
     rewards, _ = estimate(actions.reward_rows, identifiable)
-    order = np.argsort(-rewards, kind="stable")
+    order = _best_first(rewards, settings.noise + float(np.abs(scores).max(initial=0)))
     gaps = estimate(actions.reward_rows[order[0]] - actions.reward_rows[order], identifiable)
     biases = estimate(actions.bias_rows, identifiable and len(actions.labels) > 1)
     ranking = {"action": order, "pulls": counts[order], "reward": rewards[order]}
@@ -126,6 +127,15 @@ def status_of(records: Records, confidence: float) -> Status:
         ranking=with_cells(ranking | _interval(("gap", "gap_low", "gap_high"), *gaps), records),
         warnings=tuple(warnings),
     )
+
+
+def _best_first(rewards: Floats, level: float) -> Integers:
+    """Ties keep the table's order, and unknown rewards come last."""
+    known = np.flatnonzero(~np.isnan(rewards))
+    if len(known):
+        scores = rewards[known]
+        known = known[dl.ties.descending(scores - scores.max(), scale=tie_scale(scores, level))]
+    return np.append(known, np.flatnonzero(np.isnan(rewards)))
 
 
 def _interval(names: tuple[str, str, str], values: Floats, widths: Floats) -> dict[str, Floats]:
