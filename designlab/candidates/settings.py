@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from designlab.candidates.bookkeeping import bookkeeping
 from designlab.candidates.expressions import Region
 from designlab.checks import Indices
 from designlab.errors import DesignError
@@ -66,7 +67,8 @@ class Table(Settings):
             return name in _ROW_LABELS or is_id or bool(cells.isna().all())
 
         names = super().factors(excluded)
-        return [name for name in names if not labels_rows(name)] or names
+        aside = bookkeeping(self._frame)
+        return [name for name in names if name not in aside and not labels_rows(name)] or names
 
 
 class Grid(Settings):
