@@ -8,6 +8,17 @@ from designlab.errors import DesignError
 from designlab.files.numbers import is_number
 
 
+class Typed(str):
+    """The text of a workbook's boolean, date, time or duration, which also keeps its value."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+class Uncalculated(str):
+    """A formula that was saved without its value."""
+
+
 class Line(NamedTuple):
     number: int
     cells: list[str]
@@ -40,6 +51,17 @@ def _header_position(lines: list[Line]) -> int:
     lacks_only_first = not above.cells[0] and above.filled == typical - 1
     names_most = above.filled > max(1, typical / 2) and lines[first].has_numbers
     return first - 1 if lacks_only_first or names_most else first
+
+
+def _require_calculated(lines: list[Line]) -> None:
+    for line in lines:
+        if Uncalculated in map(type, line.cells):
+            position = list(map(type, line.cells)).index(Uncalculated)
+            raise DesignError(
+                f"row {line.number}, column {lines[0].cells[position]!r}: the formula "
+                f"{line.cells[position]} was never calculated; open the workbook in a "
+                "spreadsheet, recalculate it and save it"
+            )
 
 
 def _require_names(header: Line, body: list[Line]) -> None:
@@ -81,6 +103,7 @@ def find_table(lines: list[Line]) -> tuple[list[int], dict[str, list[str]]]:
     if not lines:
         raise DesignError("the file is empty")
     header, *body = lines[_header_position(lines) :]
+    _require_calculated([header, *body])
     _require_names(header, body)
     _require_aligned(header, body)
     columns = {}

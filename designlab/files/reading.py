@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import csv
 import io
-import itertools
 import math
 import os
 import re
-import warnings
-import zipfile
-from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from designlab.errors import DesignError
-from designlab.files.layout import Line, find_table
-from designlab.files.names import listing, matching_names, tidy
-from designlab.files.numbers import is_number, possible_marks, to_numbers
+from designlab.files.delimited import delimited_lines
+from designlab.files.layout import Typed, find_table
+from designlab.files.names import matching_names
+from designlab.files.numbers import possible_marks, to_numbers
 from designlab.files.spelling import remember_spelling
 
 if TYPE_CHECKING:
@@ -27,6 +23,7 @@ if TYPE_CHECKING:
 MAX_FILE_BYTES = 100 * 10**6
 # A spreadsheet would run text that starts like this, so it is written after an apostrophe.
 RUNS_AS_FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![+-]*$))")
+_ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
 def read_table(
@@ -39,31 +36,39 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, TSV or xlsx file. The frame's index holds each row's line number in the file.
 
-    A column becomes numbers when all its filled cells are numbers. Any other column, and those
-    named in `text`, stay text. Only an empty cell is missing (NaN): "NA" is text. No row of
-    data is dropped. `decimal` is "." or ",", and is needed only if the file leaves it in doubt.
+    A column becomes numbers when all its filled cells are numbers, and a workbook's booleans,
+    dates and durations keep their types. Any other column, and those named in `text`, stay text.
+    Only an empty cell is missing (NaN): "NA" is text. No row of data is dropped. `decimal` is
+    "." or ",", and is needed only if the file leaves it in doubt.
     """
+    return read_with_remainder(Path(path), sheet, decimal, encoding, text)[0]
+
+
+def read_with_remainder(
+    file: Path,
+    sheet: str | None,
+    decimal: str | None,
+    encoding: str,
+    text: Collection[str] = (),
+    errors: str = "strict",
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table, and in words, whatever else the file holds."""
     if decimal not in (None, ".", ","):
         raise DesignError(f'decimal must be "." or ",", not {decimal!r}')
-    file = Path(path)
     try:
-        if file.stat().st_size > MAX_FILE_BYTES:
-            raise DesignError(
-                f"a table is limited to {MAX_FILE_BYTES // 10**6} MB; "
-                "save larger sets of feature rows as a .npy file"
-            )
-        if file.suffix.lower() in (".xls", ".ods", ".numbers"):
-            raise DesignError(f"{file.suffix} files cannot be read; save it as .xlsx or .csv")
-        separator = None
-        if file.suffix.lower() in (".xlsx", ".xlsm"):
-            lines = _workbook_lines(file, sheet, decimal or ".")
+        content = _content(file)
+        if content.startswith(_ZIP) or file.suffix.lower() in (".xlsx", ".xlsm"):
+            from designlab.files.workbook import workbook_lines
+
+            (lines, remainder), separator = workbook_lines(content, sheet, decimal or "."), None
         else:
-            content = file.read_text(encoding=encoding)
-            separator = _separator(content)
-            lines = _delimited_lines(content, separator)
+            decoded = io.TextIOWrapper(io.BytesIO(content), encoding, errors).read()
+            (lines, separator), remainder = delimited_lines(decoded), []
         numbers, cells = find_table(lines)
+        if sum(any(line.cells) for line in lines) > 1 + len(numbers):
+            remainder.append("text above the table")
         as_text = {match for name in text for match in matching_names(name, cells)}
-        return _typed_table(cells, numbers, decimal, as_text, separator)
+        return _typed_table(cells, numbers, decimal, as_text, separator), remainder
     except OSError as error:
         raise DesignError(f"cannot read {file}: {error.strerror}") from None
     except (UnicodeError, LookupError) as error:
@@ -71,74 +76,25 @@ def read_table(
             f"{file}: {error}. Save it as 'CSV UTF-8', or name its encoding "
             "(--encoding cp1252, --encoding utf-16)"
         ) from None
-    except (DesignError, csv.Error) as error:
+    except DesignError as error:
         raise DesignError(f"{file}: {error}") from None
 
 
-def _separator(content: str) -> str:
-    """The one that splits the most rows into the same number of cells."""
-
-    def agreement(separator: str) -> int:
-        rows = csv.reader(io.StringIO(content[:100_000]), delimiter=separator)
-        widths = Counter(len(row) for row in itertools.islice(rows, 200) if len(row) > 1)
-        return max(widths.values(), default=0)
-
-    best = max("\t;,", key=agreement)
-    name, *cells = content[:100_000].strip().splitlines()[:200] or [""]
-    is_one_column = "," not in name and all(is_number(cell.strip() or "0") for cell in cells)
-    return "\t" if is_one_column else best if agreement(best) else ","
-
-
-def _delimited_lines(content: str, separator: str) -> list[Line]:
-    # An unclosed quote would swallow the rest of the file, and this last line with it.
-    end = "end of the file"
-    clean: Callable[[str], str] = str.strip if content.isascii() else tidy
-    reader = csv.reader(
-        io.StringIO(f"{content}\n{end}"), delimiter=separator, skipinitialspace=True
-    )
-    lines, start = [], 1
-    for row in reader:
-        lines.append(Line(start, list(map(clean, row))))
-        start = reader.line_num + 1
-    if lines[-1].cells != [end]:
-        raise DesignError(f"a quote on line {lines[-1].number} is never closed")
-    return lines[:-1]
-
-
-def _workbook_lines(file: Path, sheet: str | None, mark: str) -> list[Line]:
-    import openpyxl
-
-    def cell_text(value: object) -> str:
-        if isinstance(value, float):
-            return repr(value).replace(".", mark)
-        return "" if value is None else tidy(str(value))
-
-    sheets = {}
-    try:
-        with warnings.catch_warnings(), file.open("rb") as stream:
-            warnings.simplefilter("ignore", UserWarning)  # about styles, which are not read
-            for page in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
-                page.reset_dimensions()  # some programs record a wrong size
-                rows = [list(map(cell_text, row)) for row in page.iter_rows(values_only=True)]
-                if any(map(any, rows)) and (sheet or page.sheet_state == "visible"):
-                    sheets[page.title] = rows
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
-        raise DesignError(f"this is not a readable xlsx workbook ({error})") from None
-    chosen = list(sheets) if sheet is None else matching_names(sheet, sheets)
-    if not sheets:
-        return []
-    if sheet is None and len(chosen) > 1:
-        chosen = [title for title in chosen if not _holds_only_notes(sheets[title])] or chosen
-    if len(chosen) != 1:
-        raise DesignError(f"choose one of the sheets {listing(sheets)} (--sheet NAME)")
-    rows = sheets[chosen[0]]
-    width = max(map(len, rows))
-    return [Line(number, row + [""] * (width - len(row))) for number, row in enumerate(rows, 1)]
-
-
-def _holds_only_notes(rows: list[list[str]]) -> bool:
-    wide_rows = sum(len(row) - row.count("") > 1 for row in rows)
-    return wide_rows < 2 and not any(is_number(cell) for row in rows for cell in row)
+def _content(file: Path) -> bytes:
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise DesignError(
+            f"a table is limited to {MAX_FILE_BYTES // 10**6} MB; "
+            "save larger sets of feature rows as a .npy file"
+        )
+    if file.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise DesignError(f"{file.suffix} files cannot be read; save it as .xlsx or .csv")
+    content = file.read_bytes()
+    if content.startswith(_COMPOUND_FILE):
+        raise DesignError(
+            "this workbook has a password, or is an old .xls file; "
+            "save it as .xlsx or .csv, without a password"
+        )
+    return content
 
 
 def _typed_table(
@@ -168,8 +124,12 @@ def _typed_table(
                     "here; use one decimal mark, or state it (--decimal , or --decimal .)"
                 )
         mark = _decimal_mark(distinct[name], marks[name], proven, decimal)
-        values = _values(distinct[name], mark)
-        columns[_unguarded(name)] = [values.get(cell, math.nan) for cell in column]
+        typed: dict[str, Any] = {
+            cell: cell.value for cell in distinct[name] if isinstance(cell, Typed)
+        }
+        is_typed = len(typed) == len(distinct[name]) and name not in as_text
+        values = typed if is_typed else _values(distinct[name], mark)
+        columns[_unguarded(str(name))] = [values.get(cell, math.nan) for cell in column]
         if mark:
             numeric[_unguarded(name)] = column, mark
     table = pd.DataFrame(columns, index=pd.Index(lines, name="line"))
@@ -197,7 +157,7 @@ def _values(cells: list[str], mark: str) -> dict[str, Any]:
         # Longer whole numbers are identifiers, which floating point would round.
         if not cells or isinstance(numbers[0], float) or max(map(abs, numbers)) < 2**53:
             return dict(zip(cells, numbers, strict=True))
-    return {cell: _unguarded(cell) for cell in cells}
+    return {cell: _unguarded(str(cell)) for cell in cells}
 
 
 def _unguarded(cell: str) -> str:

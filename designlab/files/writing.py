@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import csv
+import datetime as dt
 import io
 import math
 import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from designlab.errors import DesignError
 from designlab.files.atomic import replacing
 from designlab.files.names import listing, matching_names
-from designlab.files.reading import RUNS_AS_FORMULA, read_table
+from designlab.files.reading import RUNS_AS_FORMULA, read_with_remainder
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_SHEET_ROWS = 2**20 - 1
-Cell = str | int | float | None
+_MAX_CELL_LENGTH = 2**15 - 1
+Cell = str | int | float | dt.date | dt.time | dt.timedelta | None
 
 
 def write_table(
@@ -48,17 +52,36 @@ def write_table(
             stream.write(_delimited(rows, "\t" if file.suffix.lower() == ".tsv" else ","))
 
 
-def replaced_table(file: Path) -> pd.DataFrame | None:
-    """What writing to this file would replace. One that is no table is refused."""
+def replaced_table(
+    file: Path,
+    names: Iterable[str] = (),
+    *,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+) -> pd.DataFrame | None:
+    """What writing to this file would replace. One that is no table, or more than one, is refused.
+
+    Letters that the encoding lacks do not matter here, and are no bar to matching `names`.
+    """
     if not os.path.isfile(file) or file.stat().st_size == 0:
         return None
     try:
-        return read_table(file)
+        table, remainder = read_with_remainder(file, None, decimal, encoding, errors="replace")
     except DesignError as error:
         raise DesignError(
             f"{file} exists and may hold results, so it is not replaced; choose another name "
             f"({error})"
         ) from None
+    if remainder:
+        raise DesignError(
+            f"{file} also holds {listing(remainder)}, which would be lost; choose another name"
+        )
+    garbled = {name.encode("ascii", "ignore"): name for name in names if name not in table}
+    return table.rename(
+        columns=lambda old: (
+            garbled.get(old.encode("ascii", "ignore"), old) if "\ufffd" in old else old
+        )
+    )
 
 
 def columns_lost(frame: pd.DataFrame, file: Path) -> list[str]:
@@ -67,7 +90,7 @@ def columns_lost(frame: pd.DataFrame, file: Path) -> list[str]:
     def filled(table: pd.DataFrame) -> list[str]:
         return [str(name) for name, cells in table.items() if cells.notna().any()]
 
-    old, kept = replaced_table(file), filled(frame)
+    old, kept = replaced_table(file, filled(frame)), filled(frame)
     return [] if old is None else [name for name in filled(old) if not matching_names(name, kept)]
 
 
@@ -77,8 +100,10 @@ def without_float_noise(number: float) -> float:
     return short if short == float(f"{number:.13g}") else number
 
 
-def _cell(value: object) -> Cell:
-    if value is None or (isinstance(value, int) and not isinstance(value, bool)):
+def _cell(value: Any) -> Cell:
+    if isinstance(value, dt.timedelta):
+        return dt.timedelta(value.days, value.seconds, value.microseconds)  # not pandas' own
+    if value is None or isinstance(value, int | dt.date | dt.time):
         return value
     if isinstance(value, float) and math.isfinite(value):
         number = without_float_noise(float(value))
@@ -99,7 +124,6 @@ def _delimited(rows: list[list[Cell]], separator: str) -> bytes:
 
 def _workbook(rows: list[list[Cell]]) -> bytes:
     import openpyxl
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
     if len(rows) - 1 > MAX_SHEET_ROWS:
         raise DesignError(f"an xlsx sheet holds at most {MAX_SHEET_ROWS:,} rows; write a .csv")
@@ -107,15 +131,31 @@ def _workbook(rows: list[list[Cell]]) -> bytes:
     sheet = workbook.active
     for number, row in enumerate(rows, 1):
         for position, value in enumerate(row, 1):
-            if isinstance(value, str) and ILLEGAL_CHARACTERS_RE.search(value):
-                raise DesignError(f"xlsx cannot hold the control character in {value!r}")
-            cell = sheet.cell(number, position, value)
-            if isinstance(value, str):
-                cell.data_type = "s"
-                cell.quotePrefix = bool(RUNS_AS_FORMULA.match(value))
+            _fill(sheet.cell(number, position), value)
     for header in sheet[1]:
-        sheet.column_dimensions[header.column_letter].width = max(10, len(header.value) + 3)
+        # A date that is too wide for its column is shown as ####.
+        least = 20 if rows[1:] and header.offset(1).is_date else 10
+        sheet.column_dimensions[header.column_letter].width = max(least, len(header.value) + 3)
     sheet.freeze_panes = "A2"
     stream = io.BytesIO()
     workbook.save(stream)
     return stream.getvalue()
+
+
+def _fill(cell: Any, value: Cell) -> None:
+    # A spreadsheet keeps 15 digits of a number, and no time zone.
+    if (isinstance(value, int) and abs(value) >= 10**15) or getattr(value, "tzinfo", None):
+        value = str(value)
+    if isinstance(value, str):
+        if re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", value):
+            raise DesignError(f"xlsx cannot hold the control character in {value!r}")
+        # In a workbook, _x0041_ stands for A.
+        text = re.sub("_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", value)
+        if len(text) > _MAX_CELL_LENGTH:
+            raise DesignError(f"an xlsx cell holds {_MAX_CELL_LENGTH:,} characters; write a .csv")
+        cell.value, cell.data_type = text, "s"
+        cell.quotePrefix = bool(RUNS_AS_FORMULA.match(value))
+    elif isinstance(value, float):
+        cell.value, cell.data_type = repr(value), "n"  # openpyxl would round it to 16 digits
+    else:
+        cell.value = value

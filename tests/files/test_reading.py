@@ -23,6 +23,8 @@ SAVED_FORMS = {
     "clean": CLEAN,
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces alone": CLEAN.replace(",", "  "),
     "decimal commas": EUROPEAN,
     "grouped digits": EUROPEAN.replace("1200", "1.200,0"),
     "grouped by spaces": EUROPEAN.replace("1200", "1\u202f200"),
@@ -107,6 +109,8 @@ def test_one_decimal_comma_among_points_is_not_read_as_thousands(read):
         ("a;b\n139.750;1\n81.000;2\n", {}, r"139\.750 is ambiguous"),
         ("a,b\n0.5,1\n", {"decimal": ","}, r"row 2, column 'a'"),
         (CLEAN.encode("cp1252"), {}, "--encoding"),
+        ("a,b\n1,2\n".encode("utf-16-le"), {}, "--encoding"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", {}, "password"),
         (CLEAN, {"encoding": "no such"}, "unknown encoding"),
     ],
 )
@@ -155,3 +159,40 @@ def test_numbers_remember_how_they_were_written(read):
     }
     changed = table.assign(version=table["version"] * 2)
     assert dl.as_written(changed, ["version"]).equals(changed)
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ('x,note,y\n1,ok,2\n2,"5 inch,3\n3,ok,4\n4,6",5\n5,ok,6\n', 3),
+        ('x,y,note\n1,2,same\n2,3,"\n3,4,"\n4,5,new\n', 3),
+        ('x;y;note\n1;2,5;"about\n2;3;ok\n3;4;"a; b"\n', 2),
+        ('name,site\nAl,"north\nBo,south\nCy,east"\nDi,west\n', 2),
+        ('x\n1\n"2\n3\n4"\n5\n', 3),
+        ('x,note\n1,"a\n' + "2,b\n" * 40_000, 2),
+    ],
+    ids=["inches", "ditto", "before a quoted cell", "no numbers", "one column", "long"],
+)
+def test_stray_quotes_swallow_no_rows(read, content, line):
+    with pytest.raises(dl.DesignError, match=rf"quote on line {line} |line {line}: .* quote"):
+        read(content)
+
+
+@pytest.mark.parametrize("note", ["cloudy,\nthen clear, dry, warm", 'a\n\n5"" pipe', "1\n2\n3"])
+def test_a_note_may_have_several_lines(read, note):
+    table = read(f'x,y,note\n1,2,"{note}" \n3,4,5" pipe\n')
+    assert table["note"].tolist() == [note.replace('""', '"'), '5" pipe']
+
+
+def test_spaces_separate_columns_but_not_words(read):
+    expected = {"A": [-1, 1], "B": [0.5, 120]}
+    assert read("A B\n\u22121 0.5\n1 120.0\n").to_dict("list") == expected
+    assert read("  A     B \n -1   0,5\n\n  1   120\n").to_dict("list") == expected
+    assert read("A B\n1 120\n2 5\n3 7\n")["B"].tolist() == [120, 5, 7]
+    assert read("Lot name\nbatch 1\nbatch 2\n").shape == (2, 1)
+    assert read("Dose mg\n1 200\n2 400\n")["Dose mg"].tolist() == [1200, 2400]
+
+
+def test_a_stated_separator_holds(read):
+    assert read("sep=;\na, mg;b\n1,5;x\n").to_dict("list") == {"a, mg": [1.5], "b": ["x"]}
+    assert read('"sep=:"\na:b\n1:2\n').index.tolist() == [3]
