@@ -16,11 +16,15 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
-from typing import Any, NoReturn
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from designlab.errors import DesignError, DesignWarning, warn
 
-__all__ = ["add_file_options", "run"]
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["add_file_options", "replaced_table", "run"]
 
 
 def run(
@@ -67,12 +71,20 @@ def run(
     return 0
 
 
-def add_file_options(parser: argparse.ArgumentParser) -> None:
+def add_file_options(parser: argparse.ArgumentParser, *, sheet: bool = True) -> None:
     """The options of `read_table`."""
     add = parser.add_argument_group("reading files").add_argument
-    add("--sheet", metavar="NAME", help="the sheet to read from an xlsx workbook")
+    if sheet:
+        add("--sheet", metavar="NAME", help="the sheet to read from an xlsx workbook")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , where a file leaves doubt")
     add("--encoding", default="utf-8-sig", help="of text files (UTF-8)")
+
+
+def replaced_table(path: Path, names: Sequence[str] = (), **options: Any) -> "pd.DataFrame | None":
+    """The table that writing to `path` would replace. A file that holds more is refused."""
+    from designlab.files import writing
+
+    return writing.replaced_table(path, names, **options)
 
 
 def printable(text: str) -> str:

@@ -63,10 +63,12 @@ def add_command(commands: Commands) -> None:
 def _run(arguments: argparse.Namespace) -> str:
     for path in arguments.out, arguments.plot:
         check_output(path, Path(arguments.instance))
-    if arguments.out and arguments.out.exists() and not _is_simulation(arguments.out):
+    if arguments.out and not _is_simulation(arguments.out):
         raise dl.DesignError(f"{arguments.out} holds other data, and is not overwritten")
     if arguments.plot and arguments.plot.suffix.lower() not in _PLOT_FORMATS:
         raise dl.DesignError(f"--plot must end in one of {', '.join(_PLOT_FORMATS)}")
+    if arguments.out and arguments.plot and arguments.out.resolve() == arguments.plot.resolve():
+        raise dl.DesignError("--out and --plot name the same file")
     instance = _instance(arguments)
     two_groups = len(instance.labels) <= 2
     default = ["ids", *["fair"] * two_groups, "naive", "phased", "thompson"]
@@ -99,7 +101,8 @@ def _run(arguments: argparse.Namespace) -> str:
 
 
 def _is_simulation(path: Path) -> bool:
-    return not path.stat().st_size or {"policy", "t", "regret"} <= set(dl.read_table(path).columns)
+    old = dl.command_line.replaced_table(path)
+    return old is None or {"policy", "t", "regret"} <= set(old.columns)
 
 
 def _number(value: float) -> str:

@@ -42,6 +42,7 @@ def add_commands(commands: Commands) -> None:
 
     ask = command("ask", _ask, "write the evaluations to do now, in random order")
     ask.add_argument("--out", type=Path, required=True, metavar="CSV", help="the sheet to write")
+    dl.command_line.add_file_options(ask, sheet=False)
 
     tell = command("tell", _tell, "record the scores in a sheet, or none if a row is faulty")
     tell.add_argument("scores", type=Path, metavar="CSV", help="with the columns id and score")
@@ -88,25 +89,31 @@ def _ask(arguments: argparse.Namespace) -> str:
     sheet = study.ask()
     if sheet.empty:
         return "The study is complete: there is nothing left to evaluate."
-    if out.exists() and not _holds_nothing_new(out, study, set(sheet.columns)):
-        raise dl.DesignError(
-            f"{out} holds scores or other data that the study lacks, and is not overwritten: "
-            "tell it first, or choose another --out"
-        )
+    _require_nothing_new(arguments, study, list(sheet.columns))
     dl.write_table(sheet, out, overwrite=True)
     return f"{len(sheet)} evaluations written to {out}. Fill in the score column, then tell it."
 
 
-def _holds_nothing_new(path: Path, study: Study, columns: set[str]) -> bool:
-    if not path.stat().st_size:
-        return True
+def _require_nothing_new(arguments: argparse.Namespace, study: Study, columns: list[str]) -> None:
+    """The old sheet may go once the study knows all that it holds."""
+    out = arguments.out
+    old = dl.command_line.replaced_table(
+        out, columns, decimal=arguments.decimal, encoding=arguments.encoding
+    )
+    if old is None:
+        return
+    filled = {name.casefold() for name in old.dropna(axis=1, how="all").columns}
+    cause = ""
     try:
-        old = dl.read_table(path)
-        filled = {name.casefold() for name in old.dropna(axis=1, how="all").columns}
         known = {name.strip().casefold() for name in columns}
-        return filled <= known and not study.tell(old, dry_run=True).new
-    except dl.DesignError:
-        return False
+        if filled <= known and not study.tell(old, dry_run=True).new:
+            return
+    except dl.DesignError as error:
+        cause = f". As it is read here, {error}"
+    raise dl.DesignError(
+        f"{out} holds scores or other data that the study lacks, and is not overwritten: "
+        f"tell it first, or choose another --out{cause}"
+    )
 
 
 def _tell(arguments: argparse.Namespace) -> str:

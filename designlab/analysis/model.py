@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -85,11 +84,7 @@ class Model:
 
     @property
     def named_response(self) -> str | None:
-        """The left side of a formula such as "yield ~ a + b"."""
-        model: Any = self.feature_map.model
-        formula = getattr(getattr(model, "linear", model), "formula", None)
-        left = re.match(r"\s*(?:`([^`]+)`|([^`~]+?))\s*~", formula.text if formula else "")
-        return ((left[1] or left[2]).strip() or None) if left else None
+        return None if self.candidates is None else self.candidates._response
 
     @property
     def is_linear(self) -> bool:

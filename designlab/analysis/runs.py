@@ -214,7 +214,7 @@ def blocks_in(
 
 def _after(model: Model, existing: Any, runs: Runs) -> Runs:
     """As in `exact_design`, the runs already done are one more block if the new ones have any."""
-    rows, settings = model.inputs.features(existing, "existing"), None
+    rows, settings = model.inputs.earlier_runs(existing), None
     if runs.settings is not None and hasattr(existing, "columns"):
         import pandas as pd
 

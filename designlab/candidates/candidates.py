@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
@@ -158,6 +159,14 @@ class Candidates:
     def types(self) -> dict[str, str]:
         """For each column that the model uses, "number" or "category"."""
         return {column.name: column.type for column in self._features.columns}
+
+    @property
+    def _response(self) -> str | None:
+        """The left side of a formula such as "yield ~ a + b"."""
+        model: Any = self._features.model
+        formula = getattr(getattr(model, "linear", model), "formula", None)
+        left = re.match(r"\s*(?:`([^`]+)`|([^`~]+?))\s*~", formula.text if formula else "")
+        return ((left[1] or left[2]).strip() or None) if left else None
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from designlab.cli.designs import (
     records,
     stacked,
 )
+from designlab.cli.existing import add_existing_options, existing_runs
 from designlab.cli.experiment import Experiment
 from designlab.cli.printing import Output, paragraphs
 from designlab.cli.sheets import require_distinct_sheets
@@ -64,7 +65,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--noise", type=values.positive, default=1.0, metavar="SD", help="of one run (1)")
     add("--alpha", type=values.probability, default=0.05, metavar="P", help="of the tests (0.05)")
     add("--power", type=values.probability, default=0.8, metavar="P", help="that is wanted (0.8)")
-    add("--existing", action="append", metavar="FILE", help="runs already done; may be repeated")
+    add_existing_options(add)
     add = parser.add_argument_group("with a DESIGN").add_argument
     add("--omitted", metavar="MODEL", help="a larger model, whose terms might bias the estimates")
     add("--runs", type=values.count, metavar="N", help="scale weights to this many runs")
@@ -85,7 +86,6 @@ def _require_consistent(args: argparse.Namespace) -> None:
             raise DesignError(f"--{option.replace('_', '-')} {need} DESIGN")
     if len(set(args.designs)) < len(args.designs):
         raise DesignError("a design is given twice")
-    require_distinct_sheets(args.existing or ())
     for design in args.designs:
         require_distinct_sheets([*(args.existing or ()), design])
 
@@ -94,7 +94,7 @@ def _question(args: argparse.Namespace, experiment: Experiment) -> dict[str, Any
     sizes = dict(args.effect or ())
     if len(sizes) < len(args.effect or ()) or (None in sizes and len(sizes) > 1):
         raise DesignError("give --effect once as SIZE, or once for each term as TERM=SIZE")
-    done = [(path, read_runs(args, experiment, path)) for path in args.existing or ()]
+    done = existing_runs(args, experiment)
     return {
         "effect": sizes.get(None, sizes or None),
         "noise": args.noise,

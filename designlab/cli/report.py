@@ -25,6 +25,7 @@ from designlab.bias.kappa import KappaStar
 from designlab.candidates import Candidates
 from designlab.checks import Floats
 from designlab.cli.designs import stacked
+from designlab.cli.existing import existing_runs
 from designlab.cli.experiment import Experiment
 from designlab.cli.sheets import require_new_target
 from designlab.command_line import printable
@@ -124,7 +125,7 @@ def on_solution(
     from designlab import plots
 
     model = Model(experiment.candidates)
-    done = [(path, experiment.read(path)) for path in args.existing or ()]
+    done = existing_runs(args, experiment)
     existing = stacked(done) if done else None
     runs = runs_of(model, design, n_runs=design.n_runs if done else None, existing=existing)
     question = Question.of(model, None, None, noise=1.0, alpha=0.05, power=0.8)

@@ -9,8 +9,8 @@ import numpy as np
 
 from designlab.checks import Floats
 from designlab.cli import values
+from designlab.cli.existing import add_existing_options, existing_runs
 from designlab.cli.experiment import Experiment, is_array_file, load_array, read_file
-from designlab.cli.sheets import require_distinct_sheets
 from designlab.constraints.specification import Constraints
 from designlab.errors import DesignError, naming
 from designlab.files.names import find_name
@@ -32,7 +32,7 @@ def add_restriction_options(parser: argparse.ArgumentParser) -> None:
     add("--cost", metavar="VALUE", help="the cost of one run of each candidate")
     add("--budget", type=values.positive, metavar="X", help="the most that the runs may cost")
     add("--max-repeats", metavar="VALUE", help="the most runs of one candidate; 1 for no repeats")
-    add("--existing", action="append", metavar="FILE", help="runs already done; may be repeated")
+    add_existing_options(add)
     add("--group", metavar="COLUMN", help="the column whose labels --quota refers to")
     add(
         "--quota",
@@ -120,15 +120,13 @@ def _quotas(args: argparse.Namespace, experiment: Experiment, in_runs: bool) -> 
     return {"groups": np.array(names, dtype=object)[labels.codes], "quotas": quotas}
 
 
-def _existing(paths: list[str], experiment: Experiment) -> Floats:
-    require_distinct_sheets(paths)
+def _existing(args: argparse.Namespace, experiment: Experiment) -> Floats | None:
     rows = []
-    for path in paths:
-        runs = experiment.read(path)
+    for path, runs in existing_runs(args, experiment):
         with naming(path):
             is_frame = experiment.model is not None and not is_array_file(path)
             rows.append(experiment.candidates.transform(runs) if is_frame else runs)
-    return np.concatenate(rows)
+    return np.concatenate(rows) if rows else None
 
 
 def shared_restrictions(
@@ -142,7 +140,7 @@ def shared_restrictions(
         "max_repeats": experiment.numbers(args.max_repeats, "--max-repeats"),
         "cost": experiment.numbers(args.cost, "--cost"),
         "budget": args.budget,
-        "existing": _existing(args.existing, experiment) if args.existing else None,
+        "existing": _existing(args, experiment),
         **(_quotas(args, experiment, in_runs) if args.group or args.quota else {}),
     }
 

@@ -64,6 +64,7 @@ def run_sheet(
     *,
     blocks: Indices | None = None,
     first_run: int = 1,
+    first_block: int = 1,
 ) -> pd.DataFrame:
     """One row per run, in a random order within each block, with an empty response."""
     order = np.random.default_rng(seed).permutation(len(runs))
@@ -76,7 +77,7 @@ def run_sheet(
         taken = [name for name in unused if name.casefold() in ("run", "block", "response")]
         sheet = sheet.rename(columns={name: f"{name} (source)" for name in taken})
     if blocks is not None:
-        sheet = with_column(sheet, "block", blocks[order] + 1, first=True)
+        sheet = with_column(sheet, "block", blocks[order] + first_block, first=True)
     sheet = with_column(sheet, "run", np.arange(len(runs)) + first_run, first=True)
     return with_column(sheet, "response", np.nan)
 

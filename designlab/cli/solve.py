@@ -8,6 +8,7 @@ import numpy as np
 import designlab as dl
 from designlab.cli import report, values
 from designlab.cli.criteria import add_criterion_options, criterion_from
+from designlab.cli.existing import next_numbers
 from designlab.cli.experiment import (
     Experiment,
     add_factor_options,
@@ -184,6 +185,7 @@ def _whole_runs(args: argparse.Namespace, experiment: Experiment, criterion: Any
         **restrictions,
     )
     n_existing = 0 if restrictions["existing"] is None else len(restrictions["existing"])
+    first_run, first_block = next_numbers(args, experiment, n_existing)
     data = _figures(design) | {
         "counts": design.support_counts,
         "n_runs": design.n_runs,
@@ -201,13 +203,20 @@ def _whole_runs(args: argparse.Namespace, experiment: Experiment, criterion: Any
         shown = with_column(experiment.runs(design.support, roles), "count", design.support_counts)
     else:
         pairs, counts = np.unique([design.blocks, design.runs], axis=1, return_counts=True)
-        shown = with_column(experiment.runs(pairs[1], roles), "block", pairs[0] + 1, first=True)
+        shown = with_column(
+            experiment.runs(pairs[1], roles), "block", pairs[0] + first_block, first=True
+        )
         shown = with_column(shown, "count", counts)
         data["blocks"] = [design.runs[design.blocks == b] for b in range(len(args.blocks))]
     if args.out:
         require_sheet_size(design.n_runs)
         sheet = run_sheet(
-            experiment, design.runs, args.seed, blocks=design.blocks, first_run=n_existing + 1
+            experiment,
+            design.runs,
+            args.seed,
+            blocks=design.blocks,
+            first_run=first_run,
+            first_block=first_block,
         )
         write_output(sheet, args.out)
     text = paragraphs(

@@ -49,7 +49,12 @@ class Inputs:
         is_sized = isinstance(existing, Sized) and getattr(existing, "ndim", 1) > 0
         if existing is None or (is_sized and len(existing) == 0):
             return np.empty((0, self.source.n_columns))
-        return self.features(existing, "existing")
+        rows = self.features(existing, "existing")
+        if self.model is not None and hasattr(existing, "columns"):
+            from designlab.candidates.earlier import warn_of_blank_responses
+
+            warn_of_blank_responses(self.model, existing, "existing")
+        return rows
 
     def predictions(self, rows: Any, name: str) -> Floats:
         """Like `features`, but a frame gives the gradients of the mean, unweighted by noise."""

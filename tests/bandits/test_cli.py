@@ -1,6 +1,7 @@
 import json
 from importlib import metadata
 
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -112,3 +113,27 @@ def test_the_version_is_the_installed_one(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])
     assert metadata.version("designlab") in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("encoding", "flag"), [("cp1252", ""), ("utf-16", "--encoding utf-16")])
+def test_ask_replaces_a_told_sheet_in_another_encoding(run, encoding, flag):
+    ACTIONS.assign(Größe="très").to_csv("actions.csv", index=False)
+    run(f"{INIT} --batch-size 10")
+    scored(bandits.Study("s.db").ask()).to_csv("sheet.csv", index=False, encoding=encoding)
+    assert "tell it first" in run(f"ask s.db --out sheet.csv {flag}", refused=True)
+    run(f"tell s.db sheet.csv --encoding {encoding}")
+    run(f"ask s.db --out sheet.csv {flag}")
+    assert pd.read_csv("sheet.csv")["score"].isna().all()
+
+
+def test_a_workbook_keeps_its_formulas_and_notes(run):
+    run(INIT)
+    run("ask s.db --out sheet.xlsx")
+    book = openpyxl.load_workbook("sheet.xlsx")
+    book.create_sheet("Notes")["A1"] = "ring back"
+    book.save("notes.xlsx")
+    assert "'Notes', which would be lost" in run("ask s.db --out notes.xlsx", refused=True)
+    book.active.cell(2, book.active.max_column, "=AVERAGE(3,4)")
+    book.save("sheet.xlsx")
+    for command in "tell s.db sheet.xlsx", "ask s.db --out sheet.xlsx":
+        assert "never calculated" in run(command, refused=True)
