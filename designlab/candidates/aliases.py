@@ -2,12 +2,17 @@
 
 import keyword
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from designlab.files.names import find_name, tidy
 
-_ALIAS = re.compile(r"_v(\d+)_")
 QUOTED = r"""(?P<string>"[^"]*"|'[^']*')"""
+_ALIAS = re.compile(rf"{QUOTED}|\b_v(?P<position>\d+)_\b")
+
+
+def outside_quotes(pattern: str, replace: Callable[[re.Match[str]], str], text: str) -> str:
+    """Like re.sub, but labels in quotes stay as they are."""
+    return re.sub(f"{pattern}|{QUOTED}", lambda match: match["string"] or replace(match), text)
 
 
 class Aliases:
@@ -38,13 +43,14 @@ class Aliases:
             return self.of[find_name(name, self.names)]
 
         aliased = self._mention.sub(alias, tidy(text))
-        return re.sub(rf"{QUOTED}|\^", lambda match: match["string"] or "**", aliased)
+        return outside_quotes(r"\^", lambda _: "**", aliased)
+
+    def _name(self, match: re.Match[str]) -> str | None:
+        position = int(match["position"] or len(self.names))
+        return self.names[position] if position < len(self.names) else None
 
     def restore(self, text: str) -> str:
-        def name(match: re.Match[str]) -> str:
-            return self.names[int(match[1])] if int(match[1]) < len(self.names) else match[0]
-
-        return _ALIAS.sub(name, text)
+        return _ALIAS.sub(lambda match: self._name(match) or match[0], text)
 
     def mentioned(self, aliased: str) -> list[str]:
-        return list(dict.fromkeys(self.restore(match[0]) for match in _ALIAS.finditer(aliased)))
+        return list(dict.fromkeys(filter(None, map(self._name, _ALIAS.finditer(aliased)))))

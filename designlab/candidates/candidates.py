@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from designlab.checks import Floats, positive_number
 from designlab.errors import DesignError
 from designlab.files.names import find_name, listing, tidy
+from designlab.files.spelling import as_written
 from designlab.rows.source import ArrayRows, RowSource
 from designlab.threads import single_threaded_blas
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from designlab.candidates.expressions import Condition, Region
+    from designlab.candidates.region import Condition, Region
     from designlab.candidates.settings import Settings
 
     Where = Condition | Sequence[Condition] | None
@@ -92,13 +93,9 @@ class Candidates:
         from designlab.candidates.settings import Table
 
         table = columns.as_table(frame).copy()
-        if len(table) and (region := _region(where, list(table.columns), options)):
-            types = columns.declared_types(options.get("types"), table.columns)
-            tested = table.copy()
-            for name in region.names:
-                tested[name] = columns.describe(table[name], types.get(name)).checked(table[name])
-            table = table[region.contains(tested)]
-        return cls(Table(table), model, options)
+        region = _region(where, list(table.columns), options) if len(table) else None
+        types = columns.declared_types(options.get("types"), table.columns)
+        return cls(Table(table, region, types), model, options)
 
     @classmethod
     def from_factors(
@@ -156,6 +153,12 @@ class Candidates:
         return self._features.model.coding
 
     @property
+    def scope(self) -> str:
+        """In words, what a proof covers: which runs, and for a local design which guess."""
+        model = self._features.model
+        return self._features.settings.scope + (model.guessed and f", at the guess {model.guessed}")
+
+    @property
     def types(self) -> dict[str, str]:
         """For each column that the model uses, "number" or "category"."""
         return {column.name: column.type for column in self._features.columns}
@@ -198,7 +201,8 @@ class Candidates:
             or not 0 <= positions.min() <= positions.max() < len(self)
         ):
             raise DesignError(f"indices must be whole numbers from 0 to {len(self) - 1}")
-        return self._features.settings.at(positions.astype(np.intp))
+        labels = [column.name for column in self._features.model.columns if column.levels]
+        return as_written(self._features.settings.at(positions.astype(np.intp)), labels)
 
     def transform(self, frame: Rows) -> Floats:
         """The features of other runs, given in natural units: shape (rows, terms)."""
@@ -261,7 +265,7 @@ class Candidates:
 
 
 def _region(where: Where, names: list[str], options: Options) -> Region | None:
-    from designlab.candidates.expressions import Region
+    from designlab.candidates.region import Region
 
     if where is None or (isinstance(where, list | tuple) and not where):
         return None

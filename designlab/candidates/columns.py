@@ -1,6 +1,8 @@
 """The type of each column that a model uses, and the check of its cells."""
 
 import dataclasses
+import functools
+import math
 import numbers
 import re
 from collections.abc import Iterable, Mapping
@@ -13,7 +15,14 @@ import pandas as pd
 from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.files.names import find_name, folded, listing, matching_names, tidy
-from designlab.files.numbers import is_number, resembles_number, to_number
+from designlab.files.numbers import (
+    is_number,
+    possible_marks,
+    resembles_number,
+    to_number,
+    to_numbers,
+)
+from designlab.files.spelling import as_written, remember_spelling
 
 TYPES = ("number", "category")
 # Beside plain numbers, these are numbers with a unit, or marks for a missing number.
@@ -55,19 +64,39 @@ class Column:
         """The cells as this column's type. A bad cell is refused by row and column."""
         if self.levels is None:
             return numbers_in(cells)
+        cells = _spelled(cells)
         _require_filled(cells)
         codes, labels = pd.factorize(cells)
-        known = {label_text(level): code for code, level in enumerate(self.levels)}
-        recoded = []
-        for position, label in enumerate(labels):
-            matches = matching_names(label_text(label), known)
-            if len(matches) != 1:
-                raise DesignError(
-                    f"{place(cells, codes == position)}: {label_text(label)!r} is not one of "
-                    f"the levels {listing(self.levels)}"
-                )
-            recoded.append(known[matches[0]])
+        recoded = [self.code_of(label) for label in labels]
+        if None in recoded:
+            position = recoded.index(None)
+            raise DesignError(
+                f"{place(cells, codes == position)}: {label_text(labels[position])!r} is not one "
+                f"of the levels {listing(self.levels)}"
+            )
         return self.categorical(np.array(recoded, dtype=int)[codes])
+
+    @functools.cached_property
+    def _codes(self) -> dict[str, int]:
+        return {label_text(level): code for code, level in enumerate(self.levels or ())}
+
+    def code_of(self, label: object) -> int | None:
+        """The position of the one level that this label stands for."""
+        text = label_text(label)
+        if text in self._codes:
+            return self._codes[text]
+        found = [self._codes[match] for match in matching_names(text, self._codes)]
+        if not found and is_number(text, "."):
+            # A spreadsheet saves 0.50 as 0.5 and 1/3 in fewer digits, but never 1.1 as 1.10.
+            number = float(to_number(text, "."))
+            found = [
+                code
+                for code, level in enumerate(self.levels or ())
+                if (not isinstance(level, str) or text == label_text(number))
+                and (value := label_number(level)) is not None
+                and math.isclose(value, number, rel_tol=0 if number.is_integer() else 1e-8)
+            ]
+        return found[0] if len(found) == 1 else None
 
     def categorical(self, codes: Any) -> "pd.Categorical[Any]":
         labels: Any = self.levels
@@ -85,6 +114,20 @@ def label_text(label: object) -> str:
     ):
         return str(int(label))
     return tidy(str(label))
+
+
+def label_number(label: object) -> float | None:
+    """What a label is worth in arithmetic, where true is 1."""
+    text = label_text(label)
+    if is_number(text, "."):
+        return float(to_number(text, "."))
+    return {"false": 0.0, "true": 1.0}.get(text.lower())
+
+
+def _spelled(cells: "pd.Series[Any]") -> "pd.Series[Any]":
+    """As labels, the 1.1 and 1.10 of a file differ."""
+    name = str(cells.name)
+    return as_written(cells.to_frame(name), [name])[name] if cells.attrs else cells
 
 
 def place(cells: "pd.Series[Any] | pd.DataFrame", flagged: Any) -> str:
@@ -205,12 +248,15 @@ def whole_labels(labels: list[Any]) -> list[Any]:
 
 
 def _levels(cells: "pd.Series[Any]") -> tuple[Any, ...]:
+    were_numbers, cells = cells.dtype.kind in "if", _spelled(cells)
     if isinstance(cells.dtype, pd.CategoricalDtype):
         labels = whole_labels(cells.cat.remove_unused_categories().cat.categories.tolist())
     else:
         labels = whole_labels(cells.drop_duplicates().tolist())
         is_ordered = all(isinstance(label, numbers.Real) for label in labels)
         labels.sort(key=None if is_ordered else label_text)
+        if were_numbers:
+            labels.sort(key=float)
     return tuple({label_text(label): label for label in labels}.values())
 
 
@@ -224,6 +270,26 @@ def describe(cells: "pd.Series[Any]", declared: str | None = None) -> Column:
         return dataclasses.replace(column, levels=_levels(cells))
     values = numbers_in(cells)
     return dataclasses.replace(column, low=float(values.min()), high=float(values.max()))
+
+
+def retyped(table: pd.DataFrame, kept: Any, declared: Iterable[str]) -> pd.DataFrame:
+    """These rows, with numbers in each column that only the other rows made text of."""
+    rows, numeric = table[kept].copy(), {}
+    for name in table.columns.difference(list(declared)):
+        if pd.api.types.infer_dtype(table[name]) != "string":
+            continue
+        cells = rows[name].dropna().unique().tolist()
+        marks = possible_marks(cells)
+        # 1,250 is in doubt, and floating point would round a long identifier.
+        is_doubtful = any(
+            ("," in cell and marks != ",") or (cell.isdigit() and len(cell) > 15) for cell in cells
+        )
+        if cells and marks and not is_doubtful and not all(map(is_number, table[name].dropna())):
+            numeric[name] = rows[name].fillna("").tolist(), marks[0]
+            rows[name] = rows[name].map(dict(zip(cells, to_numbers(cells, marks[0]), strict=True)))
+    if rows.index.is_unique:
+        remember_spelling(rows, numeric)
+    return rows
 
 
 def declared_types(types: Mapping[str, str] | None, names: Iterable[str]) -> dict[str, str]:

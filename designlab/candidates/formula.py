@@ -18,7 +18,7 @@ from formulaic.transforms import TRANSFORMS
 
 from designlab.candidates.aliases import Aliases
 from designlab.candidates.columns import Column
-from designlab.candidates.expressions import FUNCTIONS
+from designlab.candidates.elementwise import FUNCTIONS
 from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.files.names import find_name

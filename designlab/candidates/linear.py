@@ -29,6 +29,8 @@ class Model(ABC):
     """The relative size below which a difference between two terms is rounding error."""
     guess: Floats | None = None
     """The guessed coefficients of the terms, if the design depends on them."""
+    guessed = ""
+    """The guess in words, as it was given."""
 
     @abstractmethod
     def gradients(self, frame: pd.DataFrame) -> Floats:

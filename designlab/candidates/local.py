@@ -61,8 +61,8 @@ class GeneralisedLinearModel(Model):
         self.accuracy = linear.accuracy
         self.linked_names = [[column.name for column in self.columns]]
         self._parameters = self._ordered(parameters)
-        guesses = _guess_text(self.terms, self._parameters)
-        self.description = f"{linear.description}; {self.family}, at {guesses}"
+        self.guessed = _guess_text(self.terms, self._parameters)
+        self.description = f"{linear.description}; {self.family}, at {self.guessed}"
         features, predictor = linear.gradients(reference), self._predictor(reference)
         if np.isfinite(features).all() and np.isfinite(predictor).all():
             self.guess = np.linalg.lstsq(features, predictor)[0].astype(float)
@@ -142,8 +142,8 @@ class MeanFunction(Model):
         self.guess = self._guess = finite_vector(list(parameters.values()), "parameters")
         self.columns = list(arguments.values())
         self.linked_names = [[column.name for column in self.columns]]
-        guesses = _guess_text(self.terms, self.guess)
-        self.description = f"the mean function {getattr(mean, '__name__', '')}, at {guesses}"
+        self.guessed = _guess_text(self.terms, self.guess)
+        self.description = f"the mean function {getattr(mean, '__name__', '')}, at {self.guessed}"
         sample = reference.iloc[:: 1 + len(reference) // 2000]
         self._steps = [
             best_step(self._along(position, sample, self._guess), abs(value))

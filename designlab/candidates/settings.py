@@ -1,6 +1,7 @@
 """The candidates' settings in natural units: the rows of a table, or the points of a grid."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -9,20 +10,27 @@ import numpy as np
 import pandas as pd
 
 from designlab.candidates.bookkeeping import bookkeeping
-from designlab.candidates.expressions import Region
+from designlab.candidates.region import Region
 from designlab.checks import Indices
-from designlab.errors import DesignError
+from designlab.errors import DesignError, warn
+from designlab.files.names import listing
 from designlab.rows.source import require_solvable_size
 
 MAX_FILTERED_POINTS = 2 * 10**9
 _BLOCK = 2**17
 # Row labels that R and pandas write as a first column.
 _ROW_LABELS = ("rownames", "Unnamed: 0")
+# A number, perhaps mistyped or with a unit: 2O, 10 mg and $4, but not 2-propanol.
+_QUANTITY = re.compile(r"\W*\d[\d.,]*(?:[eE][+-]?\d+|\s*\S{0,3}|\s+\S+|\S*/\D+)")
+# The least share of a stated range that the levels may reach unremarked.
+_FAIR_REACH = 0.8
 
 
 class Settings(ABC):
     names: list[str]
     components: Sequence[str] = ()
+    scope: str
+    """In words, which runs these are."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -42,10 +50,20 @@ class Settings(ABC):
         return names
 
 
+def _condition_text(region: Region, reach: dict[str, tuple[float, float]]) -> str:
+    ranges = (f"{name} from {low:.10g} to {high:.10g}" for name, (low, high) in reach.items())
+    return f" that meet {region}" + (f", with {listing(ranges, 6)}" if reach else "")
+
+
 class Table(Settings):
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame = frame
+    def __init__(self, frame: pd.DataFrame, region: Region | None, types: dict[str, str]) -> None:
+        self._frame = frame if region is None else region.select(frame, types)
         self.names = list(frame.columns)
+        self.scope = f"the {len(self):,} rows of the table"
+        if region is not None and len(self):
+            tested = [self._frame[name] for name in dict.fromkeys(region.names)]
+            reach = {str(c.name): (c.min(), c.max()) for c in tested if c.dtype.kind in "fiu"}
+            self.scope += f" (of {len(frame):,}){_condition_text(region, reach)}"
 
     def __len__(self) -> int:
         return len(self._frame)
@@ -62,7 +80,7 @@ class Table(Settings):
             is_id = (
                 cells.dtype.kind == "O"
                 and cells.is_unique
-                and not cells.astype(str).str.match(r"\W*\d").any()
+                and 2 * cells.iloc[:2000].astype(str).str.fullmatch(_QUANTITY.pattern).mean() < 1
             )
             return name in _ROW_LABELS or is_id or bool(cells.isna().all())
 
@@ -81,6 +99,21 @@ class Grid(Settings):
         self.names = [name for axis in axes for name in axis.columns]
         self._bits: list[Any] = []
         self._counts_before = np.zeros(1, dtype=np.intp)
+        self._reached = [np.ones(count, dtype=bool) for count in self.shape]
+        self.scope = self._extent()
+
+    def _extent(self) -> str:
+        shape = self.shape[bool(self.components) :]
+        grid = " × ".join(f"{count:,}" for count in shape)
+        if len(shape) > 3 and len(set(shape)) == 1:
+            grid = f"{shape[0]}^{len(shape)}"
+        if not self.components:
+            kind = f"levels of {self.names[0]}" if len(shape) == 1 else f"points of the {grid} grid"
+            return f"the {len(self):,} {kind}"
+        lattice = f"in steps of 1/{self.axes[0].iloc[:, 0].nunique() - 1}"
+        if not shape:
+            return f"the {len(self):,} blends {lattice}"
+        return f"the {len(self):,} points of the blends {lattice} × {grid} levels"
 
     @property
     def is_filtered(self) -> bool:
@@ -92,12 +125,55 @@ class Grid(Settings):
                 f"a grid with conditions is limited to {MAX_FILTERED_POINTS:,} points, and this "
                 f"one has {self.size:,}; use fewer levels"
             )
-        counts = [0]
+        if self.size > _BLOCK:  # each block would have its own mean or maximum
+            region.require_rowwise(self.at(np.random.default_rng(0).integers(self.size, size=2000)))
+        counts, reached = [0], [np.zeros(count, dtype=bool) for count in self.shape]
         for start in range(0, self.size, _BLOCK):
-            inside = region.contains(self._consecutive(start, min(start + _BLOCK, self.size)))
+            levels = self._consecutive(start, min(start + _BLOCK, self.size))
+            inside = region.contains(self._frame(levels))
             self._bits.append(np.packbits(inside))
             counts.append(int(np.count_nonzero(inside)))
-        self._counts_before = np.cumsum(counts)
+            for seen, chosen in zip(reached, levels, strict=True):
+                if counts[-1] and (len(seen) > _BLOCK or not seen.all()):
+                    seen[chosen[inside]] = True
+        self._counts_before, self._reached = np.cumsum(counts), reached
+        if len(self):
+            self.scope = self._extent() + _condition_text(region, self._narrowed())
+            self._warn_of_missed_bounds(region)
+
+    def _narrowed(self) -> dict[str, tuple[float, float]]:
+        return {
+            str(name): (cells[seen].min(), cells[seen].max())
+            for axis, seen in zip(self.axes, self._reached, strict=True)
+            for name, cells in axis.select_dtypes("number").items()
+            if (cells[seen].min(), cells[seen].max()) != (cells.min(), cells.max())
+        }
+
+    def _warn_of_missed_bounds(self, region: Region) -> None:
+        """Blends and evenly spaced levels stand for a range, of which a bound may cut off more."""
+        limits: dict[str, list[Any]] = {}
+        for quantity, limit, is_upper in region.bounds():
+            limits.setdefault(str(quantity), [quantity, -math.inf, math.inf])[1 + is_upper] = limit
+        for name, (quantity, low, high) in limits.items():
+            axis = next((axis for axis in self.axes if set(quantity.names) <= set(axis)), None)
+            if axis is None or not quantity.names or axis.dtypes.iloc[0].kind not in "fiu":
+                continue
+            steps = np.diff(np.unique(axis.iloc[:, 0]))
+            values = np.ravel(quantity(axis))
+            if len(steps) < 2 or np.ptp(steps) > 1e-6 * steps[0] or not np.isfinite(values).all():
+                continue
+            low, high = max(low, values.min()), min(high, values.max())
+            slack = 1e-9 * np.ptp(values)
+            within = values[(low - slack <= values) & (values <= high + slack)]
+            if len(within) and np.ptp(within) < _FAIR_REACH * (high - low) - slack:
+                remedy = f"give {axis.columns[0]} those bounds as its range, or more levels"
+                if axis.shape[1] > 1:
+                    remedy = "use steps that divide the bounds (steps=, --steps)"
+                warn(
+                    f"{name} may run from {low:.10g} to {high:.10g}, but the candidates reach only "
+                    f"{within.min():.10g} to {within.max():.10g}, and a design is the best among "
+                    f"those alone; {remedy}"
+                )
 
     def __len__(self) -> int:
         return int(self._counts_before[-1]) if self.is_filtered else self.size
@@ -135,7 +211,7 @@ class Grid(Settings):
         }
         return pd.DataFrame(columns, copy=False)
 
-    def _consecutive(self, start: int, stop: int) -> pd.DataFrame:
+    def _consecutive(self, start: int, stop: int) -> list[Indices]:
         # Repeating runs of levels is several times faster than dividing every position.
         levels, stride = [], self.size
         for count in self.shape:
@@ -143,10 +219,13 @@ class Grid(Settings):
             runs = np.arange(start // stride, (stop - 1) // stride + 1)
             edges = np.clip(np.append(runs, runs[-1] + 1) * stride, start, stop)
             levels.append(runs % count if stride == 1 else np.repeat(runs % count, np.diff(edges)))
-        return self._frame(levels)
+        return levels
 
     def at(self, indices: Indices) -> pd.DataFrame:
         return self._frame(np.unravel_index(self.points(indices), self.shape)).set_axis(indices)
 
     def cells(self, name: str) -> "pd.Series[Any]":
-        return next(axis[name] for axis in self.axes if name in axis)
+        at = next(at for at, axis in enumerate(self.axes) if name in axis)
+        cells = self.axes[at][name]
+        # A number keeps the factor's range, but a level that is ruled out is no level.
+        return cells if cells.dtype.kind in "fiu" else cells[self._reached[at]]

@@ -25,14 +25,14 @@ class _Shared(dict[str, Any]):
 
 def remember_spelling(table: pd.DataFrame, numeric: dict[str, tuple[list[str], str]]) -> None:
     """`numeric` holds the cells and the decimal mark of each column that became numbers."""
-    columns = {}
+    columns, lines = _Shared(table.attrs.get(_KEY, {})), table.index.tolist()
     for name, (cells, mark) in numeric.items():
         text = in_python_form(cells, mark)
         # A minus sign shows that the column holds quantities.
         if "-" not in text and _LOST_AS_NUMBER.search(text):
-            columns[name] = text.split("\n")
+            columns[name] = lines, text.split("\n")
     if columns:
-        table.attrs[_KEY] = _Shared(lines=table.index.tolist(), columns=columns)
+        table.attrs[_KEY] = columns
 
 
 def as_written(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
@@ -42,10 +42,11 @@ def as_written(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """
     import pandas as pd
 
-    kept = table.attrs.get(_KEY, {"columns": {}})
+    kept = table.attrs.get(_KEY, {})
     result = table.copy(deep=False)
-    for name in kept["columns"].keys() & set(names) & set(table.columns):
-        text = pd.Series(kept["columns"][name], index=kept["lines"], dtype=object)
+    for name in kept.keys() & set(names) & set(table.columns):
+        lines, cells = kept[name]
+        text = pd.Series(cells, index=lines, dtype=object)
         text = text.where(text != "").reindex(table.index)
         if table[name].dtype.kind in "if" and text.astype(float).equals(table[name].astype(float)):
             result[name] = text

@@ -1,0 +1,55 @@
+"""Find values that depend on the other rows, as x/x.max() and x.cumsum() do.
+
+A run must get the same features whichever runs it is listed with. The test is by trial, so that it
+covers the caller's functions too, and passes transforms that remember their state.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from designlab.errors import DesignError
+
+_MOST_ROWS = 2000
+_MOST_LONE_ROWS = 8
+
+
+def dependent_column(
+    function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, tolerance: Any = 1e-9
+) -> int | None:
+    """The first column of the result that changes when some rows are taken without the rest.
+
+    `tolerance` is relative to a column's largest entry. Rows that the function refuses are passed
+    over: it cannot give a wrong result for them.
+    """
+
+    def values(rows: pd.DataFrame) -> Any:
+        result = np.asarray(function(rows), dtype=float)
+        return result.reshape(len(rows), -1) if result.ndim else np.full((len(rows), 1), result)
+
+    whole = values(frame)
+    finite = np.where(np.isfinite(whole), whole, 0.0)
+    slack = tolerance * abs(finite).max(axis=0)
+    spread = np.arange(0, len(frame), 1 + len(frame) // _MOST_ROWS)
+    extremes = np.column_stack([finite.argmin(axis=0), finite.argmax(axis=0)]).ravel()
+    lone = list(dict.fromkeys([len(frame) - 1, *extremes[::-1]]))[:_MOST_LONE_ROWS]
+    half = len(spread) // 2
+    for chosen in (spread[half:], spread[: half + 1], spread[::-2], *([row] for row in lone)):
+        try:
+            part = values(frame.iloc[chosen])
+        except (ValueError, LookupError, ArithmeticError, AttributeError, TypeError):
+            continue
+        if part.shape == whole[chosen].shape:
+            same = np.isclose(part, whole[chosen], rtol=0, atol=slack, equal_nan=True).all(axis=0)
+            if not same.all():
+                return int(same.argmin())
+    return None
+
+
+def dependence_error(subject: str, remedy: str = "") -> DesignError:
+    return DesignError(
+        f"{subject} depends on the other rows, but it must follow from a run's own settings; "
+        f"write a number in place of the mean, maximum or the like{remedy}"
+    )
