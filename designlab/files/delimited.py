@@ -55,22 +55,26 @@ def delimited_lines(content: str) -> tuple[list[Line], str]:
 
 def _swallows_rows(spanned: list[str], separator: str, width: int) -> bool:
     """Whether lines that quotes have joined are rows of their own, not a note of several lines."""
-    quoted = '"(?:[^"]|"")*+"'
-    cell = rf' *+(?:{quoted} *|(?!")[^{re.escape(separator)}]*+)'
-    if not re.fullmatch(rf"{cell}(?:{re.escape(separator)}{cell})*", "\n".join(spanned)):
+    mark = re.escape(separator)
+    cell = rf' *+(?:"(?:[^"]|"")*+" *|(?!")[^{mark}]*+)'
+    if not re.fullmatch(rf"{cell}(?:{mark}{cell})*", "\n".join(spanned)):
         return True
-    first, *others = (_split(line.replace('"', ""), separator) for line in spanned)
-    numeric = [position for position, cell in enumerate(first[:width]) if is_number(cell)]
-    return any(
-        len(cells) >= width and any(is_number(cells[position]) for position in numeric)
-        if numeric
-        else len(cells) == width > 1 and len(first) >= width
-        for cells in others
-    )
+    first, *others = (_split(line, separator) for line in spanned)
+    numeric = [position for position, text in enumerate(first[:width]) if is_number(text.strip())]
+
+    def is_row(cells: list[str]) -> bool:
+        if numeric:
+            return all(is_number(cells[position].strip() or "0") for position in numeric)
+        if width == 1:
+            return len(spanned) > 2  # two may be a name and its unit
+        # In prose, a comma is followed by a space.
+        return first[1].startswith(" ") or not all(text.startswith(" ") for text in cells[1:])
+
+    return len(first) >= width and any(len(cells) == width and is_row(cells) for cells in others)
 
 
 def _split(line: str, separator: str) -> list[str]:
-    return [cell.strip() for cell in line.split(None if separator == " " else separator)]
+    return line.replace('"', "").split(None if separator == " " else separator)
 
 
 def _separator(sample: str) -> str:

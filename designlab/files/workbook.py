@@ -119,22 +119,23 @@ def _surveys(archive: zipfile.ZipFile) -> Iterator[tuple[str, _Survey]]:
     main = links["officeDocument"]
     parts = {link["Id"]: part for link, part in _targets(archive, main)}
     book = ElementTree.XML(archive.read(main))
-    asks = any(rule.get("fullCalcOnLoad") in ("1", "true") for rule in book.iterfind("{*}calcPr"))
+    # Programs that cannot calculate save nothing or 0 for a formula, and leave one of these.
+    hints = ("fullCalcOnLoad='1'", "fullCalcOnLoad='true'", "calcOnSave='0'")
+    is_stale = any(book.findall(f"{{*}}calcPr[@{hint}]") for hint in hints)
     for sheet in book.iterfind("{*}sheets/{*}sheet"):
         link = next((value for key, value in sheet.items() if key.endswith("}id")), "")
         if link:
             with archive.open(parts[link]) as stream:
-                yield sheet.attrib["name"], _survey(stream, asks)
+                yield sheet.attrib["name"], _survey(stream, is_stale)
 
 
-def _survey(stream: IO[bytes], asks_for_calculation: bool) -> _Survey:
+def _survey(stream: IO[bytes], is_stale: bool) -> _Survey:
     survey = _Survey()
     for position, kind, content in _filled_cells(stream):
         survey.height, survey.width = map(max, (survey.height, survey.width), position)
         value = content.get("v")
         if "f" in content:
-            # Programs that cannot calculate save nothing or 0, and ask the next one to do it.
-            is_missing = value in ("", "0") if asks_for_calculation else not value and kind != "str"
+            is_missing = value in ("", "0") if is_stale else not value and kind != "str"
             if is_missing or value is None:
                 survey.special[position] = Uncalculated(f"={content['f']}")
             survey.has_blank_formulas |= not value

@@ -196,3 +196,9 @@ def test_spaces_separate_columns_but_not_words(read):
 def test_a_stated_separator_holds(read):
     assert read("sep=;\na, mg;b\n1,5;x\n").to_dict("list") == {"a, mg": [1.5], "b": ["x"]}
     assert read('"sep=:"\na:b\n1:2\n').index.tolist() == [3]
+
+
+def test_names_and_addresses_may_have_several_lines(read):
+    assert read('name,address\nAl,"1 High St\nLeeds, UK"\nBo,York\n').shape == (2, 2)
+    assert list(read('"Dose\n(mg)"\n1\n2\n')) == ["Dose\n(mg)"]
+    assert read('"Dose\n(mg)","Yield\n(g)"\n1,2\n').shape == (1, 2)

@@ -41,10 +41,11 @@ def saved_value(text):
 
 
 CALCULATED = (' fullCalcOnLoad="1"', "")
+MANUAL = ('fullCalcOnLoad="1"', 'calcMode="manual" calcOnSave="0"')
 FORMULAS = [["x", "y"], [1, 2.5], [2, "=A3*2"]]
 
 
-@pytest.mark.parametrize("edits", [[], [CALCULATED], [saved_value(0)]])
+@pytest.mark.parametrize("edits", [[], [CALCULATED], [saved_value(0)], [saved_value(0), MANUAL]])
 def test_a_formula_without_its_value_is_neither_read_nor_replaced(path, edits):
     before = save(path, FORMULAS, *edits).read_bytes()
     with pytest.raises(dl.DesignError, match=r"row 3, column 'y'.*=A3\*2 was never calculated"):
