@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 import numbers
 import re
 from collections.abc import Iterable, Mapping
@@ -17,6 +16,7 @@ from designlab.errors import DesignError
 from designlab.files.names import find_name, folded, listing, matching_names, tidy
 from designlab.files.numbers import (
     is_number,
+    is_rounding_of,
     possible_marks,
     resembles_number,
     to_number,
@@ -63,7 +63,7 @@ class Column:
     def checked(self, cells: "pd.Series[Any]") -> "Floats | pd.Categorical":
         """The cells as this column's type. A bad cell is refused by row and column."""
         if self.levels is None:
-            return numbers_in(cells)
+            return self._within_range(numbers_in(cells))
         cells = _spelled(cells)
         _require_filled(cells)
         codes, labels = pd.factorize(cells)
@@ -75,6 +75,16 @@ class Column:
                 f"of the levels {listing(self.levels)}"
             )
         return self.categorical(np.array(recoded, dtype=int)[codes])
+
+    def _within_range(self, values: Floats) -> Floats:
+        """Saved in fewer digits, an end of the range may fall outside it, which splines refuse."""
+        slack = 1e-4 * (self.high - self.low)
+        for end, sign in (self.low, -1), (self.high, 1):
+            beyond = sign * (values - end)
+            for value in np.unique(values[(beyond > 0) & (beyond < slack)]):
+                if is_rounding_of(float(value), end):
+                    values = np.where(values == value, end, values)
+        return values
 
     @functools.cached_property
     def _codes(self) -> dict[str, int]:
@@ -94,7 +104,7 @@ class Column:
                 for code, level in enumerate(self.levels or ())
                 if (not isinstance(level, str) or text == label_text(number))
                 and (value := label_number(level)) is not None
-                and math.isclose(value, number, rel_tol=0 if number.is_integer() else 1e-8)
+                and (number == value if number.is_integer() else is_rounding_of(number, value))
             ]
         return found[0] if len(found) == 1 else None
 
@@ -113,6 +123,8 @@ def label_text(label: object) -> str:
         and abs(float(label)) < 1e15
     ):
         return str(int(label))
+    if isinstance(label, pd.Timedelta):
+        label = label.to_pytimedelta()
     return tidy(str(label))
 
 

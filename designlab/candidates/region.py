@@ -149,5 +149,10 @@ class Region:
 
 def _checked(table: pd.DataFrame, clause: Expression, types: Mapping[str, str]) -> pd.DataFrame:
     kinds = dict.fromkeys(clause.labelled, "category") | dict(types)
-    columns = {n: describe(table[n], kinds.get(n)).checked(table[n]) for n in clause.names}
+
+    def checked(cells: "pd.Series[Any]", kind: str | None) -> Any:
+        is_time = kind is None and cells.dtype.kind in "mM" and not cells.hasnans
+        return cells.array if is_time else describe(cells, kind).checked(cells)
+
+    columns = {name: checked(table[name], kinds.get(name)) for name in clause.names}
     return pd.DataFrame(columns, index=table.index)

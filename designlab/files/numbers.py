@@ -1,5 +1,6 @@
 """Numbers as people write them: decimal points or commas, grouped digits, typographic minus."""
 
+import math
 import re
 from collections.abc import Collection, Iterable
 
@@ -57,3 +58,9 @@ def to_numbers(cells: list[str], mark: str) -> list[int] | list[float]:
 
 def to_number(cell: str, mark: str) -> int | float:
     return to_numbers([cell], mark)[0]
+
+
+def is_rounding_of(saved: float, exact: float) -> bool:
+    """Whether a spreadsheet may have saved `exact` like this, with six digits or more."""
+    rounded = (float(f"{exact:.{digits}g}") for digits in range(6, 14))
+    return math.isclose(saved, exact, rel_tol=1e-13) or saved in rounded

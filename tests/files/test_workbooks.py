@@ -127,6 +127,8 @@ def test_booleans_dates_and_durations_keep_their_types(path):
     table = dl.read_table(path)
     pd.testing.assert_frame_equal(table.reset_index(drop=True), frame)
     assert len(dl.Candidates.from_table(table, "x", where="ok != False")) == 2
+    for late in "day > '2024-01-06'", "took > '2h'":
+        assert dl.Candidates.from_table(table[:2], "1", where=late).settings()["x"].tolist() == [2]
     assert dl.read_table(path, text=["ok"])["ok"].tolist() == ["True", "False", "True"]
 
 
