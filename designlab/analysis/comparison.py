@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from designlab.analysis.display import Part, Summary, as_text, bound_text, percent_text
-from designlab.analysis.evaluation import EFFICIENCY_KEY, Criteria, Evaluation, yardsticks_for
+from designlab.analysis.evaluation import Criteria, Evaluation, yardsticks_for
 from designlab.analysis.model import Model
 from designlab.analysis.power import Contrasts, Effect, Question
-from designlab.analysis.runs import BLOCK_COLUMN, DesignLike, runs_of
+from designlab.analysis.roles import BLOCK_COLUMN
+from designlab.analysis.runs import DesignLike, runs_of
 from designlab.errors import DesignError, naming
 from designlab.rows.inputs import CandidatesLike
 from designlab.threads import single_threaded_blas
@@ -52,7 +53,8 @@ class Comparison(Summary):
             if evaluation.alias_matrix is not None
         ]
         per_run = "Efficiency is per run, so it does not favour the larger design."
-        key = f"{EFFICIENCY_KEY}\n{per_run}\n{max(keys, key=len)}"
+        first = next(iter(self.evaluations.values()))
+        key = f"{first._efficiency_key()}\n{per_run}\n{max(keys, key=len)}"
         return [table, "\n".join(notes), key, *aliases]
 
 

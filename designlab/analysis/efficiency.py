@@ -25,10 +25,16 @@ class Grade:
     conventional: float
 
 
+def depends_on_coding(criterion: str) -> bool:
+    return criterion.split()[0] not in ("D", "G", "I")
+
+
 class Yardstick:
     """A criterion, and a proven bound on its value for every design on the candidates."""
 
-    def __init__(self, model: Model, criterion: str | Criterion, runs: Runs) -> None:
+    def __init__(
+        self, model: Model, criterion: str | Criterion, runs: Runs, name: str = ""
+    ) -> None:
         """`runs` matter only if some are done already: the best design then adds to those."""
         constraints = None
         if runs.n_existing:
@@ -39,7 +45,8 @@ class Yardstick:
         self._model = model
         self._bound = best.certificate.bound
         self._problem = Problem.of(model.given, criterion, constraints)
-        self.description = best.criterion
+        self.description = name or best.criterion
+        self.is_as_coded = not name and depends_on_coding(self.description)
 
     def grade(self, precision: Precision) -> Grade:
         """The ratio to the bound is proven, and passes 1 only for runs beyond the candidates."""
@@ -61,13 +68,16 @@ class Yardstick:
         efficiency = max(ratio - span.rounding_error, 0.0)
         if efficiency < 1 + 1e-9:
             efficiency = min(efficiency, 1.0)
-        return Grade(value, self._bound, efficiency, self._conventional(value))
+        return Grade(value, self._bound, efficiency, self._conventional(value, precision))
 
-    def _conventional(self, value: float) -> float:
+    def _conventional(self, value: float, precision: Precision) -> float:
         """Against an orthogonal design of ±1s, which for most models does not exist."""
-        rank = self._problem.space.rank
+        model, rank = self._model, self._problem.space.rank
         if self.description == "G":
             return rank / value
-        if self.description in ("D", "A") and self._model.has_unit_scale:
-            return value if self.description == "D" else rank / value
-        return math.nan
+        if self.description not in ("D", "A") or not model.has_unit_scale:
+            return math.nan
+        if self.description == "D":
+            return model.levels.conventional_d(value)
+        variances = precision.variances(model.levels.orthonormal_terms)
+        return rank / float(variances.sum() * precision.counts.sum())

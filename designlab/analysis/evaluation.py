@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from designlab import ties
 from designlab.analysis import aliasing
 from designlab.analysis.display import (
     Part,
@@ -31,8 +32,10 @@ from designlab.analysis.power import (
     power_at,
 )
 from designlab.analysis.precision import Precision
-from designlab.analysis.runs import BLOCK_COLUMN, DesignLike, Runs, runs_of
-from designlab.criteria import Criterion
+from designlab.analysis.roles import BLOCK_COLUMN
+from designlab.analysis.runs import DesignLike, Runs, runs_of
+from designlab.checks import Floats
+from designlab.criteria import Criterion, LOptimal
 from designlab.errors import DesignError, NotEstimableError
 from designlab.files.names import listing
 from designlab.rows.inputs import CandidatesLike
@@ -43,10 +46,6 @@ if TYPE_CHECKING:
 
 Criteria: TypeAlias = str | Criterion | Sequence[str | Criterion] | None
 
-EFFICIENCY_KEY = (
-    "certified: at least this share of the best possible on the candidates, proven.\n"
-    "conventional: the figure that other programs quote, against an ideal that may not exist."
-)
 _ALIASES_SHOWN = 8
 
 
@@ -55,6 +54,8 @@ class Evaluation(Summary):
 
     criteria    for each criterion: value, best_possible, efficiency (proven), conventional
     terms       for each term and contrast: std_error, margin, vif, detectable, effect, power
+    comparisons the same for the hardest pair of a category's levels, where no term is as hard
+    natural_effects  the effects that were given for coded terms, per natural unit
     aliased     in words, the terms that these runs cannot tell apart
     alias_matrix, correlations, n_runs, n_blocks, residual_df
     mean_prediction_error, worst_prediction_error, prediction_margin: over the candidates
@@ -74,7 +75,8 @@ class Evaluation(Summary):
             raise DesignError("power depends on the number of runs; give n_runs with weights")
         self._model, self._runs, self._question = model, runs, question
         self._precision = precision = Precision.of(model, runs)
-        self._omitted = None if omitted is None else aliasing.omitted_columns(model, runs, omitted)
+        self._omitted = None if omitted is None else aliasing.omitted_terms(model, runs, omitted)
+        self._as_coded = [each.description for each in yardsticks if each.is_as_coded]
         self.n_runs, self.n_blocks = runs.total, runs.n_blocks
         self.residual_df = precision.residual_df
         self._df = math.inf if model.has_fixed_noise and runs.is_sized else self.residual_df
@@ -83,7 +85,14 @@ class Evaluation(Summary):
             index=pd.Index([yardstick.description for yardstick in yardsticks], name="criterion"),
             columns=list(Grade.__annotations__),
         )
-        self.terms = self._terms()
+        variances = precision.variances(question.contrasts)
+        self.terms = self._table(question.names, variances, question.effects)
+        inflation = aliasing.variance_inflation(model, runs, precision)
+        self.terms["vif"] = np.append(inflation, np.full(len(variances) - len(inflation), np.nan))
+        self.comparisons, self.natural_effects = (
+            self._comparisons(variances),
+            question.natural_effects,
+        )
         self.aliased = aliasing.aliased_in_words(model, precision)
         mean, worst = precision.over_candidates(model)
         self.mean_prediction_error = question.noise * math.sqrt(mean)
@@ -94,29 +103,35 @@ class Evaluation(Summary):
     def _critical(self) -> float:
         return critical_value(self._question.alpha, self._df)
 
-    def _terms(self) -> pd.DataFrame:
+    def _comparisons(self, variances: Floats) -> pd.DataFrame:
+        """Which pairs of levels the terms compare is an accident of their order."""
+        levels, question, found = self._model.levels, self._question, {}
+        for group in levels.groups:
+            if len(group.positions) > 1 and np.isfinite(variances[group.positions]).all():
+                covariance = self._precision.covariance(question.contrasts[group.positions])
+                if hardest := levels.hardest_comparison(group, covariance):
+                    name, variance = hardest
+                    found[name] = variance, question.group_effects.get(group.name(), math.nan)
+        return self._table(list(found), *np.reshape(list(found.values()), (-1, 2)).T)
+
+    def _table(self, names: list[str], variances: Floats, effects: Floats) -> pd.DataFrame:
         import pandas as pd
 
         question = self._question
-        variances = self._precision.variances(question.contrasts)
-        errors = question.noise * np.sqrt(variances)
-        inflation, power = np.full((2, len(errors)), np.nan)
-        inflation[: question.n_terms] = aliasing.variance_inflation(
-            self._model, self._runs, variances[: question.n_terms]
-        )
-        given = ~np.isnan(question.effects)
-        power[given] = power_at(question.effects[given] / errors[given], question.alpha, self._df)
+        errors, power = question.noise * np.sqrt(variances), np.full(len(names), np.nan)
+        given = ~np.isnan(effects)
+        power[given] = power_at(effects[given] / errors[given], question.alpha, self._df)
         # What cannot be estimated cannot be tested at all.
         power[given & np.isinf(errors)] = 0.0
         columns = {
             "std_error": errors,
             "margin": errors * self._critical,
-            "vif": inflation,
+            "vif": np.nan,
             "detectable": errors * detectable_ratio(question.power, question.alpha, self._df),
-            "effect": question.effects,
+            "effect": effects,
             "power": power,
         }
-        return pd.DataFrame(columns, index=pd.Index(question.names, name="term"))
+        return pd.DataFrame(columns, index=pd.Index(names, name="term"))
 
     @cached_property
     def correlations(self) -> pd.DataFrame:
@@ -134,21 +149,30 @@ class Evaluation(Summary):
         """The table of the terms."""
         return self.terms.copy()
 
+    @cached_property
+    def _estimates(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.concat([self.terms, self.comparisons.drop(self.terms.index, errors="ignore")])
+
     def _of_interest(self) -> pd.DataFrame:
         """The contrasts asked about, or else every term but the intercept."""
-        question = self._question
-        chosen = self.terms.index.isin(question.asked) | self.terms["effect"].notna().to_numpy()
+        table = self._estimates
+        chosen = table.index.isin(self._question.asked) | table["effect"].notna().to_numpy()
         if not chosen.any():
             chosen = np.arange(len(chosen)) != self._model.intercept
-        return self.terms[chosen] if chosen.any() else self.terms
+        return table[chosen] if chosen.any() else table
 
     def _strongest_correlation(self) -> tuple[float, str]:
         size = len(self._model.terms) - (self._model.intercept is not None)
         strengths = np.triu(np.nan_to_num(abs(self.correlations.to_numpy()[:size, :size])), 1)
         if not strengths.any():
             return 0.0, ""
-        pair = np.unravel_index(strengths.round(9).argmax(), strengths.shape)
-        return float(strengths.max()), " and ".join(self.correlations.index[list(pair)])
+        pair = np.unravel_index(ties.first_largest(strengths.ravel(), scale=1), strengths.shape)
+        names = dict(zip(self._model.terms, aliasing.group_names(self._model), strict=True))
+        return float(strengths.max()), " and ".join(
+            names[self.correlations.index[int(at)]] for at in pair
+        )
 
     def _headline(self) -> str:
         runs = self._runs
@@ -183,11 +207,40 @@ class Evaluation(Summary):
             )
         return notes
 
+    def _efficiency_key(self) -> str:
+        if self.criteria.empty:
+            return ""
+        among = self._model.scope
+        among += ", given the runs already done" * bool(self._runs.n_existing)
+        lines = [
+            f"certified: at least this share of the best possible on {among}, proven.",
+            "conventional: the figure that other programs quote, against an ideal that may not "
+            "exist.",
+        ]
+        if self._model.levels.has_reference and self._as_coded:
+            lines.append(first_level_note(self._as_coded))
+        elif self._model.levels.has_reference and "A" in self.criteria.index:
+            lines.append(
+                "A codes categories orthonormally, like -1 and 1. Name the criterion A to grade "
+                "the 0/1 terms that solve optimises."
+            )
+        return "\n".join(lines)
+
     def _key(self) -> str:
-        question = self._question
+        question, model = self._question, self._model
         noise = f"Standard errors are for noise of standard deviation {question.noise:g}."
-        lines = [] if self._model.has_fixed_noise else [noise]
-        lines += self._model.meaning
+        lines = [] if model.has_fixed_noise else [noise]
+        lines += model.meaning
+        if model.levels.has_reference:
+            lines.append("A category's term is a difference between two of its levels.")
+        if model.levels.interacting:
+            lines.append(f"Each term is {model.averaging_in_words}, other than its own.")
+        if not model.is_linear:
+            lines.append(f"All holds only at the guess, in natural units: {model.guess_in_words}.")
+        if self.natural_effects:
+            effects = self.terms["effect"]
+            both = (f"{n} {effects[n]:g} is {e:.4g}" for n, e in self.natural_effects.items())
+            lines.append(f"effect: coded. In natural units, {listing(both, 8)}.")
         if self._df >= 1:
             lines.append(f"margin: half the width of a {100 - 100 * question.alpha:g}% interval.")
         if self._df >= 1 and question.has_effect:
@@ -202,7 +255,8 @@ class Evaluation(Summary):
             return ""
         lines = []
         for term, row in self.alias_matrix.iterrows():
-            biases = row[row.abs() > 0].sort_values(key=lambda b: -b.abs().round(9), kind="stable")
+            biases = row[row.abs() > 0]
+            biases = biases.iloc[ties.descending(abs(biases.to_numpy()))]
             parts = [f"{'+-'[b < 0]} {abs(b):.3g} {name}" for name, b in biases.items()]
             more = len(parts) - _ALIASES_SHOWN
             if parts:
@@ -218,7 +272,7 @@ class Evaluation(Summary):
             efficiency=self.criteria["efficiency"].map(bound_text),
             conventional=self.criteria["conventional"].map(percent_text),
         ).rename(columns={"efficiency": "certified", "best_possible": "best possible"})
-        terms = self.terms.dropna(axis="columns", how="all")
+        terms = self._estimates.dropna(axis="columns", how="all")
         key = self._key()
         if "power" in terms:
             terms = terms.assign(power=terms["power"].map(percent_text))
@@ -235,7 +289,7 @@ class Evaluation(Summary):
         return [
             "\n".join([self._headline(), *self._warnings()]),
             as_text(criteria, 6),
-            EFFICIENCY_KEY if len(criteria) else "",
+            self._efficiency_key(),
             as_text(terms),
             key,
             closing,
@@ -243,12 +297,23 @@ class Evaluation(Summary):
         ]
 
 
+def first_level_note(criteria: Sequence[str]) -> str:
+    return (
+        f"Criterion {listing(criteria)} takes the terms as solve does, at and against first "
+        "levels. With C(name, contr.sum) in the model, it would average over the levels."
+    )
+
+
 def yardsticks_for(model: Model, criteria: Criteria, runs: Runs) -> list[Yardstick]:
     if criteria is None:
         yardsticks = []
         for name in "DAIG":
             try:
-                yardsticks.append(Yardstick(model, name, runs))
+                if name == "A" and model.levels.has_reference:
+                    total = LOptimal(model.levels.orthonormal_terms)
+                    yardsticks.append(Yardstick(model, total, runs, name))
+                else:
+                    yardsticks.append(Yardstick(model, name, runs))
             except NotEstimableError:
                 if name != "A":  # it alone needs candidates of full rank
                     raise
@@ -280,7 +345,8 @@ def evaluate_design(
         candidates; feature rows; or one count or weight per candidate.
     criteria: one or several; by default D, A, I and G.
     effect: the size of the coefficients to detect, in the candidates' coding: one number (for the
-        `contrasts`, or else every term but the intercept), or {term or contrast: size}.
+        `contrasts`, or else every term but the intercept), or {term, category or contrast: size}.
+        Terms and contrasts in text are averaged over the other categories that interact.
     noise: the standard deviation σ of one run. A standard error is σ √(cᵀ(XᵀX)⁻¹c).
     alpha, power: the level of the two-sided t tests, and the power that `detectable` refers to.
     contrasts: further rows for the table of terms, as text such as "B - C" or as numbers.

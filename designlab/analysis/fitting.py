@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy  # its submodules load on first use
+from numpy.typing import ArrayLike
 
+from designlab import ties
 from designlab.analysis.aliasing import aliased_in_words, aliased_text
 from designlab.analysis.display import Part, Summary, as_precise_text, as_text, counted, number_text
 from designlab.analysis.model import Model
@@ -17,10 +19,12 @@ from designlab.analysis.observations import Observations, observations_of
 from designlab.analysis.power import critical_value, p_values
 from designlab.analysis.precision import Precision, block_effects
 from designlab.analysis.response import Response
-from designlab.analysis.runs import BLOCK_COLUMN
+from designlab.analysis.roles import BLOCK_COLUMN
+from designlab.analysis.series import by_label
 from designlab.candidates import Candidates
 from designlab.checks import Floats, Indices, finite_matrix, positive_integer, proper_fraction
 from designlab.errors import DesignError, NotEstimableError
+from designlab.exact import ExactDesign
 from designlab.files.names import matching_names
 
 if TYPE_CHECKING:
@@ -33,11 +37,13 @@ class Fit(Summary):
     """Intervals use Student's t, or the normal distribution where a family fixes the noise.
 
     coefficients  estimate, std_error, low, high, statistic, p_value; NaN if not estimable
+    averaged      the same, averaged over the levels of the categories that interact, or None
     blocks        the same for the blocks' effects, or None
     residuals     observed, fitted, residual, standardised and leverage of each run
     missing       the runs that have no response yet
     aliased       in words, the terms that the runs so far cannot tell apart
     noise, residual_df, r_squared, adjusted_r_squared, deviance, lack_of_fit (a p-value), n_runs
+    r_squared_about  "mean", or "zero" if the model cannot fit a constant
     """
 
     def __init__(self, model: Model, seen: Observations, confidence: float) -> None:
@@ -48,12 +54,14 @@ class Fit(Summary):
         ones, n_terms = np.ones(self.n_runs), len(model.terms)
         effects = block_effects(model, seen.blocks, ones)
         nuisance = effects[np.zeros(self.n_runs, np.intp) if seen.blocks is None else seen.blocks]
+        self._variances = model.noise_variances(seen.table) / seen.trials
         with np.errstate(all="ignore"):
-            self._solution = self._response.estimate(seen.table, nuisance, seen.responses)
+            self._solution = self._response.estimate(
+                seen.table, nuisance, seen.responses, self._variances
+            )
         predictor, rows = self._response.predictor(seen.table, self._solution[:n_terms])
         predictor = predictor + nuisance @ self._solution[n_terms:]
         slope, variance = self._response.slope_and_variance(predictor)
-        self._variances = model.noise_variances(seen.table)
         spread = np.sqrt(variance * self._variances)
         scale = (slope / spread)[:, None]
         self._precision = precision = Precision(rows * scale, nuisance * scale, ones)
@@ -65,6 +73,9 @@ class Fit(Summary):
         pearson = (seen.responses - fitted) / spread
         self.deviance = self._deviance(fitted)
         self.noise = 1.0 if model.has_fixed_noise else _noise(pearson, fitted / spread, self._df)
+        has_constant = model.fits_a_constant or seen.blocks is not None
+        is_centred = has_constant or model.fits_a_constant_on(seen.table)
+        self.r_squared_about = "mean" if is_centred else "zero"
         self.r_squared, self.adjusted_r_squared = self._explained()
         self.lack_of_fit = self._lack_of_fit()
         leverage = precision.variances(np.hstack([rows, nuisance]) * scale).clip(max=1)
@@ -78,7 +89,10 @@ class Fit(Summary):
         }
         self.residuals = pd.DataFrame(columns, index=seen.labels)
         self.coefficients = self._tested(np.eye(n_terms, len(self._solution)), model.terms, "term")
-        self.blocks = None
+        self.averaged = self.blocks = None
+        if model.levels.interacting:
+            padded = np.pad(model.levels.averaged_terms, [(0, 0), (0, nuisance.shape[1])])
+            self.averaged = self._tested(padded, model.terms, "term")
         if seen.blocks is not None:
             padded = np.pad(effects, [(0, 0), (n_terms, 0)])
             self.blocks = self._tested(padded, seen.block_labels, "block")
@@ -88,11 +102,10 @@ class Fit(Summary):
         return float((deviances / self._variances).sum())
 
     def _explained(self) -> tuple[float, float]:
-        """About the mean if the model can fit a constant, and otherwise about zero."""
         if self._model.family is not None:
             return math.nan, math.nan
         responses = self._seen.responses
-        is_centred = self._model.fits_a_constant or self._seen.blocks is not None
+        is_centred = self.r_squared_about == "mean"
         centre = np.average(responses, weights=1 / self._variances) if is_centred else 0.0
         if is_centred and np.ptp(responses) == 0:
             return math.nan, math.nan
@@ -162,7 +175,7 @@ class Fit(Summary):
         rows = [
             read_contrast(given, model.terms, model.factors, None if model.is_linear else estimates)
             if isinstance(given, str)
-            else given
+            else by_label(given, model.terms)
             for given in contrasts
         ]
         matrix = finite_matrix(rows, "contrasts", len(model.terms))
@@ -240,13 +253,18 @@ class Fit(Summary):
         count, source = positive_integer(count, "count"), self._model.source
         kept, losses = np.zeros(0, np.intp), np.zeros(0)
         size = _CHUNK_ENTRIES // source.n_columns
+        # Predictions tie within 1e-9 of their spread, or within the rounding of their size.
+        seen = self._seen.responses if is_target else self._predictor(self._seen.table)[0]
+        scale = (
+            abs(seen).max() + 1e4 * np.ptp(seen) + (self._model.has_fixed_noise and not is_target)
+        )
         for start in range(0, source.n_rows, size):
             indices = np.arange(start, min(start + size, source.n_rows))
             with np.errstate(all="ignore"):
                 found = self._losses(indices, goal)
             is_rival = found < (losses[-1] if len(kept) == count else np.inf)
             kept, losses = np.append(kept, indices[is_rival]), np.append(losses, found[is_rival])
-            order = np.argsort(losses, kind="stable")[:count]
+            order = ties.descending(-losses, 1e-13, scale)[:count]
             kept, losses = kept[order], losses[order]
         if len(kept) == 0:
             raise NotEstimableError(
@@ -259,7 +277,7 @@ class Fit(Summary):
         seen = self._seen
         size = counted(self.n_runs, "run")
         size += f" in {len(seen.block_labels)} blocks" * (seen.blocks is not None)
-        notes = [f"Fitted {seen.name} to {size}.", seen.missing_in_words()]
+        notes = [f"Fitted {seen.name} to {size}.", seen.missing_in_words(), *seen.notes]
         if self.aliased:
             notes.append(f"Not every term can be estimated: {aliased_text(self.aliased)}.")
         if self._df < 1:
@@ -279,7 +297,10 @@ class Fit(Summary):
             )
             lines.append(f"Noise: {kind} {number_text(self.noise)}, {freedom}.")
         if not math.isnan(self.adjusted_r_squared):
-            lines.append(f"R² {self.r_squared:.4f}, adjusted {self.adjusted_r_squared:.4f}.")
+            line = f"R² {self.r_squared:.4f}, adjusted {self.adjusted_r_squared:.4f}"
+            if self.r_squared_about == "zero":
+                line += ": about zero, not about the mean, since the model has no constant"
+            lines.append(f"{line}.")
         if not math.isnan(self.lack_of_fit):
             lines.append(f"Lack of fit against the repeated runs: p = {self.lack_of_fit:.3g}.")
         return lines
@@ -288,11 +309,23 @@ class Fit(Summary):
         key = self._model.meaning
         if self.noise > 0:
             key.append(f"low to high: a {100 * self.confidence:g}% confidence interval.")
+        if self._response.is_curved:
+            key.append(
+                f"The fit started at {self._model.guess_in_words}; another guess may end elsewhere."
+            )
         parts: list[Part] = [
             "\n".join(self._notes()),
             estimates_text(self.coefficients),
             "\n".join(key),
         ]
+        if self.averaged is not None:
+            terms = self._model.levels.averaged_terms
+            differs = (terms != np.eye(len(terms))).any(axis=1)
+            parts += [
+                "Above, a term that interacts with a category is its effect at the first level "
+                f"only.\nJudge these terms by their effects {self._model.averaging_in_words}:",
+                estimates_text(self.averaged[differs]),
+            ]
         if self.blocks is not None:
             parts.append(estimates_text(self.blocks))
         return [*parts, "\n".join(self._quality())]
@@ -325,9 +358,10 @@ def _ratio(top: float, bottom: float) -> float:
 
 def fit_model(
     candidates: Candidates,
-    sheet: pd.DataFrame | Mapping[str, Any],
+    sheet: pd.DataFrame | Mapping[str, Any] | ExactDesign,
     *,
-    response: str | None = None,
+    response: str | ArrayLike | None = None,
+    trials: str | ArrayLike | None = None,
     block: str | None = BLOCK_COLUMN,
     confidence: float = 0.95,
 ) -> Fit:
@@ -337,10 +371,13 @@ def fit_model(
     maximum likelihood; a mean function by nonlinear least squares from its guessed parameters.
 
     response: the column of results: by default the formula's left side, or else "response".
+        Or the results themselves, which a Series matches to the runs by its index.
         Runs whose cell is empty are left out, and listed.
+    trials: for logistic and probit, the trials behind each share or count of successes; for
+        poisson, the exposure behind each rate or count. A column, values, or one number.
     block: the column of blocks, if the sheet has one; each gets an effect. None ignores blocks.
     """
     if not isinstance(candidates, Candidates):
         raise DesignError("fit_model needs a Candidates; for a plain array, use least_squares")
     model, confidence = Model(candidates), proper_fraction(confidence, "confidence")
-    return Fit(model, observations_of(model, sheet, response, block), confidence)
+    return Fit(model, observations_of(model, sheet, response, block, trials), confidence)

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import math
+import re
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from designlab.analysis import blends
 from designlab.candidates import Candidates
+from designlab.candidates.levels import Levels
 from designlab.checks import Floats, Indices, require_finite
 from designlab.errors import DesignError
+from designlab.estimation import least_squares
+from designlab.files.names import listing
 from designlab.linalg import Span
 from designlab.rows.inputs import CandidatesLike, Inputs
 from designlab.rows.source import RowSource
@@ -31,6 +37,11 @@ class _PredictionRows(RowSource):
 
     def take(self, indices: Indices) -> Floats:
         return self._candidates.prediction_rows(self._candidates.settings(indices))
+
+
+def _distance_from_constant(rows: Floats) -> float:
+    whitened = Span.of(rows).whiten(rows)
+    return float(np.abs(whitened @ whitened.mean(axis=0) - 1).max())
 
 
 class Model:
@@ -67,24 +78,79 @@ class Model:
         return "as given" if self.candidates is None else self.candidates.coding
 
     @property
+    def is_coded(self) -> bool:
+        return self.coding.startswith("coded")
+
+    @property
     def meaning(self) -> list[str]:
         """In words, what the coefficients stand for."""
         lines = []
-        if self.coding.startswith("coded"):
+        if self.is_coded:
             lines.append(
                 "Numbers are coded from -1 to 1: a slope is half the change from low to high."
             )
         elif self.coding.startswith("raw"):
             lines.append("Coefficients are in natural units.")
-        if any("[T." in term and ":" in term for term in self.terms):
-            lines.append("A term that interacts with a category is its effect at the first level.")
         if self.family is not None:
             lines.append(f"Coefficients are those of the {self.family} family's linear predictor.")
         return lines
 
     @property
+    def guess_in_words(self) -> str:
+        return self.feature_map.model.guessed
+
+    @property
+    def scope(self) -> str:
+        """In words, the runs that a proof ranges over."""
+        if self.candidates is None:
+            return f"the {self.source.n_rows:,} candidates"
+        return self.feature_map.settings.scope
+
+    @property
+    def _formula_text(self) -> str:
+        """Empty for an array or a mean function."""
+        model: Any = None if self.candidates is None else self.feature_map.model
+        formula = getattr(getattr(model, "linear", model), "formula", None)
+        return str(formula.text) if formula else ""
+
+    @property
     def named_response(self) -> str | None:
         return None if self.candidates is None else self.candidates._response
+
+    @property
+    def unnamed_factors(self) -> list[str]:
+        """Those that a model such as "linear" took from the columns that happened to be there."""
+        from designlab.candidates.aliases import Aliases
+
+        aliases = Aliases(self.column_names)
+        named = aliases.mentioned(aliases.substitute(self._formula_text))
+        return [c.name for c in self.factors if self._formula_text and c.name not in named]
+
+    @cached_property
+    def levels(self) -> Levels:
+        return Levels(self.terms, self.candidates, self._constant)
+
+    def _constant(self) -> Floats:
+        rows = self.linear_rows(self.described("this").settings(self.sample))
+        found = least_squares(rows, np.full(len(rows), float(self.fits_a_constant))).coefficients
+        return np.where(abs(found * rows).max(axis=0) > 1e-9, found, 0.0)
+
+    @property
+    def averaging_in_words(self) -> str:
+        return f"averaged over the levels of {listing(self.levels.interacting, 8)}"
+
+    @cached_property
+    def coded_units(self) -> Floats:
+        """Each coded coefficient over its size in natural units; NaN unless a product of powers."""
+        halves = {c.name: (c.high - c.low) / 2 for c in self.factors if c.levels is None}
+
+        def unit(factor: str) -> float:
+            power = re.fullmatch(r"I\((.*)\*\*(\d+)\)", factor)
+            name, degree = (power[1], int(power[2])) if power else (factor, 1)
+            return float(np.power(halves.get(name, np.nan), degree))
+
+        numbers = ([p.factor for p in parts if p.level is None] for parts in self.levels.parts)
+        return np.array([math.prod(map(unit, each)) if self.is_coded else 1.0 for each in numbers])
 
     @property
     def is_linear(self) -> bool:
@@ -103,6 +169,10 @@ class Model:
     def has_fixed_noise(self) -> bool:
         """Whether the family fixes the noise, so that no run is spent on estimating it."""
         return self.family in _FIXED_NOISE_FAMILIES
+
+    @property
+    def has_variance(self) -> bool:
+        return self.feature_map._variance is not None
 
     @cached_property
     def sample(self) -> Indices:
@@ -139,12 +209,15 @@ class Model:
         """True with an intercept, and also where the terms add up to one, as in a mixture."""
         if self.intercept is not None:
             return True
-        rows = self.predictors.take(self.sample)
-        if self.family is not None:
-            rows = self.linear_rows(self.described("a family").settings(self.sample))
+        if self.candidates is None:
+            return _distance_from_constant(self.sample_rows) < 1e-6
+        return self.fits_a_constant_on(self.candidates.settings(self.sample))
+
+    def fits_a_constant_on(self, table: pd.DataFrame) -> bool:
+        numbers = self.checked(table).select_dtypes(float).to_numpy()
         # A numerical gradient is constant only to some digits, which a test of rank would miss.
-        whitened = Span.of(rows).whiten(rows)
-        return bool(np.abs(whitened @ whitened.mean(axis=0) - 1).max() < 1e-6)
+        slack = blends.SLACK if blends.are_blends(numbers) else 1e-6
+        return _distance_from_constant(self.linear_rows(table)) < slack
 
     @property
     def has_unit_scale(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,10 +11,13 @@ import numpy as np
 
 from designlab.analysis.model import Model
 from designlab.analysis.response import link_of
-from designlab.analysis.runs import blocks_in, sheet_column
-from designlab.checks import Floats, Indices
+from designlab.analysis.roles import blocks_in, likely_results, sheet_column, warn_of_results
+from designlab.analysis.series import by_label
+from designlab.analysis.trials import OPTION, per_trial, require_single_trials
+from designlab.checks import Floats, Indices, real_array
 from designlab.errors import DesignError
-from designlab.files.names import find_name, listing, matching_names
+from designlab.exact.result import ExactDesign
+from designlab.files.names import find_name, folded, listing, matching_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,11 +33,15 @@ class Observations:
     """The runs that have a response."""
     name: str
     responses: Floats
+    """Per trial, if there are trials."""
+    trials: Floats
     blocks: Indices | None
     block_labels: list[str]
     labels: pd.Index[Any]
     """What those runs are called: their number on the sheet, or else their row."""
     missing: list[Any]
+    notes: list[str]
+    """How the sheet was read."""
 
     def missing_in_words(self) -> str:
         if not self.missing:
@@ -65,19 +73,48 @@ def _default_response(model: Model, columns: list[str]) -> str:
     return named
 
 
-def responses_in(model: Model, table: pd.DataFrame, response: str | None) -> pd.Series[float]:
-    """NaN for an empty cell. Any other cell must be a number that the model allows."""
+def _cells(table: pd.DataFrame, given: Any, role: str) -> pd.Series[Any]:
+    """A column, given by its name or by its values."""
     import pandas as pd
 
-    from designlab.candidates.columns import numbers_in, place
+    if isinstance(given, str):
+        try:
+            return table[find_name(given, table.columns)]
+        except DesignError as error:
+            raise DesignError(
+                f"{error}. Name the column of the {role} ({role}=, --{role})"
+            ) from None
+    if (
+        isinstance(given, list | tuple)
+        and given
+        and all(c in table.columns for c in map(str, given))
+        and isinstance(given[0], str)
+    ):
+        raise DesignError(f"{role} takes one column; fit {listing(given)} one at a time")
+    given = by_label(given, table.index, role)
+    values = given.array if isinstance(given, pd.Series) else real_array(given, role)
+    if values.shape != (len(table),):
+        raise DesignError(
+            f"{role} must be a column's name, or one value for each of the {len(table):,} runs, "
+            f"but its shape is {values.shape}"
+        )
+    name = getattr(given, "name", None)
+    return pd.Series(values, index=table.index, name=name if isinstance(name, str) else role)
 
-    names = [factor.name for factor in model.factors]
-    wanted = response or _default_response(model, [str(name) for name in table.columns])
-    try:
-        cells = table[find_name(str(wanted), table.columns)]
-    except DesignError as error:
-        raise DesignError(f"{error}. Name the responses' column (response=, --response)") from None
-    if matching_names(str(cells.name), names):
+
+def responses_in(model: Model, table: pd.DataFrame, response: Any) -> pd.Series[float]:
+    """NaN for an empty cell. Any other cell must be a number."""
+    import pandas as pd
+
+    from designlab.candidates.columns import numbers_in
+
+    if response is None or isinstance(response, str | int):
+        response = str(response or _default_response(model, list(table.columns)))
+    cells = _cells(table, response, "response")
+    is_factor = matching_names(str(cells.name), [factor.name for factor in model.factors])
+    if is_factor and not isinstance(response, str):
+        cells = cells.rename("response")  # a Series keeps the name of what it was computed from
+    elif is_factor:
         raise DesignError(
             f"{cells.name!r} is the response, so it cannot be a factor too; name the factors in "
             "the model, or exclude it from the candidates"
@@ -91,13 +128,20 @@ def responses_in(model: Model, table: pd.DataFrame, response: str | None) -> pd.
     largest = np.abs(values[is_filled]).max(initial=0.0)
     if largest > _LARGEST or 0 < largest < 1 / _LARGEST:
         raise DesignError(f"the responses reach {largest:g}, too far from 1; use other units")
-    link = link_of(model.family)
-    if (wrong := is_filled & ~link.allows(values)).any():
-        raise DesignError(
-            f"{place(cells, wrong)}: a {model.family} response must be {link.allowed}, "
-            f"not {values[wrong][0]:g}"
-        )
     return pd.Series(values, index=table.index, name=cells.name)
+
+
+def _require_allowed(model: Model, responses: pd.Series[float]) -> None:
+    from designlab.candidates.columns import place
+
+    link = link_of(model.family)
+    if (wrong := ~link.allows(np.asarray(responses))).any():
+        is_count = model.has_fixed_noise and float(responses[wrong].iloc[0]) > 0
+        raise DesignError(
+            f"{place(responses, wrong)}: a {model.family} response must be {link.allowed}, not "
+            f"{responses[wrong].iloc[0]:g}" + f"; a count needs its trials {OPTION}" * is_count
+        )
+    require_single_trials(model, responses)
 
 
 def _labels(model: Model, table: pd.DataFrame) -> pd.Index[Any]:
@@ -114,22 +158,57 @@ def _labels(model: Model, table: pd.DataFrame) -> pd.Index[Any]:
     return table.index.to_flat_index().rename("row")
 
 
-def observations_of(
-    model: Model, sheet: Any, response: str | None, block: str | None
-) -> Observations:
-    from designlab.candidates.columns import as_table
+def _sheet_of(design: ExactDesign) -> pd.DataFrame:
+    """A row for each of `design.runs`, in that order."""
+    if design.candidates is None:
+        raise DesignError("this design was made on a plain array; fit it with least_squares")
+    table = design.candidates.settings(design.runs).reset_index(drop=True)
+    used = list(design.candidates.types)
+    table = table.drop(
+        columns=[
+            n for n in table.columns if n not in used and folded(n) in ("run", "block", "response")
+        ]
+    )
+    return (
+        table
+        if design.blocks is None
+        else table.assign(**{sheet_column("block", used): design.blocks + 1})
+    )
 
-    table = as_table(sheet)
+
+def observations_of(
+    model: Model, sheet: Any, response: Any, block: str | None, trials: Any
+) -> Observations:
+    import pandas as pd
+
+    from designlab.candidates.columns import as_table, numbers_in
+
+    if isinstance(sheet, ExactDesign) and (response is None or isinstance(response, str)):
+        raise DesignError(
+            "a design has no responses; give them as response=, in the order of its runs"
+        )
+    table = as_table(_sheet_of(sheet) if isinstance(sheet, ExactDesign) else sheet)
     responses = responses_in(model, table, response)
-    is_filled = responses.notna().to_numpy()
+    name, is_filled = str(responses.name), responses.notna().to_numpy()
     if not is_filled.any():
-        raise DesignError(f"the column {responses.name!r} is empty; fill in the responses first")
-    labels, done = _labels(model, table), table[is_filled]
+        raise DesignError(f"the column {name!r} is empty; fill in the responses first")
+    labels, done, responses = _labels(model, table), table[is_filled], responses[is_filled]
+    blocks, block_labels, note = blocks_in(model, done, block)
+    values, sizes, notes = np.asarray(responses), np.ones(len(done)), [note]
+    if trials is None:
+        _require_allowed(model, responses)
+    else:
+        given = np.full(len(table), trials) if isinstance(trials, numbers.Real) else trials
+        cells = _cells(table, given, "trials")[is_filled]
+        sizes = numbers_in(cells)
+        values, words = per_trial(model, responses, pd.Series(sizes, cells.index, name=cells.name))
+        notes.append(
+            f"{name} is read as {words}, {sizes.sum():,.10g} in all; the model is for one."
+        )
+    if name in model.column_names:  # the candidates are a table of results, such as this sheet
+        factors = [factor for factor in model.unnamed_factors if factor in done]
+        warn_of_results(likely_results(done, factors, name), factors, is_factor=True)
+    missing = labels[~is_filled].tolist()
     return Observations(
-        done,
-        str(responses.name),
-        np.asarray(responses, dtype=np.float64)[is_filled],
-        *blocks_in(model, done, block),
-        labels[is_filled],
-        labels[~is_filled].tolist(),
+        done, name, values, sizes, blocks, block_labels, labels[is_filled], missing, notes
     )

@@ -12,8 +12,9 @@ import numpy as np
 import scipy  # its submodules load on first use
 
 from designlab.analysis.model import Model
+from designlab.analysis.series import by_label
 from designlab.checks import Floats, positive_number, proper_fraction
-from designlab.errors import DesignError
+from designlab.errors import DesignError, warn
 
 Effect: TypeAlias = float | Mapping[str, float] | None
 Contrasts: TypeAlias = str | Sequence[Any] | None
@@ -62,15 +63,18 @@ class Question:
 
     names: list[str]
     contrasts: Floats
+    """The model's terms come first."""
     effects: Floats
     """NaN where none is given."""
-    n_terms: int
-    """The first contrasts are the model's terms."""
     noise: float
     alpha: float
     power: float
     asked: list[str]
     """The names of the contrasts that the caller listed."""
+    group_effects: dict[str, float]
+    """Effects that hold between any two levels, by the name of their group of terms."""
+    units: Floats
+    """Each contrast as coded, over its size in natural units."""
 
     @classmethod
     def of(
@@ -87,18 +91,53 @@ class Question:
             raise DesignError(f"power must be above alpha, which is {alpha:g}, not {power:g}")
         if model.has_fixed_noise and noise != 1:
             raise DesignError(f"the {model.family} family fixes the noise, so leave noise out")
-        vectors = dict(zip(model.terms, np.eye(len(model.terms)), strict=True))
+        levels = model.levels
+        vectors = dict(zip(model.terms, levels.averaged_terms, strict=True))
         asked = [] if contrasts is None else _add(model, contrasts, vectors)
+        sizes: dict[str, float] = {}
+        grouped: dict[str, float] = {}
         if isinstance(effect, Mapping):
-            sizes = {_add(model, [text], vectors)[0]: _size(effect[text]) for text in effect}
-        elif effect is None:
-            sizes = {}
-        else:
+            for text, size in effect.items():
+                if group := levels.group_named(str(text)):
+                    grouped[group.name()] = _size(size)
+                    sizes = {model.terms[at]: _size(size) for at in group.positions} | sizes
+                else:
+                    sizes[_add(model, [text], vectors)[0]] = _size(size)
+        elif effect is not None:
             slopes = [term for at, term in enumerate(model.terms) if at != model.intercept]
             sizes = dict.fromkeys(asked or slopes or model.terms, _size(effect))
+            grouped = {group.name(): _size(effect) for group in levels.groups if not asked}
         effects = np.array([sizes.get(name, math.nan) for name in vectors])
         rows = np.array(list(vectors.values()))
-        return cls(list(vectors), rows, effects, len(model.terms), noise, alpha, power, asked)
+        shared = (np.unique(model.coded_units[row != 0]) for row in rows)
+        units = np.array([each[0] if len(each) == 1 else math.nan for each in shared])
+        question = cls(list(vectors), rows, effects, noise, alpha, power, asked, grouped, units)
+        question._warn_of_mixed_units(model)
+        return question
+
+    def _warn_of_mixed_units(self, model: Model) -> None:
+        """A guess is in natural units, so an effect of its order may be meant in those too."""
+        guess = None if model.family is None else model.feature_map.guess
+        for at in self._rescaled if model.family else ():
+            name, effect, unit = self.names[at], self.effects[at], self.units[at]
+            coded = 0.0 if guess is None else abs(self.contrasts[at] @ guess)
+            is_nearer_coded = (effect * math.sqrt(unit) - coded) * (unit - 1) > 0
+            if not is_nearer_coded or coded < 1e-9 * effect:
+                warn(
+                    f"the guess is in natural units, but an effect is coded: {effect:g} for {name} "
+                    f"is {effect / unit:.4g} in natural units. If you mean {effect:g} in those, "
+                    f'give the effect {effect * unit:.4g}, or use coding="raw" (--coding raw)'
+                )
+                return
+
+    @property
+    def _rescaled(self) -> list[int]:
+        return np.flatnonzero((self.effects > 0) & (abs(self.units - 1) > 1e-9)).tolist()
+
+    @property
+    def natural_effects(self) -> dict[str, float]:
+        """Those effects that coding has rescaled, per natural unit."""
+        return {self.names[at]: float(self.effects[at] / self.units[at]) for at in self._rescaled}
 
     @property
     def has_effect(self) -> bool:
@@ -112,15 +151,21 @@ def _size(effect: Any) -> float:
 
 def _add(model: Model, contrasts: Any, vectors: dict[str, Floats]) -> list[str]:
     """Add those contrasts that are not there yet, and return the names of all of them."""
-    texts = [contrasts] if np.isscalar(contrasts) else list(contrasts)
+    is_one = getattr(contrasts, "ndim", 0) == 1 and contrasts.dtype.kind in "iuf"
+    texts = (
+        list(contrasts)
+        if np.iterable(contrasts) and not isinstance(contrasts, str) and not is_one
+        else [contrasts]
+    )
     if texts and all(isinstance(entry, numbers.Real) for entry in texts):
         texts = [texts]
     names = []
     for position, given in enumerate(texts):
         name = given.strip() if isinstance(given, str) else f"contrast {position}"
         if name not in vectors:
-            vector = model.inputs.contrasts([given], "contrasts")[0]
-            same = (known for known, row in vectors.items() if np.array_equal(row, vector))
+            vector = model.inputs.contrasts([by_label(given, model.terms)], "contrasts")[0]
+            vector = model.levels.averaged(vector) if isinstance(given, str) else vector
+            same = (known for known, row in vectors.items() if np.allclose(row, vector, 1e-12, 0))
             name = next(same, name)
             vectors[name] = vector
         names.append(name)

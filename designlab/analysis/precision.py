@@ -45,6 +45,11 @@ class Precision:
             nuisance = effects[runs.blocks] * constant[:, None]
         return cls(runs.rows, nuisance, runs.counts)
 
+    def covariance(self, contrasts: Floats) -> Floats:
+        """Of contrasts of the terms that can all be estimated."""
+        factor = contrasts @ self._solver.covariance_factor[: contrasts.shape[1]]
+        return factor @ factor.T
+
     def variances(self, contrasts: Floats) -> Floats:
         """In units of the noise variance, and infinite where a row cannot be estimated."""
         missing = self.rows.shape[1] + self.nuisance.shape[1] - contrasts.shape[1]

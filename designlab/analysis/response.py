@@ -71,8 +71,11 @@ class Response:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.link = link_of(model.family)
         self.is_curved = not model.is_linear and model.family is None
+
+    @property
+    def link(self) -> Link:
+        return link_of(self.model.family)
 
     def predictor(self, table: pd.DataFrame, coefficients: Floats) -> tuple[Floats, Floats]:
         """η at these settings, and its derivatives by the coefficients."""
@@ -93,9 +96,10 @@ class Response:
         # Far in a tail both vanish. The floor keeps such a run's weight at zero, and not 0/0.
         return self.link.direction * np.exp(log_slope), np.exp(np.maximum(log_variance, -690))
 
-    def estimate(self, table: pd.DataFrame, blocks: Floats, observed: Floats) -> Floats:
+    def estimate(
+        self, table: pd.DataFrame, blocks: Floats, observed: Floats, variances: Floats
+    ) -> Floats:
         """The model's coefficients, followed by those of the columns in `blocks`."""
-        variances = self.model.noise_variances(table)
         if self.is_curved:
             return self._curve(table, blocks, observed, np.sqrt(variances))
         rows = np.hstack([self.model.linear_rows(table), blocks])

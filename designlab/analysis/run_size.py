@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from designlab import ties
 from designlab.analysis.display import Part, Summary, as_text, bound_text, counted, percent_text
-from designlab.analysis.evaluation import Evaluation
+from designlab.analysis.efficiency import depends_on_coding
+from designlab.analysis.evaluation import Evaluation, first_level_note
 from designlab.analysis.model import Model
 from designlab.analysis.power import Contrasts, Effect, Question
-from designlab.analysis.runs import runs_of
+from designlab.analysis.runs import earlier_runs, runs_of
 from designlab.checks import positive_integer, positive_number
 from designlab.criteria import Criterion
 from designlab.errors import DesignError
@@ -44,6 +46,10 @@ class RunsNeeded(Summary):
         self.designs: dict[int, ExactDesign] = {}
         self.evaluations: dict[int, Evaluation] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The search is over by the time that anyone holds this result."""
+        return vars(self) | {"_search": None}
+
     def _figures(self, size: int) -> dict[str, float]:
         if size not in self.designs:
             self.designs[size], self.evaluations[size] = self._search(size)
@@ -71,7 +77,8 @@ class RunsNeeded(Summary):
         figures, evaluation = self._figures(size), self.evaluations[size]
         excess = [figures[name] / goal for name, goal in self._goals.items() if name != "power"]
         if "power" in self._goals:
-            excess.append((evaluation.terms["detectable"] / evaluation.terms["effect"]).max())
+            terms = evaluation._of_interest()
+            excess.append((terms["detectable"] / terms["effect"]).max())
         return float(size + evaluation.n_runs * (np.square(min(np.max(excess), 1e100)) - 1))
 
     def _home_in(self, most: int) -> None:
@@ -87,7 +94,9 @@ class RunsNeeded(Summary):
                 return
             if step >= _GUIDED_STEPS:  # errors do not fall as expected, so double or bisect
                 estimate = 2 * short if enough is None else (short + enough) / 2
-            latest = math.ceil(estimate) if math.isfinite(estimate) else short + 1
+            latest = (
+                math.ceil(estimate * (1 - ties.TOLERANCE)) if math.isfinite(estimate) else short + 1
+            )
             latest = min(max(latest, short + 1), most if enough is None else enough - 1)
             self._figures(latest)
 
@@ -123,12 +132,15 @@ class RunsNeeded(Summary):
             verdict = f"{runs}: the fewest tried that reach {goals}."
         elif goals:
             verdict = f"No size tried reaches {goals}."
+        criterion, model = self.designs[max(self.designs)].criterion, largest._model
         key = (
-            f"Each row is the best design found for {self.designs[max(self.designs)].criterion}, "
+            f"Each row is the best design found for {criterion}, "
             "at its worst term and its worst candidate.\n"
-            "efficiency: at least this share of the best possible, proven.\n"
+            f"efficiency: at least this share of the best possible on {model.scope}, proven.\n"
             f"detectable: the coefficient found with power {largest._question.power:.0%}.\n"
         )
+        if model.levels.interacting and depends_on_coding(criterion):
+            key += f"{first_level_note([criterion])}\n"
         return [verdict, as_text(frame), key + largest._key()]
 
 
@@ -136,7 +148,7 @@ def _ladder(model: Model, existing: Any) -> list[int]:
     """From the fewest runs that can estimate every term to four times as many."""
     rank = len(model.terms) if model.candidates else Span.of(model.sample_rows).rank
     fewest = rank
-    if existing is not None and np.size(existing):
+    if existing is not None:
         fewest = max(rank - Span.of(model.inputs.features(existing, "existing")).rank, 1)
     steps = {0, 1, 2, *(math.ceil(rank * (multiple - 1)) for multiple in _LADDER)}
     return sorted(fewest + step for step in steps)
@@ -172,6 +184,7 @@ def runs_needed(
     """
     model = Model(candidates)
     question = Question.of(model, contrasts, effect, noise, alpha, power)
+    existing = earlier_runs(model, existing)
     goals = {"power": question.power} if question.has_effect else {}
     for name, goal in (("margin", margin), ("prediction_margin", prediction_margin)):
         if goal is not None:

@@ -11,9 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designlab.analysis.model import Model
+from designlab.analysis.roles import BLOCK_COLUMN, blocks_in, require_column_name, sheet_column
+from designlab.analysis.series import by_label
+from designlab.candidates.bookkeeping import columns_for
 from designlab.checks import Floats, Indices, nonnegative_vector, positive_number, real_array
 from designlab.errors import DesignError
-from designlab.exact.result import ExactDesign
+from designlab.exact.result import ExactDesign, WholeRuns
 from designlab.files.names import find_name, matching_names
 from designlab.solution import Design
 
@@ -22,7 +25,6 @@ if TYPE_CHECKING:
 
 DesignLike: TypeAlias = "Design | ExactDesign | Runs | pd.DataFrame | Mapping[str, Any] | ArrayLike"
 
-BLOCK_COLUMN = "block"
 # Published weights are rounded, so their sum may miss 1 by this much.
 _WEIGHT_SLACK = 0.02
 
@@ -64,21 +66,37 @@ def runs_of(
     block: str | None = BLOCK_COLUMN,
     existing: Any = None,
 ) -> Runs:
+    require_column_name(block)
     runs = _parsed(model, design, block)
     if n_runs is not None:
         size = positive_number(n_runs, "n_runs")
         runs = replace(runs, counts=runs.counts * (size / runs.counts.sum()), is_sized=True)
-    if existing is None or not np.size(existing):
+    existing = earlier_runs(model, existing)
+    if existing is None:
         return runs
     if not runs.is_sized:
         raise DesignError("weights cannot be added to existing runs without n_runs")
     return _after(model, existing, runs)
 
 
+def earlier_runs(model: Model, existing: Any) -> Any:
+    """A table or feature rows, with one row per run, or None if there is no run."""
+    from designlab.candidates.columns import as_table
+
+    if isinstance(existing, Design):
+        raise DesignError("existing must be whole runs, not weights; use exact_design")
+    if isinstance(existing, WholeRuns):
+        runs = _from_result(model, existing, None)
+        repeated = np.repeat(np.arange(len(runs.rows)), runs.counts.astype(int))
+        return runs.rows[repeated] if runs.settings is None else runs.settings.iloc[repeated]
+    existing = as_table(existing) if isinstance(existing, Mapping) else existing
+    return existing if len(model.inputs.earlier_runs(existing)) else None
+
+
 def _parsed(model: Model, design: Any, block: str | None) -> Runs:
     if isinstance(design, Runs):
         return design
-    if isinstance(design, Design | ExactDesign):
+    if isinstance(design, Design | WholeRuns):
         return _from_result(model, design, block)
     if isinstance(design, Mapping) or (model.candidates is not None and hasattr(design, "columns")):
         return _from_table(model, design, block)
@@ -87,6 +105,17 @@ def _parsed(model: Model, design: Any, block: str | None) -> Runs:
     if real_array(design, "design").ndim != 1:
         rows = model.inputs.features(design, "design")
         return Runs(rows, np.ones(len(rows)))
+    if hasattr(design, "iloc") and len(design) == model.source.n_rows:
+        own = (
+            np.arange(len(design))
+            if model.candidates is None
+            else model.candidates.settings().index
+        )
+        # A table's candidates go by its labels in settings(), and by position in to_frame().
+        labels = own if design.index.isin(own).all() else range(len(design))
+        design = (
+            by_label(design, labels, "the design") if design.index.isin(labels).all() else design
+        )
     amounts = nonnegative_vector(design, "design")
     if len(amounts) != model.source.n_rows or not amounts.any():
         raise DesignError(
@@ -105,11 +134,11 @@ def _on_candidates(model: Model, indices: Indices, counts: Floats) -> Runs:
     return Runs(model.source.take(indices), counts, settings)
 
 
-def _from_result(model: Model, design: Design | ExactDesign, block: str | None) -> Runs:
+def _from_result(model: Model, design: Design | WholeRuns, block: str | None) -> Runs:
     indices, blocks, is_sized = design.support, None, True
     if isinstance(design, Design):
         counts, is_sized = design.support_weights * design.n_runs, design.n_runs != 1
-    elif design.blocks is None or block is None:
+    elif not isinstance(design, ExactDesign) or design.blocks is None or block is None:
         counts = design.support_counts.astype(float)
     else:
         indices, counts, blocks = design.runs, np.ones(design.n_runs), design.blocks
@@ -140,19 +169,16 @@ def _from_table(model: Model, design: Any, block: str | None) -> Runs:
     is_sized = column is None or column.casefold().startswith("count")
     if not is_sized and block == BLOCK_COLUMN:
         block = None  # weights have no blocks, so that column came along from the candidates
+    blocks, _, note = blocks_in(model, table, block)
+    repeats = f"Rows are repeated as the column {column!r} says. " * (column is not None)
     return Runs(
         candidates.transform(table),
         counts if is_sized else counts / counts.sum(),
         table,
-        blocks_in(model, table, block)[0],
+        blocks,
         is_sized,
-        origin="" if column is None else f"Rows are repeated as the column {column!r} says.",
+        origin=f"{repeats}{note}".strip(),
     )
-
-
-def sheet_column(name: str, taken: list[str]) -> str:
-    """A column that designlab adds to a table gets underscores until its name is free."""
-    return sheet_column(f"{name}_", taken) if matching_names(name, taken) else name
 
 
 def _repeats(model: Model, table: pd.DataFrame) -> tuple[Floats, str | None]:
@@ -160,6 +186,7 @@ def _repeats(model: Model, table: pd.DataFrame) -> tuple[Floats, str | None]:
     from designlab.candidates.columns import numbers_in, place
 
     is_sheet = matching_names(sheet_column("run", model.column_names), table.columns)
+    is_sheet += [name for name in columns_for("run order", table) if name not in model.column_names]
     for wanted in () if is_sheet else ("count", "weight"):
         column = sheet_column(wanted, model.column_names)
         if not matching_names(column, table.columns):
@@ -180,36 +207,6 @@ def _repeats(model: Model, table: pd.DataFrame) -> tuple[Floats, str | None]:
             )
         return amounts, name
     return np.ones(len(table)), None
-
-
-def block_column(model: Model, table: pd.DataFrame, block: str | None) -> str | None:
-    """Only the default column may be absent, or wholly empty."""
-    factors = [factor.name for factor in model.factors]
-    if block == BLOCK_COLUMN:
-        names = matching_names(sheet_column(block, factors), table.columns)
-        block = names[0] if names and table[names[0]].notna().any() else None
-    elif block is not None and matching_names(block, factors):
-        raise DesignError(f"{block!r} gives the blocks, so it cannot be a factor of the model too")
-    return None if block is None else find_name(block, table.columns)
-
-
-def blocks_in(
-    model: Model, table: pd.DataFrame, block: str | None
-) -> tuple[Indices | None, list[str]]:
-    """Each row's block, and the blocks' labels."""
-    import pandas as pd
-
-    from designlab.candidates.columns import describe, label_text
-
-    name = block_column(model, table, block)
-    if name is None:
-        return None, []
-    cells = table[name]
-    column = describe(cells, "label")
-    if column.is_constant:
-        return None, []
-    codes = pd.Categorical(column.checked(cells)).codes.astype(np.intp)
-    return codes, [label_text(level) for level in column.levels or ()]
 
 
 def _after(model: Model, existing: Any, runs: Runs) -> Runs:

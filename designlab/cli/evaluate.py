@@ -12,13 +12,12 @@ from designlab.cli.designs import (
     add_experiment_options,
     changed,
     contrasts_from,
-    experiment_for,
-    read_runs,
     records,
     stacked,
 )
 from designlab.cli.existing import add_existing_options, existing_runs
 from designlab.cli.experiment import Experiment
+from designlab.cli.implied import runs_in, setup_for
 from designlab.cli.printing import Output, paragraphs
 from designlab.cli.sheets import require_distinct_sheets
 from designlab.errors import DesignError, naming
@@ -60,7 +59,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="append",
         type=_effect,
         metavar="[TERM=]SIZE",
-        help="the coefficient to detect: of every term, or of a term or contrast; may be repeated",
+        help="to detect: in every term, or in a term, category or contrast; may be repeated",
     )
     add("--noise", type=values.positive, default=1.0, metavar="SD", help="of one run (1)")
     add("--alpha", type=values.probability, default=0.05, metavar="P", help="of the tests (0.05)")
@@ -112,23 +111,23 @@ def _criterion(args: argparse.Namespace, experiment: Experiment) -> Any:
 
 
 def _figures(evaluation: Evaluation) -> dict[str, Any]:
-    names = ("n_runs", "n_blocks", "residual_df", "aliased")
+    names = ("n_runs", "n_blocks", "residual_df", "aliased", "natural_effects")
     errors = ("mean_prediction_error", "worst_prediction_error", "prediction_margin")
     matrix = evaluation.alias_matrix
     return {name: getattr(evaluation, name) for name in (*names, *errors)} | {
         "criteria": records(evaluation.criteria),
         "estimates": records(evaluation.terms),
+        "comparisons": records(evaluation.comparisons),
         "alias_matrix": None if matrix is None else matrix.to_dict("index"),
     }
 
 
 def run(args: argparse.Namespace) -> Output:
     _require_consistent(args)
-    experiment, echo = experiment_for(
-        args, args.designs and [*args.designs, *(args.existing or ())]
-    )
+    setup = setup_for(args, args.designs and [*args.designs, *(args.existing or ())])
+    experiment, echo = setup.experiment, str(setup)
     criterion, question = _criterion(args, experiment), _question(args, experiment)
-    designs = {path: read_runs(args, experiment, path) for path in args.designs}
+    designs = {path: runs_in(args, experiment, path) for path in args.designs}
     report.require_new_report(args, experiment)
     candidates = experiment.candidates
     if not designs:
@@ -143,11 +142,16 @@ def run(args: argparse.Namespace) -> Output:
             rng=args.seed,
             **question,
         )
-        data = {"n_runs": needed.n_runs, "sizes": records(needed.to_frame())}
+        data = {
+            "n_runs": needed.n_runs,
+            "sizes": records(needed.to_frame()),
+            "natural_effects": next(iter(needed.evaluations.values())).natural_effects,
+        }
         wrote = report.on_sizes(args.report, echo, needed)
-        return Output(paragraphs(echo, str(needed), wrote), data | experiment.summary())
+        return Output(paragraphs(echo, str(needed), wrote), data | setup.summary())
 
-    criteria = None if criterion in ("D", "A", "I", "G") else criterion
+    criteria = None if criterion in ("D", "I", "G") else criterion
+    criteria = list("DAIG") if criterion == "A" else criteria
     options = question | {"omitted": args.omitted, "n_runs": args.runs, "block": args.block}
     result: Any
     if len(designs) == 1:
@@ -159,4 +163,4 @@ def run(args: argparse.Namespace) -> Output:
         evaluations = result.evaluations
     data = {"designs": [{"file": path} | _figures(each) for path, each in evaluations.items()]}
     wrote = report.on_designs(args.report, echo, result, evaluations, args.omitted)
-    return Output(paragraphs(echo, str(result), wrote), data | experiment.summary())
+    return Output(paragraphs(echo, str(result), wrote), data | setup.summary())

@@ -11,18 +11,18 @@ from designlab.analysis.display import Part, Summary, as_precise_text, as_text
 from designlab.analysis.fitting import estimates_text
 from designlab.analysis.model import Model
 from designlab.analysis.observations import responses_in
-from designlab.analysis.runs import block_column
+from designlab.analysis.roles import block_column
 from designlab.cli import report, values
 from designlab.cli.designs import (
     add_experiment_options,
     changed,
     contrasts_from,
-    experiment_for,
     read_runs,
     records,
     stacked,
 )
 from designlab.cli.experiment import Experiment, is_array_file
+from designlab.cli.implied import Setup, runs_in, setup_for
 from designlab.cli.printing import Output, paragraphs
 from designlab.cli.sheets import require_distinct_sheets, require_new_target
 from designlab.errors import DesignError, NotEstimableError, naming
@@ -46,11 +46,24 @@ def _goal(text: str) -> str | float:
         raise argparse.ArgumentTypeError(f"expected max, min or a number, not {text!r}") from None
 
 
+def _trials(text: str) -> str | float:
+    try:
+        return values.number(text)
+    except argparse.ArgumentTypeError:
+        return text
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s SHEET [SHEET ...] --model MODEL [options]"
     add = parser.add_argument
     add("sheets", nargs="+", metavar="SHEET", help="runs with their responses; several are pooled")
     add("--response", metavar="COLUMN", help="of the results (response)")
+    add(
+        "--trials",
+        type=_trials,
+        metavar="COLUMN",
+        help="the trials behind each share or count, or a Poisson exposure; may be a number",
+    )
     add_experiment_options(parser)
     add = parser.add_argument_group("results").add_argument
     add("--confidence", type=values.probability, default=0.95, metavar="P", help="(0.95)")
@@ -68,7 +81,7 @@ def _pooled(args: argparse.Namespace, experiment: Experiment) -> tuple[pd.DataFr
 
     model, sheets, blocks = Model(experiment.candidates), [], []
     for path in args.sheets:
-        sheet = read_runs(args, experiment, path)
+        sheet = runs_in(args, experiment, path)
         with naming(path):
             responses = responses_in(model, sheet, args.response)
             sheets.append((path, sheet.assign(**{str(responses.name): responses})))
@@ -87,6 +100,7 @@ class _Findings(Summary):
     """The fit, followed by what the options ask of it."""
 
     def __init__(self, args: argparse.Namespace, experiment: Experiment, fit: Fit) -> None:
+        self._are_implied = not (args.table or args.factor or args.mixture)
         self._fit, self._goal, self._factors = fit, args.goal, list(experiment.candidates.types)
         self.contrasts = fit.contrast(*contrasts_from(args)) if args.contrast else None
         self.predictions = self.best = None
@@ -114,11 +128,21 @@ class _Findings(Summary):
         settings = as_text(table[[name for name in names if name not in figures]], 10)
         return settings.join(as_precise_text(table[figures]))
 
+    def _scope(self, best: pd.DataFrame) -> str:
+        model = self._fit._model
+        scope = f"The search covers only {model.scope}."
+        runs = model.checked(self._fit._seen.table)
+        if self._are_implied and model.factors and model.checked(best.head(1)).merge(runs).empty:
+            scope += " The best was never run; if it cannot be, rule it out with --where."
+        return scope
+
     def _parts(self) -> list[Part]:
         parts = self._fit._parts()
         if self.contrasts is not None:
             parts.append(estimates_text(self.contrasts))
-            if self._fit._model.coding.startswith("coded"):
+            if self._fit.averaged is not None:
+                parts.append("Contrasts are of the first table's terms, so not averaged.")
+            if self._fit._model.is_coded:
                 parts.append("Contrasts are of the coded terms; for natural units, --coding raw.")
         if self.best is None:
             parts.append("No candidate's response can be predicted yet.")
@@ -127,6 +151,7 @@ class _Findings(Summary):
             among = ", among those that can be predicted" * bool(self._fit.aliased)
             aim = aim or f"the response nearest {self._goal:g}"
             parts += [f"The candidates with {aim}{among}:", self._shown(self.best)]
+            parts.append(self._scope(self.best))
         if self.predictions is not None:
             more = len(self.predictions) > _ROWS_SHOWN
             title = (
@@ -153,26 +178,35 @@ def _write_predictions(path: str, fit: Fit, findings: _Findings) -> str:
     return f"Wrote {len(predictions):,} prediction{'s' * (len(predictions) != 1)} to {path}."
 
 
-def _experiment(args: argparse.Namespace) -> tuple[Experiment, str]:
+def _setup(args: argparse.Namespace) -> tuple[Setup, Experiment]:
+    """What to show, and what to fit. Only a design depends on a family's guess."""
     if not args.family or args.parameters is not None:
-        return experiment_for(args, args.sheets, args.response)
-    # Only a design depends on the guess. For a fit, any that the family allows will do.
-    plain, echo = experiment_for(changed(args, family=None), args.sheets, args.response)
-    guess = [float(term == "Intercept") for term in plain.candidates.terms]
-    return experiment_for(changed(args, parameters=guess), args.sheets, args.response)[0], echo
+        setup = setup_for(args, args.sheets)
+        return setup, setup.experiment
+    # Any guess that the family allows will do, and the inverse link needs a positive predictor.
+    setup = setup_for(changed(args, family=None), args.sheets)
+    terms = Model(setup.experiment.candidates).feature_map.model.terms
+    all_ones = args.family.casefold() == "gamma" and "Intercept" not in terms
+    guess = [float(all_ones or term == "Intercept") for term in terms]
+    experiment = setup_for(changed(args, parameters=guess), args.sheets).experiment
+    return setup, experiment
 
 
 def run(args: argparse.Namespace) -> Output:
     if any(map(is_array_file, filter(None, [*args.sheets, args.table, args.predict]))):
         raise DesignError("fit needs tables with named columns, not a .npy file")
     require_distinct_sheets(args.sheets)
-    experiment, echo = _experiment(args)
+    setup, experiment = _setup(args)
+    echo = str(setup)
+    if args.parameters is not None:
+        echo += "\nThe guess plays no part in the fit."
     table, block = _pooled(args, experiment)
     with naming(", ".join(args.sheets)):
         fit = fit_model(
             experiment.candidates,
             table,
             response=args.response,
+            trials=args.trials,
             block=block,
             confidence=args.confidence,
         )
@@ -187,11 +221,14 @@ def run(args: argparse.Namespace) -> Output:
     names = ("n_runs", "missing", "aliased", "noise", "residual_df", "deviance", "confidence")
     data: dict[str, Any] = {
         name: getattr(fit, name)
-        for name in (*names, "r_squared", "adjusted_r_squared", "lack_of_fit")
+        for name in (*names, "r_squared", "adjusted_r_squared", "r_squared_about", "lack_of_fit")
     }
-    data |= {name: records(getattr(fit, name)) for name in ("coefficients", "blocks", "residuals")}
+    data |= {
+        name: records(getattr(fit, name))
+        for name in ("coefficients", "averaged", "blocks", "residuals")
+    }
     data |= {
         name: records(getattr(findings, name)) for name in ("contrasts", "best", "predictions")
     }
     text = paragraphs(echo, str(findings), wrote, report.on_fit(args.report, echo, findings, fit))
-    return Output(text, data | experiment.summary())
+    return Output(text, data | setup.summary())

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from designlab.analysis.aliasing import correlations, omitted_columns
+from designlab.analysis.aliasing import correlations, omitted_terms
 from designlab.analysis.model import Model
 from designlab.analysis.runs import DesignLike, runs_of
 from designlab.errors import DesignError
@@ -33,7 +33,7 @@ def plot_correlations(
     """
     model = Model(candidates)
     runs = runs_of(model, design, existing=existing)
-    extra = None if omitted is None else omitted_columns(model, runs, omitted)
+    extra = None if omitted is None else omitted_terms(model, runs, omitted)
     table = correlations(model, runs, extra).abs()
     if table.empty:
         raise DesignError("the model has no term but the intercept, so there is nothing to draw")
@@ -56,8 +56,8 @@ def plot_correlations(
             ink = "white" if strength > 0.6 else "black"
             ax.text(column, row, text, ha="center", va="center", size=7, color=ink)
     title = "Correlations between the terms"
-    if extra is not None and extra.shape[1]:
-        edge = size - extra.shape[1] - 0.5
+    if extra is not None and extra.terms:
+        edge = size - len(extra.terms) - 0.5
         ax.axhline(edge, color="black", linewidth=0.8)
         ax.axvline(edge, color="black", linewidth=0.8)
         title += "; omitted terms past the lines"

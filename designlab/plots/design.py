@@ -7,6 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from designlab import ties
 from designlab.analysis.display import counted
 from designlab.analysis.model import Model
 from designlab.analysis.runs import DesignLike, Runs, runs_of
@@ -102,7 +103,7 @@ def _bubbles(ax: Axes, grid: Floats, points: Floats, runs: Runs) -> list[tuple[A
 def _label(ax: Axes, places: Floats, counts: Floats, areas: Floats, extent: Floats) -> None:
     """The heaviest first, leaving out any label that would cover another."""
     labelled = np.empty((0, 2))
-    for at in np.argsort(-counts, kind="stable"):
+    for at in ties.descending(counts):
         if (abs(labelled - places[at]) <= extent * [0.08, 0.06]).all(axis=1).any():
             continue
         labelled = np.vstack([labelled, places[at]])

@@ -7,6 +7,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from designlab import ties
 from designlab.bias.kappa import KappaStar, kappa_star
 from designlab.checks import Floats, finite_matrix
 from designlab.errors import DesignError
@@ -111,6 +112,14 @@ def _as_given(
     return points, (titles[0], titles[1]), (np.append(normal[varying], 0.0)[:2], offset)
 
 
+def _main_direction(rows: Floats) -> Floats:
+    """Of the directions that tie for the largest spread, the one nearest to a column's own."""
+    _, strengths, axes = np.linalg.svd(rows, full_matrices=False)
+    tied = axes[strengths >= strengths[0] * (1 - ties.TOLERANCE)]
+    nearest = tied[:, ties.first_largest(np.square(tied).sum(axis=0))]
+    return np.asarray(nearest @ tied / np.linalg.norm(nearest))
+
+
 def _projected(covariates: Floats, signs: Floats, normal: Floats | None) -> _View:
     spreads = covariates.std(axis=0)
     standard = (covariates - covariates.mean(axis=0)) / np.where(spreads > 0, spreads, 1.0)
@@ -122,5 +131,5 @@ def _projected(covariates: Floats, signs: Floats, normal: Floats | None) -> _Vie
         title, line = "distance from the hyperplane", (np.array([1.0, 0.0]), 0.0)
     centred = (first - first.mean())[:, None]
     rest = standard - centred @ np.linalg.lstsq(centred, standard)[0]
-    second = rest @ np.linalg.svd(rest, full_matrices=False)[2][0] if rest.size else signs
+    second = rest @ _main_direction(rest) if rest.size else signs
     return np.column_stack([first, second]), (title, "main direction of the rest"), line

@@ -5,6 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from designlab import ties
 from designlab.analysis import Fit, RunsNeeded
 from designlab.plots.style import GREY, LITERAL, add_legend, colour, name_axes, plain
 
@@ -12,11 +13,13 @@ _MOST_TERMS = 30
 
 
 def plot_coefficients(fit: Fit, *, ax: Axes) -> Axes:
-    table = fit.coefficients.dropna(subset="estimate")
+    table = (fit.coefficients if fit.averaged is None else fit.averaged).dropna(subset="estimate")
     table = table.drop(index="Intercept", errors="ignore") if len(table) > 1 else table
     title = f"Coefficients with {100 * fit.confidence:g}% intervals"
+    if fit.averaged is not None:
+        title += f", {fit._model.averaging_in_words}"
     if len(table) > _MOST_TERMS:
-        table = table.loc[table["estimate"].abs().nlargest(_MOST_TERMS).index]
+        table = table.iloc[ties.descending(abs(table["estimate"].to_numpy()))[:_MOST_TERMS]]
         title += f": the largest {_MOST_TERMS}"
     places = np.arange(len(table))
     ax.axvline(0, color=GREY)

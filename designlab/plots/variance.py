@@ -1,6 +1,6 @@
 """The variance function under its bound: the certificate, made visible."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from designlab import ties
 from designlab.analysis.display import bound_text
 from designlab.analysis.model import Model
 from designlab.analysis.precision import Precision
@@ -96,9 +97,13 @@ def plot_variance(
 def _highest(model: Model, heights: Callable[[Floats], Floats]) -> tuple[float, int]:
     def summarise(rows: Floats, start: int) -> tuple[float, int]:
         found = heights(rows)
-        return float(found.max()), start + int(found.argmax())
+        return float(found.max()), start + ties.first_largest(found)
 
-    return model.source.reduce(summarise, lambda parts: max(parts))
+    def combine(parts: Sequence[tuple[float, int]]) -> tuple[float, int]:
+        peaks, places = zip(*sorted(parts, key=lambda part: part[1]), strict=True)
+        return max(peaks), places[ties.first_largest(np.array(peaks))]
+
+    return model.source.reduce(summarise, combine)
 
 
 def _variance_curve(model: Model, runs: Runs) -> _Curve:

@@ -53,3 +53,61 @@ def test_a_named_model_passes_over_the_columns_that_programs_add(program):
 def test_a_factor_may_have_the_name_of_such_a_column(column):
     table = pd.DataFrame(column).merge(pd.DataFrame({"x": [0, 1]}), how="cross")
     assert list(dl.Candidates.from_table(table, "linear").types) == [*column, "x"]
+
+
+def warnings_of(shell, command):
+    status, _, warnings = shell._run(command)
+    assert status == 0, warnings
+    return warnings
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_the_blocks_of_another_programs_sheet_are_fitted(shell, program):
+    sheet_of(program).to_csv("runs.csv", index=False)
+    for model in ("'Yield ~ quadratic(Temp, Time)'", "quadratic --response Yield"):
+        result = shell.json(f"fit runs.csv --model {model}")
+        assert result["noise"] == pytest.approx(0.3176, abs=5e-5)
+        assert set(result["set_aside"]) == set(PROGRAMS[program]) - {"Block", "Blocks", "Run"}
+    assert warnings_of(shell, "fit runs.csv --model 'Yield ~ linear'") == ""
+
+
+def test_evaluate_sets_the_results_of_such_a_sheet_aside(shell):
+    sheet_of("Minitab").to_csv("runs.csv", index=False)
+    result = shell.json("evaluate runs.csv --model linear")
+    assert (list(result["types"]), result["designs"][0]["n_blocks"]) == (["Temp", "Time"], 2)
+    assert "Yield looks like a result" in warnings_of(shell, "evaluate runs.csv --model linear")
+    text = shell.text("evaluate runs.csv --model 'Yield ~ linear'")
+    assert "Not factors: StdOrder, RunOrder, PtType." in text
+    assert "The blocks are the column 'Blocks'." in text
+    assert "best possible on the 9 points of the 3 × 3 grid" in text
+
+
+def test_whole_plots_are_not_ignored_unremarked():
+    sheet = COMPOSITE.assign(**{"Whole Plots": BLOCKS})
+    candidates = dl.Candidates.from_table(sheet, "Yield ~ linear")
+    with pytest.warns(dl.DesignWarning, match="split plot"):
+        dl.fit_model(candidates, sheet)
+    assert len(dl.fit_model(candidates, sheet, block="Whole Plots").blocks) == 2
+
+
+@pytest.mark.parametrize(
+    "order", ["Temp Time Yield Purity", "Temp Time Purity Yield", "Yield Purity Temp Time"]
+)
+def test_a_second_response_is_no_factor_unremarked(shell, order):
+    purity = np.random.default_rng(0).normal(90, 3, 12).round(1)
+    sheet = COMPOSITE.assign(Purity=purity)[order.split()]
+    sheet.to_csv("runs.csv", index=False)
+    warning = warnings_of(shell, "fit runs.csv --model linear --response Yield")
+    assert "Purity looks like a result" in warning
+    assert '"linear(Temp, Time)"' in warning
+    assert warnings_of(shell, "fit runs.csv --model 'Yield ~ linear(Temp, Time, Purity)'") == ""
+    with pytest.warns(dl.DesignWarning, match="Purity looks like a result"):
+        dl.fit_model(dl.Candidates.from_table(sheet, "Yield ~ linear"), sheet)
+    twice = "fit runs.csv --model Temp --response Yield --response Purity"
+    assert "--response" in shell._run(twice)[2]
+
+
+def test_many_chosen_levels_pass_for_no_result(shell):
+    sheet = pd.DataFrame({"arm": ["A", "B"] * 4, "dose": 2.0 ** np.arange(8), "time": ORDER[:8]})
+    sheet.assign(time=np.arange(8)[::-1], response=KINDS[:8]).to_csv("runs.csv", index=False)
+    assert warnings_of(shell, "fit runs.csv --model linear") == ""

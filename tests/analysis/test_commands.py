@@ -198,3 +198,34 @@ def test_a_picture_that_cannot_be_drawn_is_explained(shell):
 def test_a_report_on_sizes_marks_the_answer(shell):
     shell.text("evaluate --factor x=0,1 --model x --effect 2 --sizes 4,6 --report page.html")
     assert "6 runs" in Page("page.html").pictures[0]
+
+
+def test_r_squared_of_rounded_blends_is_about_the_mean(shell):
+    rows = ["1,0,0,51", "0,1,0,47", "0,0,1,63", "0.5,0.5,0,54", "0.5,0,0.5,58", "0,0.5,0.5,60"]
+    for third in (0.33, 0.34, 0.333):
+        centres = [f"{third},{third},{third},{response}" for response in (56, 59)]
+        shell.write("blends.csv", "\n".join(["a,b,c,response", *rows, *centres]))
+        result = shell.json("fit blends.csv --model '0 + (a+b+c)**2'")
+        fitted = smf.ols("response ~ 0 + (a+b+c)**2", pd.read_csv("blends.csv")).fit()
+        assert result["r_squared"] == pytest.approx(1 - fitted.ssr / fitted.centered_tss)
+    assert result["r_squared"] == pytest.approx(0.9714, abs=5e-5)
+
+
+def test_r_squared_about_zero_is_labelled(shell):
+    shell.write("line.csv", "x,response\n1000,3\n1001,5\n1002,4\n")
+    result = shell.json("fit line.csv --model '0 + x'")
+    fitted = smf.ols("response ~ 0 + x", pd.read_csv("line.csv")).fit()
+    assert (result["r_squared"], result["r_squared_about"]) == (
+        pytest.approx(fitted.rsquared),
+        "zero",
+    )
+    assert "about zero" in shell.text("fit line.csv --model '0 + x'")
+
+
+def test_a_best_candidate_that_was_only_implied_is_pointed_out(shell):
+    shell.write("ofat.csv", "a,b,response\n0,0,1\n1,0,2\n0,1,3\n")
+    assert "The best was never run" in shell.text("fit ofat.csv --model linear")
+    assert "never run" not in shell.text("fit ofat.csv --model linear --goal min")
+    result = shell.json("fit ofat.csv --model linear")
+    assert result["n_candidates"] == 4
+    assert result["implied_candidates"].startswith("every combination")
