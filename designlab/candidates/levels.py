@@ -98,7 +98,8 @@ class Levels:
             parts.append(Part(text))
             for name, labels in self._labels.items():
                 pattern = rf"({re.escape(name)}|C\({re.escape(name)}(?:,.*?)?\))\[(T\.)?(.*)\]"
-                if (match := re.fullmatch(pattern, text, re.DOTALL)) and match[3] in labels:
+                match = re.fullmatch(pattern, text, re.DOTALL) if name in text else None
+                if match and match[3] in labels:
                     parts[-1] = Part(match[1], match[3])
                     levels = self._levels.setdefault(match[1], list(labels))
                     if match[2]:  # whichever level is never compared ends up first
@@ -187,6 +188,8 @@ class Levels:
 
     def conventional_d(self, value: float) -> float:
         """D as it is under the orthonormal coding, in which a balanced factorial has 1."""
+        if not self._levels:
+            return value
         rows = self.orthonormal_terms
         return value * math.exp(-2 * np.linalg.slogdet(rows)[1] / len(rows))
 

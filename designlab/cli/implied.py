@@ -95,15 +95,16 @@ def _roles(args: argparse.Namespace, sheet: pd.DataFrame) -> list[str]:
 
 def _factors(args: argparse.Namespace, sheet: pd.DataFrame) -> dict[str, str]:
     """Their types. Only these are wanted yet, and the runs alone need not support every term."""
-    loose = changed(args, drop_aliased=True, family=None, parameters=None)
+    loose = changed(args, drop_aliased=True, coding="raw", family=None, parameters=None)
     roles, names = _roles(args, sheet), list(sheet.columns)
     left = args.model.rpartition("~")[0].strip(" `") if args.model else ""
     wanted = (getattr(args, "response", None), left, "response")
     response = next((m for name in wanted if name for m in matching_names(name, names)), None)
     is_run_sheet = bool(bookkeeping(sheet)) or folded(names[0]) == "run"
-    if is_run_sheet and response and set(names[: names.index(response)]) - set(roles):
+    if response and set(names[: names.index(response)]) - set(roles):
         # People add remarks and further results to the right of a run sheet's response.
-        roles += names[names.index(response) + 1 :]
+        beyond = names[names.index(response) + 1 :]
+        roles += [name for name in beyond if is_run_sheet or sheet[name].isna().any()]
     found = _read_as_model(loose, roles, sheet)
     factors = Model(found).unnamed_factors
     results = likely_results(sheet, factors, response)

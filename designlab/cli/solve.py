@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import designlab as dl
+from designlab.candidates.levels import Levels
 from designlab.cli import report, values
 from designlab.cli.criteria import add_criterion_options, criterion_from
 from designlab.cli.existing import next_numbers
@@ -230,10 +231,12 @@ def _whole_runs(args: argparse.Namespace, experiment: Experiment, criterion: Any
 
 
 def _conventional(args: argparse.Namespace, experiment: Experiment, design: Any) -> float | None:
-    """D itself, which other tools print as a percentage. It has that meaning only when coded."""
+    """D as other tools print it, as a percentage. It has that meaning only when coded."""
     is_coded = experiment.model is not None and experiment.model.coding.startswith("coded")
     is_plain = args.criterion == "D" and not (args.family or args.variance)
-    return design.value if is_coded and is_plain else None
+    if not (is_coded and is_plain):
+        return None
+    return Levels(experiment.candidates.terms, experiment.model).conventional_d(design.value)
 
 
 def _exact_lines(
@@ -255,7 +258,8 @@ def _exact_lines(
         ),
     ]
     if (conventional := data["conventional_efficiency"]) is not None:
-        lines.append(("", f"{conventional:.1%} on the conventional scale (100 × D)"))
+        scale = "100 × D" + ", with categories coded like ±1" * (conventional != design.value)
+        lines.append(("", f"{conventional:.1%} on the conventional scale ({scale})"))
     if design.cost is not None:
         lines.append(("Cost", f"{design.cost:.7g} of a budget of {args.budget:.7g}"))
     restarts = counted(design.restarts, "restart")

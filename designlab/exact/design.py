@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from designlab.candidates.levels import Levels
 from designlab.certificate import proven_efficiency
 from designlab.checks import positive_integer, positive_number, proper_fraction
 from designlab.criteria import Criterion
@@ -139,7 +140,9 @@ def _graded(
         rank=problem.space.rank,
         cost=None if restrictions.budget is None else float(restrictions.costs[support] @ counts),
         _is_blocked=restrictions.block_sizes is not None,
-        _conventional=value if _has_conventional_scale(problem, best) else None,
+        _conventional=Levels(problem.inputs.names, problem.inputs.model).conventional_d(value)
+        if _has_conventional_scale(problem, best)
+        else None,
     )
 
 

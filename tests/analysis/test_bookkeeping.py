@@ -111,3 +111,8 @@ def test_many_chosen_levels_pass_for_no_result(shell):
     sheet = pd.DataFrame({"arm": ["A", "B"] * 4, "dose": 2.0 ** np.arange(8), "time": ORDER[:8]})
     sheet.assign(time=np.arange(8)[::-1], response=KINDS[:8]).to_csv("runs.csv", index=False)
     assert warnings_of(shell, "fit runs.csv --model linear") == ""
+
+
+def test_a_further_result_that_is_not_all_in_is_set_aside(shell):
+    COMPOSITE.assign(Purity=[None, *range(11)]).to_csv("runs.csv", index=False)
+    assert shell.json("fit runs.csv --model 'Yield ~ linear'")["set_aside"] == ["Purity"]

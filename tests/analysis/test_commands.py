@@ -229,3 +229,17 @@ def test_a_best_candidate_that_was_only_implied_is_pointed_out(shell):
     result = shell.json("fit ofat.csv --model linear")
     assert result["n_candidates"] == 4
     assert result["implied_candidates"].startswith("every combination")
+
+
+@pytest.mark.parametrize("command", ["fit", "evaluate"])
+def test_types_follow_from_the_runs_that_are_kept(shell, command):
+    rows = ["none,NA,1", "X,1,2", "X,2,4", "X,3,5", "Y,1,3", "Y,3,7"]
+    shell.write("runs.csv", "\n".join(["additive,dose,response", *rows]))
+    line = f"""{command} runs.csv --model 'additive + dose' --where "additive != 'none'" """
+    assert shell.json(line)["terms"] == ["Intercept", "additive[T.Y]", "dose"]
+    assert "--where leaves out 1 run," in shell._run(line)[2]
+
+
+def test_runs_that_a_condition_rules_out_are_still_fitted(shell):
+    shell.write("sheet.csv", SHEET)
+    assert shell.json("fit sheet.csv --model linear --where 'x < 10'")["n_runs"] == 5

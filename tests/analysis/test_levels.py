@@ -127,3 +127,18 @@ def test_a_fit_gives_the_averaged_effects_beside_its_terms(shell):
     )
     assert "0.0154" in shell.text("fit runs.csv --model interactions")
     assert shell.json("fit runs.csv --model linear")["averaged"] is None
+
+
+def test_a_search_quotes_the_same_conventional_figure(shell):
+    command = "solve --factor x=0,1 a=P,Q,R --model interactions --runs 6"
+    assert shell.json(command)["conventional_efficiency"] == pytest.approx(1)
+    design = dl.exact_design(dl.Candidates.from_factors(LABELS, "interactions"), 16)
+    assert "conventional scale: 100.0%" in str(design)
+
+
+@pytest.mark.parametrize("levels", [[False, True], [0.5, 2.0, 7.5], [3, 1, 2], ["T.a", "b c", "é"]])
+def test_levels_of_any_type_are_known_by_their_terms(levels):
+    factors = {"x": [0, 1], "the kind": levels}
+    model = dl.Candidates.from_factors(factors, "interactions", types={"the kind": "category"})
+    result = dl.evaluate_design(model, np.ones(len(model)), "D")
+    assert result.criteria["conventional"].item() == pytest.approx(1)
