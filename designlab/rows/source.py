@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from designlab.checks import Floats, Indices
 from designlab.errors import DesignError
-from designlab.threads import allowed_threads
+from designlab.threads import allowed_threads, worker_threads
 
 MAX_ROWS = 10**10
 MAX_COLUMNS = 1000
@@ -76,7 +75,7 @@ class RowSource(ABC):
         if len(starts) == 1:
             return merge([visit(0)])
         merged: list[Summary] = []
-        with ThreadPoolExecutor(threads or allowed_threads()) as workers:
+        with worker_threads(threads or allowed_threads()) as workers:
             for first in range(0, len(starts), 64):
                 merged = [merge([*merged, *workers.map(visit, starts[first : first + 64])])]
         return merged[0]
