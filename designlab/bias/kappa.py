@@ -11,7 +11,7 @@ from designlab.bias.regret_game import RegretGame
 from designlab.certificate import proven_efficiency, warn_if_short
 from designlab.checks import Floats, Indices, proper_fraction, require_finite
 from designlab.errors import DesignError
-from designlab.progress import Watch
+from designlab.progress import Watch, show
 from designlab.rows.inputs import CandidatesLike, Inputs
 from designlab.rows.source import ArrayRows
 from designlab.rows.space import Space
@@ -106,7 +106,7 @@ def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "au
     tol, backend = proper_fraction(tol, "tol"), conic_backend(solver)
     inputs = Inputs.of(features, "features")
     actions, first, inverse = _distinct_actions(inputs)
-    with single_threaded_blas():
+    with Watch(progress=None), single_threaded_blas():
         space = Space(ArrayRows(actions), inputs.names)
         bias, rounding = whitened_bias(space), space.span.rounding_error
 
@@ -123,6 +123,7 @@ def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "au
         game = RegretGame(space, bias, points, backend, tol)
         plan, mixture = game.solve(found.indices, amounts)
         center = plan.amounts @ points[plan.indices] / plan.amounts.sum()
+        show("κ*: finding the largest gap")
         max_gap, gap_bound = gauge_diameter(
             game.rows, points, actions[:, -1], center, plan.gauges.bases
         )

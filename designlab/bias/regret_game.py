@@ -8,7 +8,7 @@ from designlab.bias.delta import kappa_lower_bound, variance_of
 from designlab.bias.gauge import Gauges, bound_gauges
 from designlab.checks import Floats, Indices
 from designlab.linalg import Information
-from designlab.progress import Watch
+from designlab.progress import Watch, show
 from designlab.rows.space import Space
 from designlab.solvers.caratheodory import caratheodory
 from designlab.solvers.choice import elfving_method
@@ -112,7 +112,8 @@ class RegretGame:
 
         mass = float(best.amounts.sum())
         modelled, wanted = 0.0, max(self._tol / 4, 1e-10)
-        for _ in range(_MAX_ROUNDS):
+        for done in range(_MAX_ROUNDS):
+            show(f"κ*: round {done + 1}, at most {best.regret:.7g}")
             if latest is None or latest.regret <= modelled * (1 + wanted / 10):
                 break
             regrets = latest.gauges.lower

@@ -1,12 +1,19 @@
 """How the kernel is compiled: once per machine, free of the GIL, and as briefly as it can be."""
 
+# mypy: allow-untyped-calls
+
 import hashlib
+import pickle
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.serialize import dumps
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -44,6 +51,34 @@ def allocating(function: Function) -> Function:
     return _compiled(function, no_cpython_wrapper=True, _nrt=True)
 
 
+class _CheckedCode(CompileResultCacheImpl):
+    """Damaged machine code would crash the process. zlib's checksum finds it first."""
+
+    def reduce(self, compiled: Any) -> bytes:
+        return zlib.compress(dumps(super().reduce(compiled)), 1)
+
+    def rebuild(self, context: Any, stored: bytes) -> Any:
+        return super().rebuild(context, pickle.loads(zlib.decompress(stored)))
+
+
+class _OptionalCache(FunctionCache):
+    """The cache only saves time, so a file that is damaged or cannot be written is passed over."""
+
+    _impl_class = _CheckedCode
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling damaged bytes can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):  # this reads the index too
+            super().save_overload(signature, compiled)
+
+
 def entry(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk."""
     # numba watches only the entry's own file. A digest in the name covers the files it calls into.
@@ -51,7 +86,7 @@ def entry(function: Function) -> Function:
     sources = [*sorted(folder.glob("*.py")), *folder.parent.glob("layout.py")]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     function.__qualname__ += "_" + digest.hexdigest()[:12]
-    try:
-        return _compiled(function, nogil=True, cache=True)
-    except RuntimeError:  # no folder can be written to
-        return _compiled(function, nogil=True)
+    dispatcher: Any = _compiled(function, nogil=True)
+    with suppress(RuntimeError, OSError):  # no folder can be written to
+        dispatcher._cache = _OptionalCache(function)
+    return cast(Function, dispatcher)
