@@ -60,7 +60,7 @@ class Yardstick:
         roots = np.sqrt(precision.counts / precision.counts.sum())[:, None]
         weighted = span.whiten(precision.rows) * roots
         if precision.nuisance.size:
-            weighted = adjusted(weighted, precision.nuisance * roots)
+            weighted = adjusted(weighted, precision.nuisance * roots, span.noise)
         score = objective.score(Information.of(weighted, span.noise)) if weighted.any() else 0.0
         value = objective.value(score)
         is_maximised = objective.value(2.0) > objective.value(1.0)

@@ -27,8 +27,8 @@ def _rows_to_fill(polytope: Polytope, preference: Floats, count: int) -> Indices
 def feasible_rows(polytope: Polytope, labels: list[str], preference: Floats) -> Indices:
     """Rows that can carry a feasible allocation, by column generation on the total violation."""
     n_constraints = len(polytope.rhs)
-    if polytope.prices is not None and n_constraints:
-        # Under a budget the constraints are on shares, and an empty design does not count.
+    if polytope.prices is not None and n_constraints and not polytope.rhs.any():
+        # These constraints are on shares, and an empty design does not count.
         usable = None if polytope.upper is None else np.where(polytope.upper > 0, 2.0, 0.0)
         shares = feasible_rows(replace(polytope, prices=None, upper=usable), labels, preference)
         return np.union1d(shares, _rows_to_fill(polytope, preference, 16))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from designlab import ties
 from designlab.bias.delta import DeltaDesign, delta_optimal_design
 from designlab.certificate import proven_efficiency
 from designlab.checks import Floats, nonnegative_vector, positive_integer, positive_number
@@ -17,17 +18,19 @@ from designlab.exact.design import exact_design
 from designlab.exact.guide import Guide
 from designlab.exact.landscape import Landscape
 from designlab.exact.layout import COUNT, ROW, Counts
-from designlab.exact.restrictions import MAX_RUNS, NO_CAP, Restrictions
+from designlab.exact.restrictions import COST_TIE, MAX_RUNS, NO_CAP, Restrictions
 from designlab.exact.result import ExactDeltaDesign
 from designlab.exact.search import Search, Seed, Stop, seed_of
 from designlab.exact.starts import first_trials
 from designlab.linalg import independent_rows
 from designlab.problem import Problem
+from designlab.progress import Watch, show
 from designlab.rows.inputs import CandidatesLike, Inputs
 from designlab.threads import single_threaded_blas
 
 _TOL = 1e-6
 _ROUNDING = 1 + 1e-12
+_TIE = 1 + ties.TOLERANCE
 _HALVINGS = 4
 _PROBES = 16
 _RESTARTS = 16
@@ -51,10 +54,19 @@ class _Task:
         is_small = 0 < counts.sum() <= self.max_runs
         return bool(is_small and self.variance_of(counts) <= self.variance * _ROUNDING)
 
+    def rounded_up(self, runs: Floats) -> Counts:
+        """The ceiling of runs that just meet the variance, however their last digits fell."""
+        lean = _ceiling(runs)
+        if self.variance_of(lean) <= self.variance * _ROUNDING:
+            return lean
+        plain = _ceiling(runs * _TIE)
+        is_enough = self.variance_of(plain) <= self.variance * _ROUNDING
+        return plain if is_enough else _ceiling(runs * (1 + _TOL))
+
     def trimmed(self, counts: Counts) -> Counts:
         """Drop the runs that are not needed: the dearest first, and then the free ones evenly."""
         support = np.flatnonzero(counts)
-        support = support[np.argsort(-self.prices[support], kind="stable")]
+        support = support[ties.descending(self.prices[support], COST_TIE)]
         paid, free = support[self.prices[support] > 0], support[self.prices[support] == 0]
         for rows in (*paid[:, None], free, *free[:, None]):
             full = counts[rows]
@@ -77,10 +89,13 @@ class _Relaxed:
     toll: float
     design: DeltaDesign
     runs: Floats
+    ceiling: Counts
+    least: float
+    """No design that reaches the variance costs less, tolls included."""
 
-    @property
-    def ceiling(self) -> Counts:
-        return np.ceil(np.minimum(self.runs, NO_CAP)).astype(np.int64)
+
+def _ceiling(runs: Floats) -> Counts:
+    return np.ceil(np.minimum(runs / _TIE, NO_CAP)).astype(np.int64)
 
 
 def exact_delta_design(
@@ -92,6 +107,7 @@ def exact_delta_design(
     gap_floor: float | None = None,
     max_runs: int | None = None,
     rng: Seed = None,
+    progress: bool | None = None,
 ) -> ExactDeltaDesign:
     """Whole counts n that make Σ nΔ small, with eᵀV(n)⁺e <= `variance`.
 
@@ -102,35 +118,39 @@ def exact_delta_design(
     max_runs: the most runs in all. Where κ is not attained, a plan for real use wants this or a
         `gap_floor`: otherwise it may ask for very many runs of the rows with no gap.
     rng: a seed or a NumPy generator. None is seed 0.
+    progress: show a progress line. By default only long searches do, on a terminal.
     """
     variance, seed = positive_number(variance, "variance"), seed_of(rng)
     most = MAX_RUNS if max_runs is None else min(positive_integer(max_runs, "max_runs"), MAX_RUNS)
-    plain = delta_optimal_design(features, gaps, target=target, gap_floor=gap_floor)
-    prices = np.maximum(nonnegative_vector(gaps, "gaps"), gap_floor or 0.0)
-    bias = np.eye(Inputs.of(features).source.n_columns)[-1]
-    criterion = COptimal(bias if target is None else target)
 
     def relaxed(toll: float) -> _Relaxed:
+        show("solving with fractions of runs")
         design = delta_optimal_design(features, prices + toll, target=target) if toll else plain
-        return _Relaxed(toll, design, design.allocation / variance)
+        runs = design.allocation / variance
+        # Taking off the tolls magnifies any rounding in this bound, so it is allowed for first.
+        least = design.certificate.bound / variance * (1 - rounding)
+        return _Relaxed(toll, design, runs, task.rounded_up(runs), least)
 
-    with single_threaded_blas():
+    with Watch(progress=progress), single_threaded_blas():
+        plain = delta_optimal_design(features, gaps, target=target, gap_floor=gap_floor)
+        prices = np.maximum(nonnegative_vector(gaps, "gaps"), gap_floor or 0.0)
+        bias = np.eye(Inputs.of(features).source.n_columns)[-1]
+        criterion = COptimal(bias if target is None else target)
         task = _Task(Problem.of(features, criterion, None), prices, variance, most)
+        rounding = task.problem.space.span.rounding_error
         tolled = [relaxed(0.0)]
         if tolled[0].ceiling.sum() > most:
             tolled += _price_the_cap(task, relaxed)
         # By weak duality, no design within the cap costs below κ(Δ + toll)/variance - toll × cap.
-        bounds = [each.design.certificate.bound / variance - each.toll * most for each in tolled]
-        bound, guiding = _rounded_up(max(bounds), prices), tolled[int(np.argmax(bounds))]
+        bounds = np.array([each.least - each.toll * most for each in tolled])
+        bound, guiding = _rounded_up(bounds.max(), prices), tolled[ties.first_largest(bounds)]
         starts = [task.trimmed(each.ceiling) for each in tolled if task.is_met_by(each.ceiling)]
-        best = min(
-            starts or [_tightest(task, features, criterion, tolled[-1], seed)], key=prices.dot
-        )
+        starts = starts or [_tightest(task, features, criterion, tolled[-1], seed)]
+        best = starts[ties.first_largest(np.array([-prices @ start for start in starts]))]
         best, stopped = _cheapen(task, best, guiding, bound, seed)
         reached = task.variance_of(best)
 
     cost, support = float(prices @ best), np.flatnonzero(best)
-    rounding = task.problem.space.span.rounding_error
     efficiency = proven_efficiency(bound / cost, rounding) if cost else 1.0
     return ExactDeltaDesign(
         _slots=np.column_stack([support, np.zeros_like(support), best[support]]),
@@ -141,7 +161,7 @@ def exact_delta_design(
         stopped=stopped,
         cost=cost,
         variance=reached,
-        bound=min(bound, cost),
+        bound=float(min(bound, cost)),
         ceiling_cost=float(prices @ np.ceil(tolled[0].runs)),
         relaxation=plain,
     )
@@ -163,20 +183,25 @@ def _price_the_cap(task: _Task, relaxed: Callable[[float], _Relaxed]) -> list[_R
     scale = float(task.prices.max()) or 1.0
     low, high = 1e-13 * scale, 1e7 * scale
     shortest = relaxed(high)
-    if shortest.runs.sum() * (1 - _TOL) > task.max_runs:
+    if _fewest_runs(task, shortest) > task.max_runs:
         raise _too_few_runs(task, shortest)
     tried = []
     while high > low * 1.001:
         tried.append(relaxed(math.sqrt(low * high)))
-        if tried[-1].runs.sum() > task.max_runs:
+        if tried[-1].runs.sum() > task.max_runs * _TIE:
             low = tried[-1].toll
         else:
             high = tried[-1].toll
     return [*tried, shortest]
 
 
+def _fewest_runs(task: _Task, shortest: _Relaxed) -> int:
+    """No fewer reach the variance, since no run costs more than the toll and the largest gap."""
+    return math.ceil(min(shortest.least / (shortest.toll + task.prices.max()) / _TIE, NO_CAP))
+
+
 def _too_few_runs(task: _Task, shortest: _Relaxed) -> DesignError:
-    least = math.ceil(shortest.runs.sum() * (1 - _TOL))
+    least = _fewest_runs(task, shortest)
     if least > MAX_RUNS:
         return DesignError(
             f"a variance of {task.variance:g} takes more than the limit of {MAX_RUNS:,} runs"
@@ -237,7 +262,7 @@ def _least_variance(
     if is_free.any():
         free = np.flatnonzero(is_free)
         free = free[independent_rows(problem.space.take(free))]
-        room = max(task.max_runs - np.ceil(wanted).sum(), 0) / max(len(free), 1)
+        room = max(task.max_runs - _ceiling(wanted).sum(dtype=float), 0) / max(len(free), 1)
         wanted[free] = np.minimum(wanted[free] + room, caps[free])
     restrictions = replace(
         Restrictions.of(n_rows, None, max_repeats=caps, cost=prices, budget=budget),
@@ -256,10 +281,12 @@ def _least_variance(
         support, wanted[support], math.inf, np.arange(n_rows), shortfalls.clip(0), np.zeros(n_rows)
     )
     none = np.empty((0, problem.space.rank))
-    landscape = Landscape(problem, Blocking.of(None, problem.space, none), none, guide)
+    landscape = Landscape(problem, Blocking.of(None, problem, none), none, guide)
     starts = first_trials(landscape, restrictions, guide, np.random.default_rng(seed))
     goal = problem.objective.value(1.0) / (task.variance * _ROUNDING)
-    outcome = Search(landscape, restrictions, guide, starts, goal, seed).run(restarts, math.inf)
+    line = f"looking for a cost below {prices @ best:.7g}"
+    search = Search(landscape, restrictions, guide, starts, goal, seed, lambda *_: line)
+    outcome = search.run(restarts, math.inf)
     if outcome.stopped == "interrupted":
         raise KeyboardInterrupt
     counts = np.zeros(n_rows, np.int64)

@@ -12,6 +12,7 @@ from designlab.certificate import proven_efficiency
 from designlab.checks import positive_integer, positive_number, proper_fraction
 from designlab.criteria import Criterion
 from designlab.exact.blocking import Blocking
+from designlab.exact.guide import Guide
 from designlab.exact.landscape import Landscape, Trial
 from designlab.exact.layout import COUNT, ROW
 from designlab.exact.refusals import none_found, require_enough, require_unweighted
@@ -21,12 +22,17 @@ from designlab.exact.result import ExactDesign
 from designlab.exact.search import DEFAULT_RESTARTS, Outcome, Search, Seed, seed_of
 from designlab.exact.starts import first_trials
 from designlab.problem import Problem
-from designlab.progress import Watch
+from designlab.progress import Watch, show
 from designlab.rows.inputs import CandidatesLike, Inputs
-from designlab.solution import Design
+from designlab.rows.pace import require_time_for
+from designlab.solution import Design, percent_down
 from designlab.threads import single_threaded_blas
 
 _RELAXATION_TOL = 1e-6
+# Below this proven efficiency of the relaxation, the design's own witness may prove more.
+_LOOSE = 0.99
+# Over the candidates: to check them, to prove the bound, and to rank them.
+_PASSES = 3
 
 
 def exact_design(
@@ -45,6 +51,7 @@ def exact_design(
     time_limit: float | None = None,
     tol: float = 1e-6,
     rng: Seed = None,
+    progress: bool | None = None,
 ) -> ExactDesign:
     """Whole counts n on the k candidate rows a that optimise a criterion of V = Σ n aaᵀ.
 
@@ -60,9 +67,11 @@ def exact_design(
     cost, budget: the cost of one run of each candidate, and the most that all may cost.
     restarts: the effort, in walks of the tabu search; 48 unless there is a `time_limit`.
         One seed gives one design at any number of threads, and more restarts are never worse.
-    time_limit: search for this many seconds, not counting the one-off compilation.
+    time_limit: search for this many seconds, not counting the one-off compilation. A limit too
+        short for a few passes over the candidates is refused.
     tol: stop as soon as the efficiency is at least 1 - tol.
     rng: a seed or a NumPy generator. None is seed 0, so the same call gives the same design.
+    progress: show a progress line. By default only long searches do, on a terminal.
 
     Ctrl-C during the search returns the best design so far.
     """
@@ -71,40 +80,48 @@ def exact_design(
     effort = DEFAULT_RESTARTS if time_limit is None else math.inf
     effort = effort if restarts is None else positive_integer(restarts, "restarts")
     inputs = Inputs.of(candidates)
-    restrictions = Restrictions.of(
-        inputs.source.n_rows,
-        n_runs,
-        max_repeats=max_repeats,
-        blocks=blocks,
-        groups=groups,
-        quotas=quotas,
-        cost=cost,
-        budget=budget,
-    )
-    restrictions.require_feasible()
-    restrictions = restrictions.tightened()
-    features = inputs.earlier_runs(existing)
-
-    with Watch(None if time_limit is None else seconds / 2) as watch, single_threaded_blas():
+    with Watch(progress=progress), single_threaded_blas():
+        require_time_for(_PASSES, inputs.source, None if time_limit is None else seconds)
+        restrictions = Restrictions.of(
+            inputs.source.n_rows,
+            n_runs,
+            max_repeats=max_repeats,
+            blocks=blocks,
+            groups=groups,
+            quotas=quotas,
+            cost=cost,
+            budget=budget,
+        )
+        restrictions.require_feasible()
+        restrictions, features = restrictions.tightened(), inputs.earlier_runs(existing)
         problem = relaxed_problem(candidates, criterion, restrictions, features)
         earlier = problem.space.span.whiten(features)
         if restrictions.block_sizes is not None:
             require_unweighted(problem)
-        blocking = Blocking.of(restrictions.block_sizes, problem.space, earlier)
+        blocking = Blocking.of(restrictions.block_sizes, problem, earlier)
         require_enough(problem, blocking, earlier, restrictions)
-        relaxed = problem
-        if restrictions.block_sizes is not None:
-            relaxed = with_block_effects(problem, features, int(restrictions.block_sizes.sum()))
+        relaxed = with_block_effects(problem, blocking, features)
+
+        show("solving with fractions of runs")
+        # The solver sets aside the time of one pass, for its proof.
+        share = None if time_limit is None else seconds / 2 + relaxed.space.scan_seconds
+        watch = Watch(share, progress)
         relaxation, guide = relax(problem, relaxed, restrictions, min(tol, _RELAXATION_TOL), watch)
+
+        def describe(done: int, score: float) -> str:
+            total = f" of {effort}" if effort < math.inf else ""
+            efficiency = percent_down(min(score / guide.ceiling, 1), 2)
+            return f"{done}{total} restarts done, at least {efficiency} of the best possible"
 
         landscape = Landscape(problem, blocking, earlier, guide)
         starts = first_trials(landscape, restrictions, guide, np.random.default_rng(seed))
         goal = guide.ceiling * (1 - tol + 2 * problem.space.span.rounding_error)
-        search = Search(landscape, restrictions, guide, starts, goal, seed)
-        outcome = search.run(effort, started + seconds)
+        search = Search(landscape, restrictions, guide, starts, goal, seed, describe)
+        # However long the preparations took, a rounded relaxation is no fair answer.
+        outcome = search.run(effort, max(started + seconds, time.monotonic() + seconds / 4))
         if outcome.best.score == 0:
             raise none_found(landscape, restrictions, guide)
-        return _graded(problem, restrictions, outcome, relaxation, guide.ceiling, tol)
+        return _graded(problem, restrictions, outcome, relaxation, guide, tol)
 
 
 def _graded(
@@ -112,17 +129,19 @@ def _graded(
     restrictions: Restrictions,
     outcome: Outcome,
     relaxation: Design,
-    ceiling: float,
+    guide: Guide,
     tol: float,
 ) -> ExactDesign:
-    best, objective = outcome.best, problem.objective
+    best, objective, ceiling = outcome.best, problem.objective, guide.ceiling
     support, positions = np.unique(best.slots[:, ROW], return_inverse=True)
     counts = np.bincount(positions, best.slots[:, COUNT]).astype(np.int64)
     if not restrictions.on(support).allows(counts):
         raise RuntimeError("the search broke a restriction; please report this")
-    if len(support) and 1e-11 < 1 - best.score / ceiling < 10 * _RELAXATION_TOL:
-        ceiling = min(ceiling, own_ceiling(problem, support, counts.astype(float)))
-    efficiency = proven_efficiency(best.score / ceiling, problem.space.span.rounding_error)
+    is_close = 1e-11 < 1 - best.score / ceiling < 10 * _RELAXATION_TOL
+    if len(support) and (is_close or relaxation.efficiency < _LOOSE):
+        ceiling = min(ceiling, own_ceiling(problem, restrictions, support, counts.astype(float)))
+    rounding = problem.space.span.rounding_error
+    efficiency = proven_efficiency(best.score / ceiling, rounding)
     per_run = problem.region.unit / (int(counts.sum()) + problem.n_existing)
     value = objective.value(best.score * per_run)
     return ExactDesign(
@@ -133,9 +152,10 @@ def _graded(
         status="optimal" if efficiency >= 1 - tol else "feasible",
         criterion=objective.description,
         value=value,
-        bound=objective.value(max(ceiling, best.score) * per_run),
+        bound=objective.value(max(ceiling, best.score) * (1 + rounding) * per_run),
         stopped=outcome.stopped,
         restarts=outcome.restarts,
+        repeatable=outcome.is_repeatable and not guide.was_hurried,
         relaxation=relaxation,
         rank=problem.space.rank,
         cost=None if restrictions.budget is None else float(restrictions.costs[support] @ counts),

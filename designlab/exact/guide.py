@@ -11,6 +11,8 @@ from designlab.rows.scan import largest
 _MAX_RANKED = 2**20
 # Candidates this close in merit are taken to be equally promising.
 _TIE = 1e-3
+# Merit is counted in steps, whose edges avoid the simple fractions that a grid gives.
+_STEP, _OFFSET = 1e-5, 0.381966
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Guide:
     """For each of those, how far its sensitivity is below that of the support, relatively."""
     penalties: Floats
     """And the efficiency that any design loses by running it once."""
+    was_hurried: bool = False
+    """Whether the clock stopped the relaxation, so that another run would give another guide."""
 
     @classmethod
     def of(
@@ -39,7 +43,7 @@ class Guide:
     ) -> Self:
         # Among equals, the order of a grid would favour one corner of it.
         noise = np.random.default_rng(0).random(len(candidates))
-        keys = shortfalls + 1e-2 * _TIE * noise
+        keys = _STEP * (np.floor(shortfalls / _STEP + _OFFSET) + noise)
         order = largest(-keys, _MAX_RANKED)
         order = order[np.argsort(keys[order])]
         return cls(support, allocation, ceiling, candidates[order], keys[order], penalties[order])

@@ -12,16 +12,19 @@ from designlab.criteria.minimax import KieferWolfowitz, LargestVariance
 from designlab.criteria.targets import CandidateTargets, PairwiseTargets, Targets
 from designlab.criteria.trace import Trace
 from designlab.exact import layout
-from designlab.exact.blocking import Blocking, adjusted
+from designlab.exact.blocking import Blocking, adjusted, usable_rows
 from designlab.exact.guide import Guide
 from designlab.exact.layout import BLOCK, COUNT, ROW, Counts
 from designlab.linalg import Information, inverse_root, orthonormal_basis, triangular_factor
 from designlab.problem import Problem
+from designlab.rows import scan
 
 # A walk sees this many minimax targets at most. Every design it returns is valued on all of them.
 _MAX_TARGETS = 1024
 _NEW_TARGETS = 64
 _WEAKEST_REGULAR = 1e-4
+# The scale of a direction that the blocks absorb entirely.
+_FAINTEST = 1e-6
 
 
 @dataclass(frozen=True)
@@ -63,27 +66,56 @@ class Landscape:
         self.required = required_directions(problem)
         rank, n_extra = problem.space.rank, blocking.n_columns
         self.may_be_singular = len(self.required) < rank
-        reference = problem.space.take(guide.support) * np.sqrt(guide.allocation)[:, None]
-        # Half an average run gives a scale to the directions that the relaxation leaves out.
-        root = inverse_root(np.concatenate([existing, reference, np.sqrt(0.5) * np.eye(rank)]))
-        self._transform = np.eye(rank + n_extra)
-        self._transform[:rank, :rank] = root
-        self._choose_loss(root)
-        self.shifts = blocking.columns @ self._transform[rank:]
+        self._centre, self._transform = self._coordinates(guide)
+        self._choose_loss()
+        self.shifts = (
+            self._to_working(self._centre[None]) + blocking.columns @ self._transform[rank:]
+        )
         self._earlier = self._to_working(existing) + blocking.existing @ self._transform[rank:]
         self.base = self._earlier.T @ self._earlier
         self.working_required = np.eye(rank + n_extra)
         if self.may_be_singular:
             self.working_required = self._to_working(self.required)
 
-    def _choose_loss(self, root: Floats) -> None:
+    def _coordinates(self, guide: Guide) -> tuple[Floats, Floats]:
+        """An origin for the whitened rows, and a triangle that makes V ≈ I for the relaxation."""
+        space, blocking = self.problem.space, self.blocking
+        rows, roots = space.take(guide.support), np.sqrt(guide.allocation)[:, None]
+        if blocking.sizes is None or blocking.merged().n_columns == 0:
+            transform = np.eye(space.rank + blocking.n_columns)
+            # Half an average run gives a scale to the directions that the relaxation leaves out.
+            parts = [self.existing, rows * roots, np.sqrt(0.5) * np.eye(space.rank)]
+            transform[: space.rank, : space.rank] = inverse_root(np.concatenate(parts))
+            return np.zeros(space.rank), transform
+        # The blocks may absorb nearly all of some direction. Only what is left gives its scale.
+        centre, usable = (
+            np.average(rows, axis=0, weights=guide.allocation),
+            usable_rows(self.problem),
+        )
+
+        def centred(chunk: Floats, start: int) -> Floats:
+            return (space.span.whiten(chunk) - centre) * usable[start : start + len(chunk), None]
+
+        average_run = scan.compressed_rows(space.source, centred) / np.sqrt(usable.sum())
+        floor = _FAINTEST * np.eye(space.rank)
+        within = np.concatenate([(rows - centre) * roots, np.sqrt(0.5) * average_run, floor])
+        between = np.column_stack([np.tile(centre, (len(blocking.sizes), 1)), blocking.columns])
+        earlier = np.tile(blocking.existing, (len(self.existing), 1))
+        parts = [
+            np.pad(within, [(0, 0), (0, blocking.n_columns)]),
+            between * np.sqrt(blocking.sizes)[:, None],
+            np.column_stack([self.existing, earlier]),
+        ]
+        return centre, inverse_root(np.concatenate(parts))
+
+    def _choose_loss(self) -> None:
         """Set the kernel's loss, which is offset - power × log(score)."""
         objective, rank = self.problem.objective, self.problem.space.rank
         self.n_nuisance, self.power, offset = 0, 1, 0.0
         self._all_targets: Targets | None = None
         if isinstance(objective, KieferWolfowitz | LargestVariance):
             self.kind = layout.WORST_TARGET
-            self.targets = self._to_working(self._first_targets(root))
+            self.targets = self._to_working(self._first_targets())
             offset = math.log(objective.value(1.0))
         elif isinstance(objective, SubsetDeterminant):
             self.kind, self.power = layout.SUBSET, len(objective.contrasts)
@@ -98,11 +130,12 @@ class Landscape:
         else:
             self.kind, self.power = layout.DETERMINANT, rank
             self.targets = np.zeros((0, len(self._transform)))
-            offset = -2 * float(np.log(np.abs(root.diagonal())).sum())
+            offset = -2 * float(np.log(np.abs(self._transform.diagonal())).sum())
         self._offset = offset - self.power * math.log(self.problem.region.unit)
 
-    def _first_targets(self, root: Floats) -> Floats:
+    def _first_targets(self) -> Floats:
         objective, space = self.problem.objective, self.problem.space
+        root = triangular_factor(self._transform[: space.rank].T).T
         targets = (
             objective.targets if isinstance(objective, LargestVariance) else CandidateTargets(space)
         )
@@ -119,8 +152,8 @@ class Landscape:
         return whitened @ self._transform[: whitened.shape[1]]
 
     def rows(self, candidates: Indices) -> Floats:
-        """These candidates in working coordinates. Several threads call this at once."""
-        return self._to_working(self.problem.space.take(candidates))
+        """These candidates in working coordinates, less `shifts`. Several threads call this."""
+        return self._to_working(self.problem.space.take(candidates) - self._centre)
 
     def loss(self, score: float) -> float:
         return self._offset - self.power * math.log(score) if score > 0 else math.inf
@@ -129,12 +162,11 @@ class Landscape:
         """The information in these runs and the earlier ones, on the core's scale."""
         roots = np.sqrt(runs)[:, None]
         weighted = np.concatenate([self.existing, whitened * roots])
+        noise = self.problem.space.span.noise
         if nuisance.shape[1]:
             earlier = np.tile(self.blocking.existing, (len(self.existing), 1))
-            weighted = adjusted(weighted, np.concatenate([earlier, nuisance * roots]))
-        return Information.of(
-            weighted / math.sqrt(self.problem.region.unit), self.problem.space.span.noise
-        )
+            weighted = adjusted(weighted, np.concatenate([earlier, nuisance * roots]), noise)
+        return Information.of(weighted / math.sqrt(self.problem.region.unit), noise)
 
     def trial(self, slots: Counts) -> Trial:
         slots = slots[np.lexsort((slots[:, ROW], slots[:, BLOCK]))]
@@ -143,10 +175,8 @@ class Landscape:
         score = self.problem.objective.score(matrix)
         if score > 0 and self._all_targets is not None:
             self._learn_targets(self._all_targets.worst(matrix.root, _NEW_TARGETS))
-        working = (self._to_working(whitened) + self.shifts[slots[:, BLOCK]]) * np.sqrt(counts)[
-            :, None
-        ]
-        weakest = np.linalg.eigvalsh(self.base + working.T @ working)[0]
+        working = self._to_working(whitened - self._centre) + self.shifts[slots[:, BLOCK]]
+        weakest = np.linalg.eigvalsh(self.base + (working.T * counts) @ working)[0]
         return Trial(slots, score, bool(weakest > _WEAKEST_REGULAR**2))
 
     def _learn_targets(self, worst: Floats) -> None:

@@ -43,6 +43,7 @@ class Pool(NamedTuple):
     required: Floats  # rows that span what must be estimable
     n_nuisance: int
     ridge: float  # above 0 when the walk may visit singular designs
+    tie: float  # scores this close, relatively, are equal, and the first one met is taken
 
 
 class Rules(NamedTuple):
@@ -102,10 +103,17 @@ class Cuts(NamedTuple):
     spread: Floats  # the diagonal of K V⁻¹ Kᵀ as (1, q), or all of it for WORST_DIRECTION
     trial: Floats  # shaped like `spread`
     reach: Floats  # (2, q)
+    tilt: Floats  # (q,): a fixed unit vector, which picks one of equally bad directions
     direction: Floats  # (r,): V⁻¹y for the newest y
     variances: Floats  # (MAX_CUTS,): yᵀV⁻¹y
     on_rows: Floats  # (MAX_CUTS, m): yᵀV⁻¹ times each row
     on_shifts: Floats  # (MAX_CUTS, B)
+
+
+def generic_direction(size: int) -> Floats:
+    """A fixed unit vector that no symmetry of a design preserves."""
+    direction = np.random.default_rng(0).uniform(-1, 1, size)
+    return direction / np.linalg.norm(direction)
 
 
 def workspace(pool: Pool, rules: Rules, capacity: int) -> tuple[Tally, Tables, Cuts | None]:
@@ -130,14 +138,9 @@ def workspace(pool: Pool, rules: Rules, capacity: int) -> tuple[Tally, Tables, C
     if pool.kind < WORST_TARGET:
         return tally, tables, None
     spread = (q if pool.kind == WORST_DIRECTION else 1, q)
-    shapes = [
-        (q, r),
-        spread,
-        spread,
-        (2, q),
-        (r,),
-        (MAX_CUTS,),
-        (MAX_CUTS, m),
-        (MAX_CUTS, n_blocks),
-    ]
-    return tally, tables, Cuts(*map(np.zeros, shapes))
+    cuts = Cuts(
+        *map(np.zeros, [(q, r), spread, spread, (2, q)]),
+        generic_direction(q),
+        *map(np.zeros, [(r,), (MAX_CUTS,), (MAX_CUTS, m), (MAX_CUTS, n_blocks)]),
+    )  # type: ignore[call-arg]
+    return tally, tables, cuts

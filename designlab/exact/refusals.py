@@ -20,12 +20,16 @@ def _counted(number: int, noun: str) -> str:
 
 
 def _free_basis(
-    problem: Problem, existing: Floats, restrictions: Restrictions, order: Indices
+    problem: Problem,
+    existing: Floats,
+    restrictions: Restrictions,
+    order: Indices,
+    tolerance: float = 1e-8,
 ) -> Indices:
     """Independent rows in this order, regardless of the quotas and the number of runs."""
     highs = np.full_like(restrictions.highs, NO_CAP)
     free = replace(restrictions, n_runs=None, lows=0 * restrictions.lows, highs=highs)
-    return greedy_basis(problem.space, existing, free, order, 1e-8)
+    return greedy_basis(problem.space, existing, free, order, tolerance)
 
 
 def require_unweighted(problem: Problem) -> None:
@@ -63,7 +67,9 @@ def require_enough(
     if restrictions.budget is None:
         return
     counts = np.zeros(problem.space.n_rows, np.int64)
-    counts[_free_basis(problem, existing, restrictions, restrictions.by_cost())] = 1
+    # Passing over a cheap row that adds a direction, however faintly, would overstate the cost.
+    noise = problem.space.span.noise
+    counts[_free_basis(problem, existing, restrictions, restrictions.by_cost(), noise)] = 1
     unquoted = replace(restrictions, lows=0 * restrictions.lows, highs=restrictions.highs + NO_CAP)
     counts = unquoted.cheapest(counts)
     if not restrictions.affords(counts):

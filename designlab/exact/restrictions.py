@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from designlab import ties
 from designlab.checks import (
     Floats,
     Indices,
@@ -26,6 +27,8 @@ MAX_BLOCKED_RUNS = 10**6
 NO_CAP = 10 * MAX_RUNS
 # Three runs at 0.1 fit a budget of 0.3.
 BUDGET_SLACK = 1 + 1e-12
+# Costs this close differ only by rounding, and by too little to use up that slack.
+COST_TIE = 1e-14
 
 Quotas = Mapping[Any, int | tuple[int | None, int | None]]
 
@@ -118,8 +121,9 @@ class Restrictions:
         extra = np.zeros(len(order), np.int64)
         room, groups = np.clip(self.caps - counts, 0, most)[order], self.groups[order]
         totals = self.group_runs(counts)
-        for group, (total, low, high) in enumerate(zip(totals, self.lows, self.highs, strict=True)):
-            members = np.flatnonzero(groups == group)
+        ends = np.cumsum(np.bincount(groups, minlength=len(totals)))
+        by_group = np.split(np.argsort(groups, kind="stable"), ends[:-1])
+        for members, total, low, high in zip(by_group, totals, self.lows, self.highs, strict=True):
             extra[members] = _first(room[members], low - total)
             room[members] = _first(room[members], high - total) - extra[members]
         if self.n_runs is not None:
@@ -130,11 +134,18 @@ class Restrictions:
         return filled
 
     def by_cost(self) -> Indices:
-        return np.argsort(self.costs, kind="stable")
+        if self.budget is None:
+            return np.arange(len(self.costs))
+        return ties.descending(-self.costs, COST_TIE)
 
     def cheapest(self, counts: Counts | None = None) -> Counts:
         counts = np.zeros(len(self.caps), np.int64) if counts is None else counts
         return self.fill(counts, self.by_cost())
+
+    def fullest(self, order: Indices) -> Counts:
+        """All the runs that the caps and quotas allow, whatever they cost, earlier rows first."""
+        whole = replace(self, n_runs=self.n_runs or NO_CAP)
+        return whole.fill(np.zeros(len(self.caps), np.int64), order)
 
     def require_feasible(self) -> None:
         """Refuse restrictions that no design meets, whatever the model."""
@@ -188,7 +199,14 @@ class Restrictions:
             raise InfeasibleError(
                 f"the budget of {self.budget:g} buys no run: the cheapest costs {least:.12g}"
             )
-        if self.costs.min() > 0 and self.budget > self.costs.min() * MAX_RUNS:
+        is_unlimited = np.minimum(self.caps, self.highs[self.groups]) > MAX_RUNS
+        costs = np.where(is_unlimited, self.costs, np.inf)
+        if costs.min() == 0:
+            raise DesignError(
+                f"candidate {int(costs.argmin())} costs nothing, so the budget does not limit the "
+                "number of runs; give n_runs, max_repeats or a positive cost"
+            )
+        if self.budget > costs.min() * MAX_RUNS:
             raise DesignError(f"the budget could buy more than the limit of {MAX_RUNS:,} runs")
 
 

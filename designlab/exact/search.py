@@ -4,15 +4,16 @@ Walk k is planned from the results of a fixed set of earlier walks, and results 
 order. So a longer search repeats a shorter one and then goes on.
 """
 
-import math
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
+from designlab import ties
 from designlab.errors import DesignError
 from designlab.exact.guide import Guide
 from designlab.exact.landscape import Landscape, Trial
@@ -20,7 +21,8 @@ from designlab.exact.layout import DETERMINANT, Counts
 from designlab.exact.recipes import Recipe, pool_sizes
 from designlab.exact.restrictions import Restrictions
 from designlab.exact.walks import Walk
-from designlab.threads import allowed_threads
+from designlab.progress import show
+from designlab.threads import allowed_threads, worker_threads
 
 Stop = Literal["tolerance", "restarts", "time_limit", "interrupted"]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
@@ -28,7 +30,7 @@ Running = tuple[Walk, "Future[tuple[Counts, float] | None]"]
 
 DEFAULT_RESTARTS = 48
 _ELITE = 4
-_GAIN = 1 + 1e-11
+_GAIN = 1 + ties.TOLERANCE
 _MAX_LAG = 64
 # Some systems deliver Ctrl-C only between waits.
 _LONGEST_WAIT = 0.2
@@ -51,10 +53,15 @@ class Outcome:
     best: Trial
     stopped: Stop
     restarts: int
+    is_repeatable: bool = True
+    """Whether a search of this many restarts, and no deadline, finds the same design."""
 
 
 class Search:
-    """`goal` is the score at which to stop, and `starts` must meet the restrictions."""
+    """`goal` is the score at which to stop, and `starts` must meet the restrictions.
+
+    `describe` makes a line of progress from the restarts done and the best score.
+    """
 
     def __init__(
         self,
@@ -64,7 +71,9 @@ class Search:
         starts: list[Trial],
         goal: float,
         seed: int,
+        describe: Callable[[int, float], str],
     ) -> None:
+        self._describe = describe
         self._landscape = landscape
         self._restrictions = restrictions
         self._guide = guide
@@ -88,7 +97,7 @@ class Search:
             return Outcome(self._best, "tolerance", 0)
         stopped: Stop
         running: deque[Running] = deque()
-        threads = ThreadPoolExecutor(allowed_threads())
+        threads = worker_threads(allowed_threads())
         try:
             deadline += self._compile()
             stopped = self._take_turns(threads, running, restarts, deadline)
@@ -97,18 +106,20 @@ class Search:
         finally:
             self._stop[0] = 1
             threads.shutdown(cancel_futures=True)
-        if stopped in ("time_limit", "interrupted"):
-            for walk, future in running:
-                if not future.cancelled():
-                    self._take(walk, future.result())
+        # No count of restarts repeats a walk that was cut short, so that is a last resort.
+        is_repeatable = stopped == "tolerance" or (self._done > 0 and self._best.score > 0)
+        for walk, future in () if is_repeatable else running:
+            if not future.cancelled():
+                self._take(walk, future.result())
         if stopped == "interrupted" and self._best.score == 0:
             raise KeyboardInterrupt
-        return Outcome(self._best, stopped, self._done)
+        return Outcome(self._best, stopped, self._done, is_repeatable)
 
     def _compile(self) -> float:
         """Have the kernel ready, in the thread that Ctrl-C reaches. Returns the seconds taken."""
         started = time.monotonic()
         if self._landscape.kind not in _compiled_kinds:
+            show("preparing the search, which is compiled the first time")
             walk, stopped = self._walk(0), np.ones(1, np.int64)
             replace(walk, recipe=replace(walk.recipe, warm_up=DETERMINANT)).run(stopped)
             _compiled_kinds.add(self._landscape.kind)
@@ -117,28 +128,29 @@ class Search:
     def _take_turns(
         self, threads: ThreadPoolExecutor, running: deque[Running], restarts: float, deadline: float
     ) -> Stop:
+        """No walk but the first starts after the deadline. Those under way get a little longer."""
+        last_call = deadline + max((deadline - time.monotonic()) / 4, _LONGEST_WAIT)
         while self._best.score < self._goal:
+            show(self._describe(self._done, self._best.score))
             # Without an estimable design there is nothing to return, so the limits give way.
-            is_empty_handed = self._best.score == 0
-            if not is_empty_handed or self._done >= DEFAULT_RESTARTS:
-                if self._done >= restarts:
-                    return "restarts"
-                if time.monotonic() >= deadline:
-                    return "time_limit"
-            limit = max(restarts, DEFAULT_RESTARTS) if is_empty_handed else restarts
+            has_limits = self._best.score > 0 or self._done >= DEFAULT_RESTARTS
+            if has_limits and self._done >= restarts:
+                return "restarts"
+            limit = restarts if self._best.score > 0 else max(restarts, DEFAULT_RESTARTS)
+            if has_limits and time.monotonic() >= deadline:
+                limit = 1
+                while running and self._done + len(running) > limit and running[-1][1].cancel():
+                    running.pop()
             while len(running) < min(2 + self._done // 3, _MAX_LAG, limit - self._done):
                 walk = self._walk(self._done + len(running))
                 running.append((walk, threads.submit(walk.run, self._stop)))
+            if not running or (has_limits and time.monotonic() >= last_call):
+                return "time_limit"
             walk, future = running[0]
-            while True:
-                left = math.inf if is_empty_handed else deadline - time.monotonic()
-                if left <= 0:
-                    return "time_limit"
-                if wait([future], min(left, _LONGEST_WAIT)).done:
-                    break
-            self._take(walk, future.result())
-            running.popleft()
-            self._done += 1
+            if wait([future], _LONGEST_WAIT).done:
+                self._take(walk, future.result())
+                running.popleft()
+                self._done += 1
         return "tolerance"
 
     def _walk(self, index: int) -> Walk:
@@ -180,8 +192,8 @@ class Search:
             return
         trial = self._landscape.trial(slots)
         if trial.score > walk.start.score * _GAIN or (walk.recipe.is_fresh and trial.score > 0):
-            self._proven.append((trial.score, walk.recipe))
-            self._proven.sort(key=lambda entry: -entry[0])
+            place = sum(score * _GAIN >= trial.score for score, _ in self._proven)
+            self._proven.insert(place, (trial.score, walk.recipe))
             del self._proven[_ELITE:]
         self._admit(trial)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from designlab import ties
 from designlab.checks import Floats, Indices
 from designlab.exact.guide import Guide
 from designlab.exact.landscape import Landscape, Trial
@@ -15,6 +16,8 @@ from designlab.rows.space import Space
 
 _DEALS = 4
 _CHUNK = 4096
+# The relaxation leaves equal weights unequal by far more than rounding.
+_TIE = 1e-6
 
 
 def first_trials(
@@ -46,7 +49,9 @@ def first_trials(
     add_around(np.zeros(0, np.intp))
     n_runs, n_rows = restrictions.n_runs, landscape.problem.space.n_rows
     if n_runs is not None and n_runs >= len(guide.support):
-        add(guide.support, apportion(guide.allocation, n_runs))
+        # Handicaps settle the ties among equal weights, and among weights in simple ratios.
+        uneven = guide.allocation * (1 + _TIE / 10 * ties.handicaps(len(guide.support)))
+        add(guide.support, apportion(uneven, n_runs))
     if n_runs is not None and n_runs % n_rows == 0:
         # A replicated full factorial is often optimal, and the relaxation's support is sparser.
         add(np.arange(n_rows), np.full(n_rows, n_runs // n_rows))
@@ -72,7 +77,7 @@ def _bases(landscape: Landscape, restrictions: Restrictions, guide: Guide) -> It
 def preferred_rows(landscape: Landscape, guide: Guide) -> Indices:
     """The relaxation's support with its strongest rows first, then rows that span all others."""
     weighted = landscape.rows(guide.support) * np.sqrt(guide.allocation)[:, None]
-    order = np.concatenate([independent_rows(weighted), np.argsort(-guide.allocation)])
+    order = np.concatenate([independent_rows(weighted), ties.descending(guide.allocation, _TIE)])
     return np.concatenate([guide.support[order], landscape.problem.spanning_space.spanning])
 
 
@@ -121,10 +126,10 @@ def greedy_basis(
 def _round(restrictions: Restrictions, given: Counts, wanted: Floats) -> Counts:
     """Counts near `wanted` that hold `given`, and that meet the restrictions if any such do."""
     for share in (1.0, 0.9, 0.7, 0.4, 0.0):
-        counts = np.maximum(given, np.minimum(share * wanted + 1e-6, restrictions.caps).astype(int))
+        counts = np.maximum(given, np.minimum(share * wanted + _TIE, restrictions.caps).astype(int))
         if not restrictions.allows(cheapest := restrictions.cheapest(counts)):
             continue
-        largest_remainders = np.argsort(counts - wanted, kind="stable")
+        largest_remainders = ties.descending(wanted - counts, _TIE, scale=1.0)
         nearest = restrictions.fill(counts, largest_remainders, most=1)
         nearest = restrictions.fill(nearest, largest_remainders)
         return nearest if restrictions.allows(nearest) else cheapest

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from designlab import ties
 from designlab.checks import Floats, Indices
 from designlab.exact import layout
 from designlab.exact.guide import Guide
@@ -13,7 +14,11 @@ from designlab.exact.recipes import MAX_MOVABLE, Recipe
 from designlab.exact.restrictions import BUDGET_SLACK, NO_CAP, Restrictions
 
 # In working coordinates, where a good design has V near I.
-_RIDGE = 1e-5
+_RIDGE = 1e-4
+# With a ridge, scores are true only to about ε / ridge².
+_RIDGED_TIE = 3e-7
+# Restrictions may leave only designs so faint that the ridge hides them.
+_FAINT_RIDGES = (1e-6, 1e-8)
 # The table entries that a walk of full effort reads, over all its steps.
 _WORK = 1e8
 _MAX_STEPS = 4000
@@ -118,6 +123,9 @@ class Walk:
             base = base + (fixed.T * frozen[:, COUNT]) @ fixed
         is_optional = landscape.may_be_singular and self.recipe.uses_ridge
         ridge = _RIDGE if is_optional or not self.start.is_regular else 0.0
+        required = landscape.working_required
+        if self.start.score == 0 and self.rng.random() < 0.5:
+            ridge, required = float(self.rng.choice(_FAINT_RIDGES)), required[:0]
         return Pool(
             rows=np.ascontiguousarray(rows),
             columns=np.ascontiguousarray(rows.T),
@@ -125,9 +133,10 @@ class Walk:
             base=np.ascontiguousarray(base + ridge * np.eye(len(base))),
             kind=landscape.kind,
             targets=np.ascontiguousarray(self.targets),
-            required=np.ascontiguousarray(landscape.working_required),
+            required=np.ascontiguousarray(required),
             n_nuisance=landscape.n_nuisance,
             ridge=ridge,
+            tie=_RIDGED_TIE if ridge else ties.TOLERANCE,
         )
 
     def _rules(self, candidates: Indices, frozen: Counts) -> Rules:

@@ -45,13 +45,22 @@ from designlab.exact.layout import (
 )
 
 _POWER_STEPS = 12
+_TILT = 1e-2
 
 
 @allocating
-def _top_eigenpair(matrix: Floats, vector: Floats) -> float:
+def _top_eigenpair(matrix: Floats, tilt: Floats, tie: float, vector: Floats) -> float:
+    """Of the eigenvectors that tie for the top, `vector` becomes the one nearest to `tilt`."""
     values, vectors = np.linalg.eigh(matrix)
-    for k in range(len(vector)):
-        vector[k] = vectors[k, -1]
+    fill(vector, 0.0)
+    for j in range(len(values)):
+        if values[j] >= values[-1] - tie * abs(values[-1]):
+            share = 0.0
+            for k in range(len(vector)):
+                share += vectors[k, j] * tilt[k]
+            for k in range(len(vector)):
+                vector[k] += share * vectors[k, j]
+    mix(vector, 1.0 / math.sqrt(dot(vector, vector) + 1e-300), vector, 0.0, vector)
     return float(values[-1])
 
 
@@ -74,9 +83,11 @@ def _cut_at_worst(pool: Pool, cuts: Cuts, spread: Floats, cut: int, enough: floa
     out_of_line()
     if pool.kind == WORST_DIRECTION:
         blend, product = cuts.reach[0], cuts.reach[1]
+        # The start may be zero or miss the top, and rounding must not then steer the climb.
+        mix(product, 1.0, product, _TILT * math.sqrt(cuts.spread[0, 0]), cuts.tilt)
         worst = _climb(spread, blend, product, enough)
         if worst < enough:
-            worst = _top_eigenpair(spread, blend)
+            worst = _top_eigenpair(spread, cuts.tilt, pool.tie, blend)
         project(cuts.solved, blend, 0.0, cuts.direction)
         multiply(cuts.spread, blend, product)
         cuts.variances[cut] = dot(blend, product)
@@ -84,7 +95,7 @@ def _cut_at_worst(pool: Pool, cuts: Cuts, spread: Floats, cut: int, enough: floa
         worst = 0.0
         for t in range(spread.shape[1]):
             worst = spread[0, t] if spread[0, t] > worst else worst
-        target = position(spread[0], worst)
+        target = position(spread[0], worst, pool.tie)
         mix(cuts.direction, 1.0, cuts.solved[target], 0.0, cuts.solved[target])
         cuts.variances[cut] = cuts.spread[0, target]
     project(pool.columns, cuts.direction, 0.0, cuts.on_rows[cut])
@@ -169,6 +180,7 @@ def best_minimax_move(
     """As `best_smooth_move`. `minimax_loss` must have seen the current design."""
     slots, size, total, bounds = tally.slots, tally.size[0], math.exp(loss), tables.lines[0]
     best, best_slot, best_row, best_partner, n_cuts = SINGULAR, -1, 0, -1, 1
+    margin = 1.0 + pool.tie
     for turn in range(size):
         slot = (turn + step) % size  # ties are common, and must not always go to the same slot
         old, block = slots[slot, ROW], slots[slot, BLOCK]
@@ -178,14 +190,14 @@ def best_minimax_move(
         if rules.coupled:
             restrict(rules, tally, old, tables.lines[HAS_ROOM], bounds)
         applied, top = max(0, n_cuts - MAX_CUTS), FAILED
-        while top > max(best, least) * (1.0 + 1e-11):
+        while top > max(best * margin, least):
             if applied < n_cuts:
                 cut = applied % MAX_CUTS
                 top = _tighten(tables, cuts, cut, total, slot, block, old, floors, bounds)
                 applied += 1
                 continue
-            row = position(bounds, top)
-            bounds[row], to_beat = 0.0, max(best, least, floors[row])
+            row = position(bounds, top, pool.tie)
+            bounds[row], to_beat = 0.0, max(best * margin, least, floors[row])
             describe(pool, slots, tables.vectors, slot, row, -ONE)
             score = _exact_score(pool, tables, cuts, total, n_cuts % MAX_CUTS, to_beat)
             n_cuts += 1
@@ -196,7 +208,7 @@ def best_minimax_move(
             if not may_trade(slots, slot, partner):
                 continue
             held = max(slots[slot, HELD_UNTIL], slots[partner, HELD_UNTIL]) > step
-            least = max(best, aspiration if held else 0.0) * (1.0 + 1e-11)
+            least = max(best * margin, aspiration if held else 0.0)
             if _trade_may_beat(tally, tables, cuts, n_cuts, total, slot, partner, least):
                 row = slots[partner, ROW]
                 describe(pool, slots, tables.vectors, slot, row, partner)

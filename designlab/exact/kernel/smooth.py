@@ -94,9 +94,10 @@ def trade_terms(
 
 
 @inner
-def position(scores: Floats, top: float) -> int:
+def position(scores: Floats, top: float, tie: float) -> int:
+    """The first score that ties with `top`."""
     for j in range(len(scores)):
-        if scores[j] >= top:
+        if scores[j] >= top * (1.0 - tie):
             return j
     return 0
 
@@ -107,7 +108,7 @@ def best_smooth_move(
     loss: float, aspiration: float, step: int,
 ) -> tuple[int, int, int]:  # fmt: skip
     """The move with the top score, or slot -1. A held slot moves only above `aspiration`."""
-    slots, total = tally.slots, math.exp(min(loss, 700.0))
+    slots, total, margin = tally.slots, math.exp(min(loss, 700.0)), 1.0 + pool.tie
     best, best_slot, best_partner, spare = 0.0, -1, -1, 0
     for slot in range(tally.size[0]):
         old, scores = slots[slot, ROW], tables.lines[spare]
@@ -119,9 +120,9 @@ def best_smooth_move(
         floors[old] = floor
         if rules.coupled:
             top = restrict(rules, tally, old, tables.lines[HAS_ROOM], scores)
-        if top > best:
+        if top > best * margin:
             best, best_slot, spare = top, slot, 1 - spare
-    best_row = position(tables.lines[1 - spare], best)
+    best_row = position(tables.lines[1 - spare], best, pool.tie)
     for slot in range(tally.size[0] if len(pool.shifts) > 1 else 0):
         for partner in range(slot):
             if not may_trade(slots, slot, partner):
@@ -135,7 +136,8 @@ def best_smooth_move(
                 else:
                     score = trace_score(total, a, b, ab, a2, b2, ab2)
             held = max(slots[slot, HELD_UNTIL], slots[partner, HELD_UNTIL]) > step
-            if score > max(best, aspiration if held else SINGULAR) and abs(score - 1.0) > 1e-11:
+            least = max(best * margin, aspiration if held else SINGULAR)
+            if score > least and abs(score - 1.0) > pool.tie:
                 best, best_slot, best_partner = score, slot, partner
                 best_row = slots[partner, ROW]
     return best_slot, best_row, best_partner

@@ -250,8 +250,9 @@ def estimable(pool: Pool, tables: Tables) -> bool:
     for t in range(len(pool.required)):
         target = pool.required[t]
         multiply(tables.forms[0], target, x)
-        multiply(tables.forms[0], x, y)
-        multiply(tables.forms[0], y, x)
-        if pool.ridge**6.0 * dot(x, x) > 1e-16 * dot(target, target):
+        for _ in range(2):
+            multiply(tables.forms[0], x, y)
+            multiply(tables.forms[0], y, x)
+        if pool.ridge**10.0 * dot(x, x) > 1e-16 * dot(target, target):
             return False
     return True

@@ -46,7 +46,7 @@ from designlab.exact.layout import (
     Tally,
 )
 
-_GAIN = 1e-11  # a smaller fall in the loss is rounding error
+_WEAKEST_KICK = math.exp(-3)  # irrational, since ratios of determinants on a grid are not
 _REFRESH = 256  # steps between fresh factorisations
 
 
@@ -86,7 +86,7 @@ def _kick(
         if guarded:
             describe(pool, slots, vectors, slot, row, partner)
             ratio, xx, xy, yy = woodbury(tables.forms[0], vectors, vectors[2], vectors[3])
-            if ratio < 0.05:
+            if ratio < _WEAKEST_KICK:
                 continue
             add_to_form(tables.forms[0], vectors[2], vectors[3], xx, xy, yy)
         record(rules, tally, slot, row, partner, ZERO)
@@ -124,9 +124,9 @@ def walk(
             last_refresh = step
         if cuts is not None and loss < FAILED:
             loss = minimax_loss(pool, tables, cuts)
-        if loss < episode_loss - _GAIN:
+        if loss < episode_loss - pool.tie:
             episode_loss, last_gain = loss, step
-        if loss < best_loss - _GAIN and (pool.ridge == 0.0 or estimable(pool, tables)):
+        if loss < best_loss - pool.tie and (pool.ridge == 0.0 or estimable(pool, tables)):
             best_loss, size = loss, tally.size[0]
             for slot in range(size):
                 for k in range(3):
@@ -141,7 +141,7 @@ def walk(
             restart = True
             continue
 
-        aspiration = math.exp(loss - episode_loss + _GAIN)
+        aspiration = math.exp(loss - episode_loss + pool.tie)
         for j in range(len(floors)):
             floor = aspiration if exiled_until[j] > step else 0.0
             floors[j] = floor if tally.row_runs[j] < rules.caps[j] else FAILED

@@ -1,0 +1,140 @@
+"""Threads, the kernel's cache and the terminal, in the states that users leave them in."""
+
+import io
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numba
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import designlab as dl
+from designlab import progress, threads
+from designlab.exact.kernel.compiling import entry
+from tests.exact.models import factorial, quadratic
+
+SQUARE = quadratic(factorial(2, [-1, 0, 1]))
+
+
+def blas_threads():
+    return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+
+
+def overlap(observe):
+    """Two solves in threads that outlive them, of which the first in is the first out."""
+    with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+        solves = [(thread, threads.single_threaded_blas()) for thread in (one, other)]
+        for thread, solve in solves:
+            thread.submit(solve.__enter__).result()
+        during = []
+        for thread, solve in solves:
+            during.append(thread.submit(observe).result())
+            thread.submit(solve.__exit__, None, None, None).result()
+        return during, [thread.submit(observe).result() for thread in (one, other)]
+
+
+def test_overlapping_solves_hold_blas_at_one_thread_and_then_restore_it():
+    with threadpool_limits(3):
+        assert overlap(blas_threads) == ([1, 1], [3, 3])
+
+
+def test_a_solve_in_another_thread_does_not_take_the_limits_from_the_user():
+    with ThreadPoolExecutor(1) as other:
+        other.submit(dl.optimal_design, SQUARE).result()
+        for limit in (1, 3):
+            with threadpool_limits(limit):
+                assert blas_threads() == other.submit(threads.allowed_threads).result() == limit
+
+
+def test_a_blas_with_a_limit_for_each_thread_is_restored_in_each(monkeypatch):
+    class Local(threading.local):
+        num_threads = 4
+
+        def get_num_threads(self):
+            return self.num_threads
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    library = Local()
+    libraries = {library: threads._is_shared(library)}
+    monkeypatch.setattr(threads, "_blas_libraries", lambda: libraries)
+    assert overlap(library.get_num_threads) == ([1, 1], [4, 4])
+    with threads.worker_threads(1) as workers:
+        assert workers.submit(library.get_num_threads).result() == 1
+
+
+def test_an_unseen_blas_leaves_the_cores_that_the_environment_allows(monkeypatch):
+    monkeypatch.setattr(threads, "_blas_libraries", dict)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 12)
+    monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert threads.allowed_threads() == 12
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert threads.allowed_threads() == 3
+
+
+def doubling():
+    def double(number):
+        return 2 * number
+
+    return entry(double)
+
+
+def zero_the_middle(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 64] = bytes(64)
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("damage", ["empty", "zeroed", "unwritable"])
+def test_a_bad_file_in_the_cache_costs_only_a_compilation(tmp_path, monkeypatch, suffix, damage):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    doubling()(1)
+    (path,) = tmp_path.rglob(f"*.{suffix}")
+    if damage == "empty":
+        path.write_bytes(b"")
+    elif damage == "zeroed":
+        zero_the_middle(path)
+    else:
+        path.unlink()
+        path.mkdir()  # unlike a file's mode, this binds the superuser too
+    first, second = doubling(), doubling()
+    assert (first(2), second(3)) == (4, 6)
+    assert not first.stats.cache_hits
+    assert bool(second.stats.cache_hits) == (damage != "unwritable")
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+LONG_CALLS = {
+    "restarts": lambda: dl.exact_design(SQUARE, 7, restarts=3),
+    "cost": lambda: dl.exact_delta_design(SQUARE, np.sqrt(np.arange(1, 10)), 0.33),
+    "κ*": lambda: dl.kappa_star([[1, 0, 1], [0, 1, -1], [-1, 0, 1]]),
+}
+
+
+@pytest.mark.parametrize("word", LONG_CALLS)
+def test_a_long_call_shows_progress_only_on_a_terminal(word, monkeypatch):
+    def written(stream, quiet_seconds):
+        monkeypatch.setattr(progress, "_QUIET_SECONDS", quiet_seconds)
+        monkeypatch.setattr(sys, "stderr", stream)
+        LONG_CALLS[word]()
+        return stream.getvalue()
+
+    assert word in written(Terminal(), 0)
+    assert written(Terminal(), 1000) == written(io.StringIO(), 0) == ""
+
+
+def test_progress_needs_no_standard_error(monkeypatch):
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys, "stderr", None)
+    assert dl.optimal_design(SQUARE, progress=True).status == "optimal"
+    assert dl.exact_design(SQUARE, 7, restarts=2).n_runs == 7
