@@ -76,3 +76,35 @@ def test_the_plot_draws_each_policy():
     assert [line.get_ydata()[-1] for line in curves] == results.query("t == 1000")[
         "regret"
     ].tolist()
+
+
+def test_the_callers_options_win():
+    def insisting(covariates, groups, **options):
+        return bandits.InformationDirectedSampling(covariates, groups, **options | {"noise": 0.1})
+
+    bound = partial(bandits.InformationDirectedSampling, noise=0.1)
+    policies = {"bound": bound, "insisting": insisting, "plain": "ids"}
+    results = simulate(Instance.toy(), policies, 2000, replications=3, checkpoints=[2000])
+    assert results["regret"][0] == results["regret"][1] != results["regret"][2]
+
+
+class Quitter(bandits.LinUCB):
+    done = property(lambda self: self.spent >= 10)
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        (Quitter, "Quitter stopped after 10 pulls, before the horizon of 100"),
+        (partial(bandits.LinUCB, horizon=50), "stopped after 50 pulls"),
+        (partial(bandits.LinUCB, horizon=10**9), "went past the horizon of 100"),
+    ],
+)
+def test_a_policy_must_spend_the_horizon(policy, message):
+    with pytest.raises(dl.DesignError, match=message):
+        simulate(Instance.toy(), policy, 100, replications=1)
+
+
+def test_there_need_be_no_standard_error(monkeypatch):
+    monkeypatch.setattr("sys.stderr", None)
+    assert len(simulate(Instance.toy(), "fair", 1, replications=1, progress=True)) == 1
