@@ -153,7 +153,7 @@ class Instance:
         `types` and `drop_aliased` are those of `designlab.Candidates`.
         """
         outcome, observed = numeric_column(table, outcome)
-        rows, terms = actions_of_table(
+        rows, terms, _ = actions_of_table(
             table, group, model, types=types, drop_aliased=drop_aliased, outcome=outcome
         )
         rows.require_identifiable()

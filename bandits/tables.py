@@ -20,23 +20,27 @@ def actions_of_table(
     types: Mapping[str, str] | None,
     drop_aliased: bool,
     outcome: str | None = None,
-) -> tuple[Actions, list[str]]:
-    """One action per row, and the names of the covariates. `outcome` is a column's exact name."""
+) -> tuple[Actions, list[str], "pd.DataFrame"]:
+    """One action per row, the names of the covariates, and the table with its labels as text.
+
+    `outcome` is a column's exact name.
+    """
     grouping = dl.Candidates.from_table(table, _term(group), types=types, drop_aliased=True)
     (group,) = grouping.types
     if group == outcome:
         raise dl.DesignError(f"{group!r} cannot be both the outcome and the group")
-    whole = grouping.settings()
     reserved = [group] if outcome is None else [group, outcome]
-    # The named models take in every column that they are shown.
-    named = str(model).strip().lower() in ("linear", "interactions", "quadratic")
-    shown = whole.drop(columns=reserved) if named else whole
-    kept_types = {name: kind for name, kind in (types or {}).items() if name not in reserved}
-    candidates = dl.Candidates.from_table(shown, model, types=kept_types, drop_aliased=drop_aliased)
+    candidates = dl.Candidates.from_table(
+        table, model, types=types, exclude=reserved, drop_aliased=drop_aliased
+    )
     for name in set(reserved) & set(candidates.types):
         role = "group, whose bias is added to every model" if name == group else "outcome"
         raise dl.DesignError(f"leave {name!r} out of the model: it is the {role}")
-    return Actions.of(np.asarray(candidates), whole[group]), candidates.terms
+    whole = candidates.settings()
+    whole.attrs = getattr(table, "attrs", {})  # where read_table keeps the spelling of numbers
+    labels = [name for name in whole.columns if candidates.types.get(name) != "number"]
+    whole = dl.as_written(whole, labels)
+    return Actions.of(np.asarray(candidates), whole[group]), candidates.terms, whole
 
 
 def numeric_column(table: "pd.DataFrame", name: str) -> tuple[str, Floats]:

@@ -34,6 +34,11 @@ def exceeds(value: float, threshold: float) -> bool:
     return bool(value > threshold * (1 + dl.ties.TOLERANCE))
 
 
+def without_dust(rows: Floats) -> Floats:
+    """With 0 for entries such as cos(π/2). Among a few rows, they would pass for a direction."""
+    return np.where(np.abs(rows) > ROUNDING * np.abs(rows).max(axis=0), rows, 0.0)
+
+
 def steadied(amounts: ArrayLike) -> Floats:
     """Rounded to nine digits: 3 + 4e-16 has the ceiling 3, and equal shares are exactly equal."""
     mantissas, exponents = np.frexp(amounts)

@@ -13,7 +13,7 @@ from bandits.actions import Actions, Floats, Integers
 from bandits.batch import Batch, Purpose
 from bandits.policies.allocation import g_optimal_weights, whole_pulls
 from bandits.policies.protocol import Policy, PolicyOptions
-from bandits.tolerance import ROUNDING, first_best, trails
+from bandits.tolerance import ROUNDING, first_best, trails, without_dust
 from designlab import checks
 
 
@@ -58,7 +58,7 @@ class EliminationPolicy(Policy):
 
     def __init__(self, features: Floats, **options: Unpack[PolicyOptions]) -> None:
         super().__init__(len(features), **options)
-        self._features = features
+        self._features = without_dust(features)
         self._alive = np.ones(len(features), dtype=bool)
         self._phases: list[Phase] = []
         self._step: Purpose = "elimination"
@@ -213,7 +213,7 @@ class PhasedElimination(_SingleSetElimination):
     """
 
     def __init__(self, features: ArrayLike, **options: Unpack[PolicyOptions]) -> None:
-        rows = checks.finite_matrix(features, "features").copy()
+        rows = checks.finite_matrix(features, "features")
         super().__init__(rows, rows, **options)
 
 

@@ -12,7 +12,7 @@ from bandits.actions import Actions, Floats, Integers, whitening
 from bandits.batch import Purpose
 from bandits.policies.allocation import g_optimal_weights
 from bandits.policies.protocol import Policy, PolicyOptions
-from bandits.tolerance import first_best
+from bandits.tolerance import first_best, without_dust
 from designlab import checks
 
 _GROWTH = 0.1
@@ -50,7 +50,7 @@ class PooledPolicy(Policy):
             actions.require_identifiable()
             features, reward_rows = actions.features, actions.reward_rows
         basis = whitening(features)
-        self._features = features @ basis
+        self._features = without_dust(features @ basis)
         self._reward_rows = reward_rows @ basis
 
     def recommend(self) -> int:

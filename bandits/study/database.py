@@ -1,74 +1,113 @@
 """The study's file: created once, recognised by its header, and changed only in transactions."""
 
+import os
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import designlab as dl
+from bandits.study.integrity import DamageError, require_intact, seal
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"BNDT")
 _LOCK_WAIT_SECONDS = 60
+_LOCK_POLL_SECONDS = 0.005
+# The statements are fixed, so one that SQLite finds wrong has met a broken table.
+_SIGNS_OF_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
 
 
 @contextmanager
 def create(path: Path) -> Iterator[sqlite3.Connection]:
     """A new file with empty tables. It becomes a study only if the block completes."""
+    schema = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
     try:
         path.touch(exist_ok=False)
     except FileExistsError:
         raise dl.DesignError(f"{path} already exists, and is never overwritten") from None
-    except OSError as error:
-        raise dl.DesignError(f"cannot create {path}: {error.strerror}") from None
-    schema = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
+    except (OSError, ValueError) as error:
+        raise dl.DesignError(f"cannot create {path}: {getattr(error, 'strerror', error)}") from None
     try:
-        with _connect(path) as connection:
+        with _connect(path, "create") as connection:
             connection.executescript(
                 f"BEGIN IMMEDIATE; PRAGMA application_id = {_APPLICATION_ID}; "
                 f"PRAGMA user_version = {FORMAT_VERSION}; {schema}"
             )
             yield connection
+            seal(connection)
             connection.execute("COMMIT")
     except BaseException:
-        path.unlink(missing_ok=True)
+        for leftover in path, f"{path}-journal":
+            with suppress(OSError):
+                os.unlink(leftover)
         raise
 
 
 @contextmanager
 def transaction(path: Path, *, write: bool) -> Iterator[sqlite3.Connection]:
     """One consistent view. Writers take turns, and all of a block is saved or none of it."""
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise dl.DesignError(f"there is no study at {path}")
-    with _connect(path) as connection:
+    with _connect(path, "use") as connection:
         connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
         (application,) = connection.execute("PRAGMA application_id").fetchone()
         (version,) = connection.execute("PRAGMA user_version").fetchone()
+        size = path.stat().st_size
         if application != _APPLICATION_ID or version < 1:
-            empty = "; it is empty, as after an interrupted init" if not path.stat().st_size else ""
-            raise dl.DesignError(f"{path} is not a study{empty}")
+            empty = "" if size else ": it is empty, as after an interrupted init"
+            raise dl.DesignError(f"{path} is not a study, or is damaged{empty}")
         if version > FORMAT_VERSION:
             raise dl.DesignError(
-                f"{path} has the newer format version {version}, and this release reads up to "
-                f"version {FORMAT_VERSION}: upgrade designlab"
+                f"{path} is damaged, or has the newer format version {version}, and this release "
+                f"reads up to version {FORMAT_VERSION}: upgrade designlab"
             )
+        require_intact(connection, size)
         yield connection
+        if connection.total_changes:
+            seal(connection)
         connection.execute("COMMIT")
 
 
+class _PatientConnection(sqlite3.Connection):
+    """Waits for a lock in Python, because SQLite's own wait is deaf to Ctrl-C."""
+
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        while True:
+            try:
+                return super().execute(sql, parameters)
+            except sqlite3.OperationalError as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+            time.sleep(_LOCK_POLL_SECONDS)
+
+
+def _code(error: Exception) -> int:
+    """SQLite's primary result code. Text that cannot be decoded has none, and is damage."""
+    return getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+
+
 @contextmanager
-def _connect(path: Path) -> Iterator[sqlite3.Connection]:
-    address = f"{path.resolve().as_uri()}?mode=rw"
+def _connect(path: Path, verb: str) -> Iterator[sqlite3.Connection]:
     try:
+        # A plain path, since SQLite refuses the URI of a file on a Windows share.
         with closing(
-            sqlite3.connect(address, uri=True, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+            sqlite3.connect(
+                path.absolute(), timeout=0, isolation_level=None, factory=_PatientConnection
+            )
         ) as connection:
             # The rollback journal keeps a study in one file; EXTRA also syncs its removal.
             connection.execute("PRAGMA synchronous = EXTRA")
             connection.execute("PRAGMA foreign_keys = ON")
             yield connection
-    except sqlite3.DatabaseError as error:
-        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
-            raise dl.DesignError(f"{path} is not a study") from None
-        raise dl.DesignError(f"cannot use the study {path}: {error}") from None
+    except (sqlite3.DatabaseError, DamageError, UnicodeDecodeError) as error:
+        if _code(error) == sqlite3.SQLITE_NOTADB:
+            raise dl.DesignError(f"{path} is not a study, or is damaged") from None
+        if _code(error) in _SIGNS_OF_DAMAGE:
+            raise dl.DesignError(
+                f"{path} is damaged ({error}). Nothing was changed; restore it from a copy"
+            ) from None
+        raise dl.DesignError(f"cannot {verb} the study {path}: {error}") from None

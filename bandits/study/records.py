@@ -7,7 +7,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -16,8 +16,14 @@ from bandits.actions import Actions
 from bandits.batch import Batch, Purpose
 from bandits.policies.catalogue import build, factory_of
 from bandits.policies.pooled import PooledPolicy
-from bandits.policies.protocol import Policy
+from bandits.policies.protocol import Policy, checked_horizon
+from bandits.seeds import Seed, entropy_of
+from bandits.study.integrity import DamageError
+from designlab import checks
 
+# Squares and sums of scores must stay finite.
+MAX_SCORE = 1e100
+_MAX_BATCH_SIZE = 100_000
 # No vowels, so that no spreadsheet takes an id for a date.
 _TAG_LETTERS = "bcdfghjkmnpqrstv"
 
@@ -31,6 +37,32 @@ class Settings:
     failure_probability: float | None
     batch_size: int
     seed: int
+
+    @classmethod
+    def checked(
+        cls,
+        policy: str,
+        horizon: int,
+        noise: float,
+        max_gap: float,
+        failure_probability: float | None,
+        batch_size: int,
+        seed: Seed,
+    ) -> "Settings":
+        factory_of(policy)
+        if checks.positive_integer(batch_size, "batch_size") > _MAX_BATCH_SIZE:
+            raise dl.DesignError(f"batch_size must be at most {_MAX_BATCH_SIZE:,}")
+        if failure_probability is not None:
+            failure_probability = checks.proper_fraction(failure_probability, "failure_probability")
+        return cls(
+            policy,
+            checked_horizon(horizon),
+            checks.positive_number(noise, "noise"),
+            checks.positive_number(max_gap, "max_gap"),
+            failure_probability,
+            int(batch_size),
+            entropy_of(seed),
+        )
 
     def start(self, actions: Actions) -> Policy:
         factory = factory_of(self.policy)
@@ -107,26 +139,63 @@ class Records:
 
 def read(connection: sqlite3.Connection) -> Records:
     try:
-        *values, seed, tag, columns, terms = connection.execute("SELECT * FROM settings").fetchone()
-        values.append(int(seed))
-        rows = connection.execute(
-            "SELECT group_json, covariates_json, cells_json FROM actions ORDER BY action"
-        )
-        groups, covariates, cells = zip(*(map(json.loads, row) for row in rows), strict=True)
-        batches = connection.execute("SELECT purpose, rest_json FROM batches ORDER BY batch")
-        evaluations = connection.execute("SELECT * FROM evaluations ORDER BY number")
-        return Records(
-            settings=Settings(*values),
-            tag=tag,
-            columns=json.loads(columns),
-            terms=json.loads(terms),
-            actions=Actions.of(covariates, groups),
-            cells=list(cells),
-            steps=[(purpose, rest and Batch(*json.loads(rest))) for purpose, rest in batches],
-            evaluations=[Evaluation(*row) for row in evaluations],
-        )
+        records = _parse(connection)
+        if flaw := next(_flaws(records), None):
+            raise ValueError(flaw)
     except (TypeError, ValueError) as error:
-        raise dl.DesignError(f"the study's records are damaged: {error}") from None
+        raise DamageError(error) from None
+    return records
+
+
+def _parse(connection: sqlite3.Connection) -> Records:
+    ((*values, seed, tag, columns, terms),) = connection.execute("SELECT * FROM settings")
+    values.append(int(seed))
+    rows = _numbered_rows(connection, "actions", first=0)
+    groups, covariates, cells = zip(*(map(json.loads, row[1:]) for row in rows), strict=True)
+    batches = _numbered_rows(connection, "batches", first=0)
+    return Records(
+        settings=Settings.checked(*values),
+        tag=tag,
+        columns=json.loads(columns),
+        terms=json.loads(terms),
+        actions=Actions.of(covariates, groups),
+        cells=list(cells),
+        steps=[(purpose, rest and Batch(*json.loads(rest))) for _, purpose, rest in batches],
+        evaluations=[
+            Evaluation(*row) for row in _numbered_rows(connection, "evaluations", first=1)
+        ],
+    )
+
+
+def _numbered_rows(connection: sqlite3.Connection, table: str, first: int) -> list[Any]:
+    rows = connection.execute(f"SELECT * FROM {table} ORDER BY 1").fetchall()
+    if any(row[0] != number for number, row in enumerate(rows, first)):
+        raise ValueError(f"some of its {table} are missing")
+    return rows
+
+
+def _flaws(records: Records) -> Iterator[str]:
+    """What no study writes. In a file without a checksum, it is the only sign of damage."""
+    settings, evaluations = records.settings, records.evaluations
+    n_actions, n_terms = records.actions.covariates.shape
+    if not set(records.tag) <= set(_TAG_LETTERS):
+        yield "its ids have no tag"
+    if len(records.terms) != n_terms or {*map(len, records.cells)} != {len(records.columns)}:
+        yield "its actions do not match their columns"
+    if {evaluation.batch for evaluation in evaluations} != {*range(len(records.steps))}:
+        yield "its evaluations do not match its batches"
+    if sum(evaluation.replaced_by is None for evaluation in evaluations) > settings.horizon:
+        yield "its evaluations pass the horizon"
+    for index, (purpose, rest) in enumerate(records.steps):
+        if purpose not in get_args(Purpose) or (rest is not None and rest.arms.max() >= n_actions):
+            yield f"batch {index} is impossible"
+    for number, batch, action, score, replaced_by in evaluations:
+        if replaced_by is not None:
+            possible = replaced_by in range(number + 1, len(evaluations) + 1)
+        else:
+            possible = batch == len(records.steps) - 1 if score is None else abs(score) <= MAX_SCORE
+        if not possible or action not in range(n_actions):
+            yield f"evaluation {number} is impossible"
 
 
 def write_setup(
@@ -138,13 +207,18 @@ def write_setup(
     cells: list[list[Any]],
 ) -> None:
     rows = [
-        (action, *(json.dumps(value, default=str, ensure_ascii=False) for value in row))
+        (action, *(json.dumps(value, default=str) for value in row))
         for action, row in enumerate(
             zip(actions.groups, actions.covariates.tolist(), cells, strict=True)
         )
     ]
-    # Ids differ between studies, so that a sheet told to the wrong one is refused.
-    digest = hashlib.sha256(repr((settings, rows)).encode()).digest()
+    # Ids differ between studies, so that a sheet told to the wrong one is refused. The
+    # last digits of a computed cell, like the covariates, could differ between processors.
+    shown = [
+        [f"{round(c, 12):z.9g}" if isinstance(c, float) else str(c) for c in row] for row in cells
+    ]
+    groups = actions.membership.tolist()
+    digest = hashlib.sha256(json.dumps([astuple(settings), terms, groups, shown]).encode()).digest()
     tag = "".join(_TAG_LETTERS[byte % len(_TAG_LETTERS)] for byte in digest[:4])
     connection.execute(
         "INSERT INTO settings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",

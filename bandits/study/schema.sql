@@ -1,4 +1,5 @@
 -- Format 1. Columns named *_json hold plain JSON, and nothing stored is ever evaluated.
+-- integrity.py adds a table with a checksum, which a file need not have.
 
 CREATE TABLE settings (
     policy TEXT NOT NULL,

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import designlab as dl
-from bandits.study.records import Records
+from bandits.study.records import MAX_SCORE, Records
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# Squares and sums of scores must stay finite.
-_MAX_SCORE = 1e100
 _FAULTS_SHOWN = 5
 
 
@@ -53,9 +51,9 @@ def check_scores(
             continue
         score = _number(cell)
         known = new.get(evaluation.number, evaluation.score)
-        if not abs(score) <= _MAX_SCORE:
+        if not abs(score) <= MAX_SCORE:
             # One bad cell leaves a whole column of decimal commas as text: blame that cell first.
-            blamed = commas if abs(_number(str(cell).replace(",", "."))) <= _MAX_SCORE else faults
+            blamed = commas if abs(_number(str(cell).replace(",", "."))) <= MAX_SCORE else faults
             blamed.append(f"{place}: the score {cell!r} of {given_id} is not a usable number")
         elif evaluation.replaced_by is not None:
             replacement = records.id_of(evaluation.replaced_by)

@@ -1,11 +1,14 @@
 """The tables that a study hands out: evaluation sheets and exports."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import designlab as dl
 from bandits.study.records import Evaluation, Records
 
 if TYPE_CHECKING:
@@ -27,8 +30,18 @@ def with_cells(columns: Mapping[str, Any], records: Records) -> "pd.DataFrame":
             while name.casefold() in reserved | own_names:
                 name = f"action_{name}"
             own_names.add(name.casefold())
-        result[name] = [records.cells[action][position] for action in columns["action"]]
+        cells = [records.cells[action][position] for action in columns["action"]]
+        result[name] = cells
+        # Beside an empty cell, pandas would make floats of long ids.
+        if any(map(_is_long_id, cells)):
+            result[name] = pd.array([int(c) if _is_long_id(c) else c for c in cells], dtype=object)
     return pd.DataFrame(result)
+
+
+def _is_long_id(cell: object) -> bool:
+    if isinstance(cell, float):
+        return 1e15 <= cell < 2**53 and cell.is_integer()
+    return isinstance(cell, int) and abs(cell) >= 1e15
 
 
 def sheet(evaluations: list[Evaluation], records: Records) -> "pd.DataFrame":
@@ -75,3 +88,23 @@ def exports(records: Records) -> dict[str, "pd.DataFrame"]:
             evaluations, columns=["id", "batch", "action", "score", "replaced_by"]
         ),
     }
+
+
+def write_folder(tables: Mapping[str, "pd.DataFrame"], folder: Path) -> list[Path]:
+    """One CSV file for each table, or none."""
+    paths = [folder / f"{name}.csv" for name in tables]
+    try:
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise dl.DesignError(f"{folder} is not an empty folder, and nothing is overwritten")
+        with ExitStack() as undo:
+            for level in *reversed(folder.parents), folder:
+                if not level.exists():
+                    level.mkdir()
+                    undo.callback(level.rmdir)
+            for table, path in zip(tables.values(), paths, strict=True):
+                undo.callback(path.unlink, missing_ok=True)
+                dl.write_table(table.replace([-np.inf, np.inf], np.nan), path)
+            undo.pop_all()
+    except OSError as error:
+        raise dl.DesignError(f"cannot write {folder}: {error.strerror}") from None
+    return paths

@@ -11,7 +11,7 @@ from bandits.confidence import anytime_widths
 from bandits.study.records import Records
 from bandits.study.residuals import residual_warnings
 from bandits.study.sheets import with_cells
-from bandits.tolerance import tie_scale
+from bandits.tolerance import tie_scale, without_dust
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,6 +70,31 @@ class Status:
 
 
 def status_of(records: Records, confidence: float) -> Status:
+    groups, ranking, warnings = estimates(records, confidence)
+    try:
+        policy = records.resume()
+        recommended = policy.recommend() if policy.spent else None
+    except dl.DesignError as error:
+        recommended = None
+        warnings.append(f"the policy cannot go on, so use the ranking or export: {error}")
+    return Status(
+        policy=records.settings.policy,
+        terms=tuple(records.terms),
+        horizon=records.settings.horizon,
+        scored=int(groups["pulls"].sum()),
+        outstanding=len(records.outstanding),
+        recommended=recommended,
+        confidence=confidence,
+        groups=groups,
+        ranking=ranking,
+        warnings=tuple(warnings),
+    )
+
+
+def estimates(
+    records: Records, confidence: float
+) -> tuple["pd.DataFrame", "pd.DataFrame", list[str]]:
+    """The groups, the ranking and the warnings of a `Status`. They need no policy."""
     import pandas as pd
 
     actions, settings = records.actions, records.settings
@@ -79,14 +104,16 @@ def status_of(records: Records, confidence: float) -> Status:
     counts = np.bincount(pulled, minlength=len(actions.features))
     basis = whitening(actions.features)
     features = actions.features @ basis
-    fit = dl.least_squares(features[pulled], scores) if scored else None
+    fit = dl.least_squares(without_dust(features)[pulled], scores) if scored else None
+    # Whitening turns exact zeros into rounding, so it has no say in what can be estimated.
+    seen = dl.least_squares(without_dust(actions.features), counts=counts, sums=0 * counts)
     identifiable = actions.identifiable
 
     def estimate(rows: Floats, meaningful: bool) -> tuple[Floats, Floats]:
         values, widths = np.full(len(rows), np.nan), np.full(len(rows), np.inf)
         if fit is not None and meaningful:
             contrasts = rows @ basis
-            known = fit.estimable(contrasts)
+            known = seen.estimable(without_dust(rows))
             values[known] = contrasts[known] @ fit.coefficients
             widths[known] = anytime_widths(
                 contrasts[known],
@@ -114,18 +141,10 @@ def status_of(records: Records, confidence: float) -> Status:
     if fit is not None:
         fitted = features @ fit.coefficients
         warnings += residual_warnings(pulled, scores, fitted, fit.rank, settings.noise)
-    policy = records.resume()
-    return Status(
-        policy=settings.policy,
-        terms=tuple(records.terms),
-        horizon=settings.horizon,
-        scored=len(scored),
-        outstanding=len(records.outstanding),
-        recommended=policy.recommend() if policy.spent else None,
-        confidence=confidence,
-        groups=pd.DataFrame(groups | _interval(("bias", "low", "high"), *biases)),
-        ranking=with_cells(ranking | _interval(("gap", "gap_low", "gap_high"), *gaps), records),
-        warnings=tuple(warnings),
+    return (
+        pd.DataFrame(groups | _interval(("bias", "low", "high"), *biases)),
+        with_cells(ranking | _interval(("gap", "gap_low", "gap_high"), *gaps), records),
+        warnings,
     )
 
 

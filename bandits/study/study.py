@@ -9,18 +9,16 @@ import numpy as np
 
 import designlab as dl
 from bandits.policies.catalogue import POLICIES, PolicyFactory, name_of
-from bandits.seeds import Seed, entropy_of, stream
+from bandits.seeds import Seed, stream
 from bandits.study import database, records
 from bandits.study.scores import Receipt, check_scores
-from bandits.study.sheets import exports, sheet
-from bandits.study.status import Status, status_of
+from bandits.study.sheets import exports, sheet, write_folder
+from bandits.study.status import Status, estimates, status_of
 from bandits.tables import actions_of_table
 from designlab import checks
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_MAX_BATCH_SIZE = 100_000
 
 
 class Study:
@@ -32,8 +30,7 @@ class Study:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).absolute()
-        with database.transaction(self.path, write=False):
-            pass
+        self._read()
 
     @classmethod
     def create(
@@ -61,31 +58,17 @@ class Study:
         scores) and `failure_probability` go to the policy, and `types` and `drop_aliased` to
         `designlab.Candidates`.
         """
-        import pandas as pd
-
         name = name_of(policy)
         if policy not in (name, POLICIES.get(name)):
             raise dl.DesignError(f"a study can store only these policies: {', '.join(POLICIES)}")
-        batch_size = checks.positive_integer(batch_size, "batch_size")
-        if batch_size > _MAX_BATCH_SIZE:
-            raise dl.DesignError(f"batch_size must be at most {_MAX_BATCH_SIZE:,}")
-        if failure_probability is not None:
-            failure_probability = checks.proper_fraction(failure_probability, "failure_probability")
-        settings = records.Settings(
-            policy=name,
-            horizon=checks.positive_integer(horizon, "horizon"),
-            noise=checks.positive_number(noise, "noise"),
-            max_gap=checks.positive_number(max_gap, "max_gap"),
-            failure_probability=failure_probability,
-            batch_size=batch_size,
-            seed=entropy_of(seed),
+        settings = records.Settings.checked(
+            name, horizon, noise, max_gap, failure_probability, batch_size, seed
         )
-        modelled, terms = actions_of_table(
+        modelled, terms, table = actions_of_table(
             actions, group, model, types=types, drop_aliased=drop_aliased
         )
         settings.start(modelled)  # the policy's own refusals come before there is a file
-        table = pd.DataFrame(actions)
-        columns = [str(column) for column in table.columns]
+        columns = [str(column) for column in actions]
         cells = table.astype(object).mask(table.isna(), None).to_numpy().tolist()
         with database.create(Path(path)) as connection:
             records.write_setup(connection, settings, modelled, terms, columns, cells)
@@ -143,18 +126,13 @@ class Study:
         return status_of(self._read(), checks.proper_fraction(confidence, "confidence"))
 
     def export(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write every record, the ranking and the bias as CSV files into a new or empty folder."""
+        """Write every record, the ranking and the bias as CSV files into a new or empty folder.
+
+        After a failure, the folder is as it was.
+        """
         stored = self._read()
-        status = status_of(stored, 0.95)
-        tables = exports(stored) | {"ranking": status.ranking, "groups": status.groups}
-        target = Path(folder)
-        if target.exists() and (not target.is_dir() or any(target.iterdir())):
-            raise dl.DesignError(f"{target} is not an empty folder, and nothing is overwritten")
-        target.mkdir(parents=True, exist_ok=True)
-        paths = [target / f"{name}.csv" for name in tables]
-        for table, path in zip(tables.values(), paths, strict=True):
-            dl.write_table(table.replace([-np.inf, np.inf], np.nan), path)
-        return paths
+        groups, ranking, _ = estimates(stored, 0.95)
+        return write_folder(exports(stored) | {"ranking": ranking, "groups": groups}, Path(folder))
 
     def _read(self) -> records.Records:
         with database.transaction(self.path, write=False) as connection:

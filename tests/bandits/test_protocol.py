@@ -11,6 +11,7 @@ import pytest
 import bandits
 import designlab as dl
 from bandits import Batch, Instance
+from bandits.policies import elimination
 from tests.bandits.worlds import ALL, GROUPED, TOY, exact_sums, play, pulls_of, start
 
 AWKWARD = {
@@ -162,6 +163,27 @@ def test_a_foreign_record_is_refused(batch, message):
     with pytest.raises(dl.DesignError, match=message):
         policy.replay(batch, np.zeros(len(batch.arms)))
     assert policy.spent == 0
+
+
+def test_a_lenient_replay_completes_a_step_that_estimates_too_little():
+    policy = bandits.FairPhasedElimination(*TOY, horizon=10**6, failure_probability=0.01)
+    assert pulls_of(policy.ask()) == {0: 77, 1: 154, 2: 77}
+    policy.replay(Batch([2], [9], purpose="bias"), [900], strict=False)
+    policy.replay(Batch([0, 1], [77, 100], purpose="elimination"), [77, 0], strict=False)
+    assert (policy.spent, len(policy.survivors), pulls_of(policy.ask())) == (186, 3, {2: 77})
+    policy.tell(policy.ask(), [-77])
+    assert (policy.survivors.tolist(), policy.ask().purpose) == ([0, 1], "bias")
+
+
+def test_a_plan_that_estimates_too_little_is_added_to_and_can_be_replayed(monkeypatch):
+    monkeypatch.setattr(elimination, "g_optimal_weights", lambda rows: np.eye(len(rows))[0])
+    instance = Instance(np.eye(2), [0, 0], [0, 5], 0)
+    original, resumed = (start(bandits.PhasedElimination, instance, 1000) for _ in range(2))
+    history = play(original, instance)
+    assert [batch.arms.tolist() for batch, _ in history] == [[0], [1], [1]]
+    for batch, sums in history:
+        resumed.replay(batch, sums)
+    assert resumed.survivors.tolist() == original.survivors.tolist() == [1]
 
 
 @pytest.mark.parametrize("pulls", [([0, 0], [1, 1]), ([0], [0]), ([-1], [1]), ([0], [1.5])])

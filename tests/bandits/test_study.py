@@ -1,4 +1,5 @@
 import math
+import pickle
 import shutil
 import sqlite3
 from contextlib import closing
@@ -176,6 +177,82 @@ def test_a_version_1_file_still_resumes(tmp_path):
     ]
     final = finish(study)
     assert (final.scored, final.recommended) == (200, 5)
+
+
+def test_a_version_1_file_goes_on_after_a_step_that_rounding_made_inestimable(tmp_path):
+    """Actions (1, 0), (6.123e-17, 1), (-1, 1.225e-16); the bias step left out the second."""
+    study = Study(shutil.copy(FIXTURE.with_stem("study-v1-dust"), tmp_path))
+    assert (study.status().scored, study.status().warnings) == (69, ())
+    for _ in range(6):
+        study.tell(scored(study.ask(), means=np.array([1.0, 0, -0.6])))
+    assert study.status().recommended == 0
+
+
+def test_a_version_1_file_goes_on_where_a_tie_went_the_other_way(tmp_path):
+    """A gap of exactly 4ε was taken for less, so the record explores a group that has lost."""
+    study = Study(shutil.copy(FIXTURE.with_stem("study-v1-tie"), tmp_path))
+    before, status = stored_rows(study), study.status()
+    assert (status.scored, status.outstanding, status.recommended) == (44, 3, 0)
+    final = finish(study, noise=0, means=np.array([1.0, 0, -1]))
+    assert (final.scored, final.recommended) == (200, 0)
+    assert [row[:3] for row in stored_rows(study)[: len(before)]] == [row[:3] for row in before]
+
+
+def test_the_data_can_be_read_when_the_policy_cannot_start(tmp_path):
+    study = new_study(tmp_path / "s.db", policy="fair")
+    study.tell(scored(study.ask()))
+    with closing(sqlite3.connect(study.path)) as connection, connection:
+        connection.execute("UPDATE actions SET group_json = '\"third\"' WHERE action = 2")
+    study.export(tmp_path / "out")
+    assert dl.read_table(tmp_path / "out" / "evaluations.csv")["score"].count() == 10
+    status = study.status()
+    assert (status.scored, status.recommended) == (10, None)
+    assert "the policy cannot go on" in status.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    ("model", "terms"), [(".", ()), ("linear + I(skill**2)", ("I(skill**2)",))]
+)
+def test_a_model_of_all_columns_passes_over_the_group(tmp_path, model, terms):
+    assert new_study(tmp_path / "s.db", model=model).status().terms == (
+        "Intercept",
+        "skill",
+        *terms,
+    )
+
+
+def test_labels_keep_their_text(tmp_path):
+    lines = [
+        "version,x,code,phone,serial",
+        "1.1,1,12E3,+4412345,1234567890123457",
+        "1.10,2,13E3,+4412346,",
+        "1.2,3,14E3,+4412347,9007199254740991",
+        "1.1,4,15E3,+4412348,1234567890123458",
+    ]
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    table = dl.read_table(tmp_path / "t.csv")
+    study = Study.create(tmp_path / "s.db", table, group="version", model="x", horizon=9, noise=1)
+    assert study.status().groups["group"].tolist() == ["1.1", "1.10", "1.2"]
+    dl.write_table(study.ask(), tmp_path / "sheet.csv")
+    study.export(tmp_path / "out")
+    for name in "sheet.csv", "out/actions.csv", "out/ranking.csv":
+        written = dl.read_table(tmp_path / name, text=table.columns)[table.columns].fillna("")
+        assert set(map(",".join, written.to_numpy())) == set(lines[1:])
+
+
+def test_a_long_whole_number_beside_an_empty_cell_is_not_rounded(tmp_path):
+    table = ACTIONS.assign(serial=pd.array([None, *[2**62 + 1] * 5], dtype="Int64"))
+    study = Study.create(tmp_path / "s.db", table, group="team", model="skill", horizon=9, noise=1)
+    assert study.status().ranking["serial"].dropna().tolist() == [2**62 + 1] * 5
+
+
+def test_results_can_be_pickled(study):
+    receipt, world = study.tell(scored(study.ask())), bandits.Instance.toy()
+    policy = bandits.FairPhasedElimination(world.covariates, world.groups, horizon=99, max_batch=9)
+    results = [receipt, study.status(), world, bandits.guarantees(world, 99), policy.ask()]
+    for result in *results, policy.phases:
+        assert str(pickle.loads(pickle.dumps(result))) == str(result)
+    assert pickle.loads(pickle.dumps(study)).status().scored == 10
 
 
 def test_status_agrees_with_statsmodels(study):
