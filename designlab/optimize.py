@@ -14,7 +14,8 @@ from designlab.criteria.objective import Dual
 from designlab.errors import DesignError, InfeasibleError, NotEstimableError
 from designlab.problem import Problem, Proposal
 from designlab.progress import Watch
-from designlab.rows.inputs import CandidatesLike
+from designlab.rows.inputs import CandidatesLike, Inputs
+from designlab.rows.pace import require_time_for
 from designlab.solution import Design
 from designlab.solvers.choice import propose
 from designlab.threads import single_threaded_blas
@@ -44,6 +45,8 @@ def optimal_design(
     """
     tol = proper_fraction(tol, "tol")
     with Watch(time_limit, progress) as watch, single_threaded_blas():
+        if time_limit is not None:
+            require_time_for(2, Inputs.of(candidates).source, float(time_limit))
         problem = Problem.of(candidates, criterion, constraints, initial)
         proposal = propose(problem, solver, tol, watch)
         timed_out = watch.expired

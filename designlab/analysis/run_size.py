@@ -22,6 +22,7 @@ from designlab.criteria import Criterion
 from designlab.errors import DesignError
 from designlab.exact import ExactDesign, exact_design
 from designlab.linalg import Span
+from designlab.progress import Watch
 from designlab.rows.inputs import CandidatesLike
 
 if TYPE_CHECKING:
@@ -204,13 +205,14 @@ def runs_needed(
 
     result = RunsNeeded(search, goals)
     chosen = _ladder(model, existing) if sizes is None else _checked_sizes(sizes)
-    result._figures(chosen[0])
-    caps = np.asarray(math.inf if max_repeats is None else max_repeats, dtype=float)
-    most = int(min(caps.sum() * (1 if caps.ndim else model.source.n_rows), MAX_RUNS))
-    for size in chosen:
-        result._figures(min(size, most) if sizes is None else size)
-    if goals and sizes is None:
-        result._home_in(most)
+    with Watch(progress=None):
+        result._figures(chosen[0])
+        caps = np.asarray(math.inf if max_repeats is None else max_repeats, dtype=float)
+        most = int(min(caps.sum() * (1 if caps.ndim else model.source.n_rows), MAX_RUNS))
+        for size in chosen:
+            result._figures(min(size, most) if sizes is None else size)
+        if goals and sizes is None:
+            result._home_in(most)
     return result
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import textwrap
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +17,7 @@ from designlab.cli.experiment import (
     with_column,
 )
 from designlab.cli.printing import Output, counted, labelled, paragraphs, table_text
+from designlab.cli.provenance import recipe, scope_of
 from designlab.cli.sheets import (
     add_sheet_options,
     require_sheet_size,
@@ -26,8 +26,9 @@ from designlab.cli.sheets import (
     write_output,
 )
 from designlab.command_line import add_file_options
-from designlab.errors import DesignError, NotEstimableError
+from designlab.errors import DesignError, NotEstimableError, warn
 from designlab.files.names import listing, matching_names
+from designlab.progress import Watch
 from designlab.solution import percent_down
 
 _NEEDS = {
@@ -133,6 +134,8 @@ def run(args: argparse.Namespace) -> Output:
         parts.append(_regret(args, actions))
     if args.precision:
         parts.append(_plan(args, actions, worst))
+    made = recipe(args.seed if args.precision else None)
+    parts.append(Output(labelled([("Made by", made.text)]), made.data))
     hint = None if args.precision else "For a plan, give --precision, --confidence and --noise."
     text = paragraphs(str(actions.experiment), *(part.text for part in parts), hint)
     model = actions.experiment.candidates
@@ -174,6 +177,7 @@ def _difficulty(actions: Actions, worst: dl.KappaStar) -> Output:
             f"κ* = {worst.value:.6g}, the regret of measuring ω to variance 1; at least "
             f"{percent_down(worst.efficiency)} efficient ({worst.status})",
         ),
+        ("Proof", f"covers evaluations of {scope_of(actions.experiment)}, under this model"),
     ]
     return Output(
         paragraphs(labelled(lines), textwrap.fill(verdict, 100)),
@@ -186,6 +190,7 @@ def _difficulty(actions: Actions, worst: dl.KappaStar) -> Output:
             "status": worst.status,
             "n_candidates": len(actions.features),
             "groups": actions.labels,
+            "scope": scope_of(actions.experiment),
             "worst_case": _sparse(worst.allocation),
         },
     )
@@ -193,13 +198,13 @@ def _difficulty(actions: Actions, worst: dl.KappaStar) -> Output:
 
 def _regret(args: argparse.Namespace, actions: Actions) -> Output:
     assert actions.gaps is not None
-    best = dl.delta_optimal_design(
-        actions.features, actions.gaps, gap_floor=args.gap_floor, tol=args.tol, solver=args.solver
-    )
+    options = {"gap_floor": args.gap_floor, "tol": args.tol, "solver": args.solver}
+    with Watch(progress=None):
+        best = dl.delta_optimal_design(actions.features, actions.gaps, **options)
     if not best.attained and not args.max_runs:
         if args.precision:
             raise DesignError(_NOT_ATTAINED)
-        warnings.warn(_NOT_ATTAINED, stacklevel=1)
+        warn(_NOT_ATTAINED)
     sparse = _sparse(best.allocation)
     floor = f", with gaps raised to {args.gap_floor:g}" if args.gap_floor else ""
     summary = (

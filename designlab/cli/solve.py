@@ -18,6 +18,7 @@ from designlab.cli.experiment import (
     with_column,
 )
 from designlab.cli.printing import Output, counted, labelled, paragraphs, table_text
+from designlab.cli.provenance import recipe, scope_of
 from designlab.cli.restrictions import (
     add_restriction_options,
     constraints_from,
@@ -88,6 +89,25 @@ def _other_roles(args: argparse.Namespace) -> list[str | None]:
     return [args.cost, args.max_repeats, args.min_weight, args.max_weight]
 
 
+def _region(args: argparse.Namespace, experiment: Experiment) -> tuple[str | None, str]:
+    """The points over which the criterion takes its mean or maximum, and how to choose others."""
+    candidates = f"the {counted(len(experiment), 'candidate')}"
+    if args.criterion == "I":
+        if args.region == "box":
+            return "the mean over the whole box of the factors' ranges", ""
+        if args.region not in (None, "candidates"):
+            return f"the mean over the rows of {args.region}", ""
+        has_box = experiment.model is not None and not args.mixture
+        remedy = "the whole box, --region box" if has_box else "other points, --region FILE"
+        return f"the mean over {candidates}", f"; for {remedy}"
+    if args.criterion not in ("G", "minimax") or args.contrast:
+        return None, ""
+    over = f"the maximum over {'the differences between ' * args.pairwise}"
+    if args.targets:
+        return f"{over}the rows of {args.targets}", ""
+    return over + candidates, "; for other points, --criterion minimax --targets FILE"
+
+
 def _figures(design: dl.Design | dl.ExactDesign) -> dict[str, Any]:
     return {
         "criterion": design.criterion,
@@ -100,15 +120,25 @@ def _figures(design: dl.Design | dl.ExactDesign) -> dict[str, Any]:
     }
 
 
+def _assumed(args: argparse.Namespace, experiment: Experiment) -> dict[str, Any]:
+    return experiment.summary() | {
+        "scope": scope_of(experiment),
+        "region": _region(args, experiment)[0],
+    }
+
+
 def _criterion_lines(
-    args: argparse.Namespace, design: dl.Design | dl.ExactDesign
+    args: argparse.Namespace, experiment: Experiment, design: dl.Design | dl.ExactDesign
 ) -> list[tuple[str, str]]:
     lines = [("Criterion", f"{design.criterion}: {_MEANINGS[args.criterion]}")]
+    region, remedy = _region(args, experiment)
+    if region:
+        lines.append(("Region", region + remedy))
     if args.contrast:
         is_coded = design.coding.startswith("coded")
         note = " (of the coded terms; for natural units, --coding raw)" if is_coded else ""
         lines.append(("Contrasts", "; ".join(args.contrast) + note))
-    return lines
+    return [*lines, ("Proof", f"covers designs on {scope_of(experiment)}")]
 
 
 def _equivalent_d(
@@ -147,7 +177,7 @@ def _weights(args: argparse.Namespace, experiment: Experiment, criterion: Any) -
         time_limit=args.time_limit,
     )
     lines = [
-        *_criterion_lines(args, design),
+        *_criterion_lines(args, experiment, design),
         ("Weights", _weights_text(args, design)),
         *_d_lines(_equivalent_d(args, experiment, design)),
     ]
@@ -158,15 +188,15 @@ def _weights(args: argparse.Namespace, experiment: Experiment, criterion: Any) -
     if args.out:
         every_column = experiment.runs(design.support)
         write_output(with_column(every_column, "weight", design.support_weights), args.out)
-    shown = experiment.runs(design.support, [args.group, *_other_roles(args)])
+    shown, made = experiment.runs(design.support, [args.group, *_other_roles(args)]), recipe()
     text = paragraphs(
         str(experiment),
-        labelled(lines),
+        labelled([*lines, ("Made by", made.text)]),
         table_text(with_column(shown, "weight", design.support_weights)),
         args.out and f"Wrote the weights to {args.out}. For a run sheet, give --runs.",
     )
     wrote = report.on_solution(args, experiment, text, design)
-    return Output(paragraphs(text, wrote), data | experiment.summary())
+    return Output(paragraphs(text, wrote), data | _assumed(args, experiment) | dict(made.data))
 
 
 def _whole_runs(args: argparse.Namespace, experiment: Experiment, criterion: Any) -> Output:
@@ -193,6 +223,7 @@ def _whole_runs(args: argparse.Namespace, experiment: Experiment, criterion: Any
         "n_existing": n_existing,
         "bound": design.bound,
         "stopped": design.stopped,
+        "repeatable": design.repeatable,
         "cost": design.cost,
         "conventional_efficiency": _conventional(args, experiment, design),
         "relaxation": {
@@ -220,14 +251,27 @@ def _whole_runs(args: argparse.Namespace, experiment: Experiment, criterion: Any
             first_block=first_block,
         )
         write_output(sheet, args.out)
+    # A search that needed no restart ends the same way when it is allowed one.
+    made = recipe(args.seed, max(design.restarts, 1))
     text = paragraphs(
         str(experiment),
-        labelled(_exact_lines(args, experiment, design, data)),
+        labelled([*_exact_lines(args, experiment, design, data), *_repeating(args, design, made)]),
         table_text(shown),
         args.out and f"Wrote {counted(design.n_runs, 'run')} to {args.out}, in random order.",
     )
     wrote = report.on_solution(args, experiment, text, design)
-    return Output(paragraphs(text, wrote), data | experiment.summary())
+    return Output(paragraphs(text, wrote), data | _assumed(args, experiment) | dict(made.data))
+
+
+def _repeating(
+    args: argparse.Namespace, design: dl.ExactDesign, made: Output
+) -> list[tuple[str, str]]:
+    lines = [("Made by", made.text)]
+    if not design.repeatable:
+        lines.append(("", "stopped too early to be repeated exactly; allow more time for that"))
+    elif args.time_limit:
+        lines.append(("", "to repeat the design, give these in place of --time-limit"))
+    return lines
 
 
 def _conventional(args: argparse.Namespace, experiment: Experiment, design: Any) -> float | None:
@@ -248,7 +292,7 @@ def _exact_lines(
     if data["n_existing"]:
         size += f" added to {data['n_existing']:,}"
     lines = [
-        *_criterion_lines(args, design),
+        *_criterion_lines(args, experiment, design),
         ("Relaxation", f"fractional runs: {_weights_text(args, design.relaxation)}"),
         *_d_lines(_equivalent_d(args, experiment, design.relaxation)),
         ("Design", f"{size}: {args.criterion} = {design.value:.7g} per run"),

@@ -147,7 +147,7 @@ class ExactDesign(WholeRuns):
         if self._conventional is not None:
             lines.insert(1, f"D-efficiency on the conventional scale: {self._conventional:.1%}")
         if self.candidates is not None:
-            lines.append(f"coding: {self.coding}")
+            lines += [f"coding: {self.coding}", f"the proof covers {self.candidates.scope}"]
         lines.append(f"the search stopped after {self.restarts} restarts: {_REASONS[self.stopped]}")
         return "\n".join(lines)
 
