@@ -16,6 +16,5 @@ def recipe(seed: int | None = None, restarts: int | None = None) -> Output:
     options = {"seed": seed, "restarts": restarts}
     flags = " ".join(f"--{name} {value}" for name, value in options.items() if value is not None)
     version = metadata.version("designlab")
-    return Output(
-        f"designlab {version}{flags and ', with '}{flags}", options | {"version": version}
-    )
+    text = f"designlab {version}, with {flags}" if flags else f"designlab {version}"
+    return Output(text, options | {"version": version})

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from designlab.candidates.levels import Levels
 from designlab.certificate import proven_efficiency
 from designlab.checks import positive_integer, positive_number, proper_fraction
-from designlab.criteria import Criterion
+from designlab.criteria import Criterion, MinimaxVariance, resolve_criterion
 from designlab.exact.blocking import Blocking
 from designlab.exact.guide import Guide
 from designlab.exact.landscape import Landscape, Trial
@@ -31,7 +31,8 @@ from designlab.threads import single_threaded_blas
 _RELAXATION_TOL = 1e-6
 # Below this proven efficiency of the relaxation, the design's own witness may prove more.
 _LOOSE = 0.99
-# Over the candidates: to check them, to prove the bound, and to rank them.
+# Over the candidates: to check them, to prove the bound, and to rank them. Restrictions and
+# minimax criteria take several more.
 _PASSES = 3
 
 
@@ -81,7 +82,10 @@ def exact_design(
     effort = effort if restarts is None else positive_integer(restarts, "restarts")
     inputs = Inputs.of(candidates)
     with Watch(progress=progress), single_threaded_blas():
-        require_time_for(_PASSES, inputs.source, None if time_limit is None else seconds)
+        is_minimax = isinstance(resolve_criterion(criterion), MinimaxVariance)
+        is_plain = not is_minimax and max_repeats is quotas is budget is None
+        passes = _PASSES if is_plain else 3 * _PASSES
+        require_time_for(passes, inputs.source, None if time_limit is None else seconds)
         restrictions = Restrictions.of(
             inputs.source.n_rows,
             n_runs,

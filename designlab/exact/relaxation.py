@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from designlab.certificate import grade
+from designlab.certificate import grade, require_feasible
 from designlab.checks import Floats, Indices
 from designlab.constraints.region import MAX_CONSTRAINT_ENTRIES
 from designlab.constraints.specification import Constraints
@@ -156,11 +156,25 @@ def with_block_effects(problem: Problem, blocking: Blocking, existing: Floats) -
     )
 
 
+def _unsolved(problem: Problem, restrictions: Restrictions) -> Proposal:
+    """The cheapest design, with a witness whose bound is loose but true."""
+    least = restrictions.n_runs or max(int(restrictions.lows.sum()), 1)
+    counts = replace(restrictions, n_runs=least).cheapest()
+    dual = problem.objective.dual_from(np.eye(problem.space.rank))
+    dual = replace(dual, multipliers=np.zeros(len(problem.polytope.rhs)))
+    return Proposal(np.flatnonzero(counts), counts[counts > 0] / problem.region.unit, dual)
+
+
 def relax(
     problem: Problem, relaxed: Problem, restrictions: Restrictions, tol: float, watch: Watch
 ) -> tuple[Design, Guide]:
     """Solve `relaxed`, which is `problem` unless block effects have been added to it."""
-    proposal = propose(relaxed, "auto", tol, watch)
+    try:
+        proposal = propose(relaxed, "auto", tol, watch)
+        require_feasible(relaxed, proposal.indices, proposal.weights)
+    except DesignError:
+        # The restrictions are known to allow a design, so it is the solver that has failed.
+        proposal = _unsolved(relaxed, restrictions)
     was_hurried = watch.expired
     design = grade(relaxed, proposal, tol, was_hurried)
     dual, polytope, space = proposal.dual, relaxed.polytope, relaxed.space

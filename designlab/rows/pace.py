@@ -10,6 +10,7 @@ from designlab.errors import DesignError
 from designlab.linalg import Span
 from designlab.rows import scan
 from designlab.rows.source import RowSource
+from designlab.rows.space import SURVEY_ROWS
 
 _TIMED_ENTRIES = 2**22
 _KEPT = 2**16
@@ -33,7 +34,10 @@ class _FirstRows(RowSource):
 def _seconds_per_pass(source: RowSource, n_timed: int) -> float:
     identity = np.eye(source.n_columns)
     head, span, started = _FirstRows(source, n_timed), Span.of(identity), time.monotonic()
-    scan.top_scores(head, span, identity, _KEPT)
+    if source.n_rows <= SURVEY_ROWS:
+        scan.all_scores(head, span, identity, np.float32)
+    else:
+        scan.top_scores(head, span, identity, _KEPT)
     return (time.monotonic() - started) * source.n_rows / n_timed
 
 
@@ -48,6 +52,6 @@ def require_time_for(passes: int, source: RowSource, time_limit: float | None) -
             return
     raise DesignError(
         f"a time_limit of {time_limit:g} s is too short for {source.n_rows:,} candidates: the "
-        f"proof passes over all of them {passes} times, which takes about {needed:,.0f} s here. "
-        f"Allow {math.ceil(2 * needed):,} s, or use fewer candidates"
+        f"proof passes over all of them some {passes} times, which takes about {needed:,.0f} s "
+        f"here. Allow {math.ceil(2 * needed):,} s, or use fewer candidates"
     )

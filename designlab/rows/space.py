@@ -17,7 +17,7 @@ _SAMPLE_CONDITION_LIMIT = 1e9
 _SAMPLE_LEVERAGE_LIMIT = 1e8
 _MAX_SCALE = 1e140
 # Up to this many rows, a scan's scores are kept, at four bytes each.
-_SURVEY_ROWS = 2**24
+SURVEY_ROWS = 2**24
 
 
 class Space:
@@ -134,7 +134,7 @@ class Space:
     def _rescan(self, witness: Floats) -> None:
         """Score every row, and keep the best as the new pool."""
         started = time.monotonic()
-        if self.n_rows <= _SURVEY_ROWS and self.source.has_cheap_access:
+        if self.n_rows <= SURVEY_ROWS and self.source.has_cheap_access:
             scores = scan.all_scores(self.source, self.span, witness, np.float32)
             self._survey = Survey(witness, scores)
             indices, floor = self._survey.best(self._pool_size)
