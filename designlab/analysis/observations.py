@@ -84,13 +84,8 @@ def _cells(table: pd.DataFrame, given: Any, role: str) -> pd.Series[Any]:
             raise DesignError(
                 f"{error}. Name the column of the {role} ({role}=, --{role})"
             ) from None
-    if (
-        isinstance(given, list | tuple)
-        and given
-        and all(c in table.columns for c in map(str, given))
-        and isinstance(given[0], str)
-    ):
-        raise DesignError(f"{role} takes one column; fit {listing(given)} one at a time")
+    if isinstance(given, list | tuple) and any(isinstance(name, str) for name in given):
+        raise DesignError(f"{role} takes numbers, or one column's name; fit several one at a time")
     given = by_label(given, table.index, role)
     values = given.array if isinstance(given, pd.Series) else real_array(given, role)
     if values.shape != (len(table),):

@@ -151,12 +151,9 @@ def _size(effect: Any) -> float:
 
 def _add(model: Model, contrasts: Any, vectors: dict[str, Floats]) -> list[str]:
     """Add those contrasts that are not there yet, and return the names of all of them."""
-    is_one = getattr(contrasts, "ndim", 0) == 1 and contrasts.dtype.kind in "iuf"
-    texts = (
-        list(contrasts)
-        if np.iterable(contrasts) and not isinstance(contrasts, str) and not is_one
-        else [contrasts]
-    )
+    is_vector = getattr(contrasts, "ndim", 0) == 1 and contrasts.dtype.kind in "iuf"
+    is_one = is_vector or isinstance(contrasts, str) or not np.iterable(contrasts)
+    texts = [contrasts] if is_one else list(contrasts)
     if texts and all(isinstance(entry, numbers.Real) for entry in texts):
         texts = [texts]
     names = []

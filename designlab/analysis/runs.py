@@ -90,7 +90,8 @@ def earlier_runs(model: Model, existing: Any) -> Any:
         repeated = np.repeat(np.arange(len(runs.rows)), runs.counts.astype(int))
         return runs.rows[repeated] if runs.settings is None else runs.settings.iloc[repeated]
     existing = as_table(existing) if isinstance(existing, Mapping) else existing
-    return existing if len(model.inputs.earlier_runs(existing)) else None
+    rows = existing if hasattr(existing, "columns") else model.inputs.earlier_runs(existing)
+    return existing if len(rows) else None
 
 
 def _parsed(model: Model, design: Any, block: str | None) -> Runs:
@@ -106,16 +107,7 @@ def _parsed(model: Model, design: Any, block: str | None) -> Runs:
         rows = model.inputs.features(design, "design")
         return Runs(rows, np.ones(len(rows)))
     if hasattr(design, "iloc") and len(design) == model.source.n_rows:
-        own = (
-            np.arange(len(design))
-            if model.candidates is None
-            else model.candidates.settings().index
-        )
-        # A table's candidates go by its labels in settings(), and by position in to_frame().
-        labels = own if design.index.isin(own).all() else range(len(design))
-        design = (
-            by_label(design, labels, "the design") if design.index.isin(labels).all() else design
-        )
+        design = _in_candidates_order(model, design)
     amounts = nonnegative_vector(design, "design")
     if len(amounts) != model.source.n_rows or not amounts.any():
         raise DesignError(
@@ -127,6 +119,15 @@ def _parsed(model: Model, design: Any, block: str | None) -> Runs:
     if (amounts % 1).any() and abs(amounts.sum() - 1) <= _WEIGHT_SLACK:
         return replace(runs, counts=runs.counts / amounts.sum(), is_sized=False)
     return runs
+
+
+def _in_candidates_order(model: Model, amounts: pd.Series[float]) -> Any:
+    """A table's candidates go by its labels in settings(), and by position in to_frame()."""
+    own = [] if model.candidates is None else [model.candidates.settings().index]
+    for labels in (*own, np.arange(len(amounts))):
+        if amounts.index.isin(labels).all():
+            return by_label(amounts, labels, "the design")
+    return amounts
 
 
 def _on_candidates(model: Model, indices: Indices, counts: Floats) -> Runs:

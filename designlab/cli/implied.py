@@ -67,13 +67,11 @@ def setup_for(args: argparse.Namespace, paths: Sequence[str]) -> Setup:
     model, sheet = Model(experiment.model), sheets[0][1]
     with naming(sheets[0][0]):
         used = [model.named_response, block_column(model, sheet, args.block), *_named_columns(args)]
-    used += ["count", "weight"] * (
-        args.command == "evaluate" and not columns_for("run order", sheet)
-    )
+    if args.command == "evaluate" and not columns_for("run order", sheet):
+        used += ["count", "weight"]
     known = {folded(name).rstrip("_") for name in (*_OWN, *used, *experiment.model.types) if name}
-    return Setup(
-        experiment, implied, [n for n in sheet.columns if folded(n).rstrip("_") not in known]
-    )
+    others = [name for name in sheet.columns if folded(name).rstrip("_") not in known]
+    return Setup(experiment, implied, others)
 
 
 def _named_columns(args: argparse.Namespace) -> list[str]:
@@ -104,11 +102,13 @@ def _factors(args: argparse.Namespace, sheet: pd.DataFrame) -> dict[str, str]:
     if response and set(names[: names.index(response)]) - set(roles):
         # People add remarks and further results to the right of a run sheet's response.
         beyond = names[names.index(response) + 1 :]
-        roles += [name for name in beyond if is_run_sheet or sheet[name].isna().any()]
+        is_unusable = sheet.isna().any() | (sheet.nunique() == 1)
+        roles += [name for name in beyond if is_run_sheet or is_unusable[name]]
     found = _read_as_model(loose, roles, sheet)
     factors = Model(found).unnamed_factors
     results = likely_results(sheet, factors, response)
-    is_factor = not is_run_sheet or bool(matching_names("response", names))
+    # Another program's sheet ends in its results, so it has some there even if none is named.
+    is_factor = bool(response) or all(folded(name) in _OWN for name in bookkeeping(sheet))
     warn_of_results(results, factors, is_factor=is_factor)
     return {name: kind for name, kind in found.types.items() if is_factor or name not in results}
 

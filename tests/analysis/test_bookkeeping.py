@@ -113,6 +113,11 @@ def test_many_chosen_levels_pass_for_no_result(shell):
     assert warnings_of(shell, "fit runs.csv --model linear") == ""
 
 
-def test_a_further_result_that_is_not_all_in_is_set_aside(shell):
-    COMPOSITE.assign(Purity=[None, *range(11)]).to_csv("runs.csv", index=False)
-    assert shell.json("fit runs.csv --model 'Yield ~ linear'")["set_aside"] == ["Purity"]
+def test_what_follows_the_response_is_set_aside_if_it_cannot_be_a_factor(shell):
+    COMPOSITE.assign(Purity=[None, *range(11)], Note="ok").to_csv("runs.csv", index=False)
+    assert shell.json("fit runs.csv --model 'Yield ~ linear'")["set_aside"] == ["Purity", "Note"]
+
+
+def test_a_measured_covariate_on_a_numbered_sheet_stays_a_factor(shell):
+    pd.DataFrame({"run": ORDER}).join(COMPOSITE).to_csv("runs.csv", index=False)
+    assert "Yield" in shell.json("evaluate runs.csv --model linear")["types"]
