@@ -123,7 +123,7 @@ def _parsed(model: Model, design: Any, block: str | None) -> Runs:
 
 def _in_candidates_order(model: Model, amounts: pd.Series[float]) -> Any:
     """A table's candidates go by its labels in settings(), and by position in to_frame()."""
-    own = [] if model.candidates is None else [model.candidates.settings().index]
+    own: list[Any] = [] if model.candidates is None else [model.candidates.settings().index]
     for labels in (*own, np.arange(len(amounts))):
         if amounts.index.isin(labels).all():
             return by_label(amounts, labels, "the design")

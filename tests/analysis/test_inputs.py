@@ -86,3 +86,14 @@ def test_a_small_lead_on_a_large_offset_is_no_tie():
     line = dl.Candidates.from_factors({"x": "0:3:4"}, "x")
     fit = dl.fit_model(line, line.settings(), response=1e7 + np.arange(4) / 1000)
     assert fit.best().index.item() == 3
+
+
+def test_rounding_does_not_reorder_equal_correlations_or_biases():
+    model = dl.Candidates.from_factors(dict.fromkeys("abc", "-1:1:3"), "linear")
+    runs, rng = model.settings([0, 0, 26, 26, 26, 2, 6, 18]), np.random.default_rng(0)
+    texts = {
+        str(dl.evaluate_design(model, nudged, "D", omitted="interactions")).split("most correl")[1]
+        for nudged in (runs * (1 - rng.integers(5, size=(8, 3)) * 2.0**-52) for _ in range(5))
+    }
+    assert len(texts) == 1
+    assert "terms are a and b" in texts.pop()
