@@ -6,7 +6,7 @@ from typing import Any
 from designlab.cli.designs import read_runs
 from designlab.cli.experiment import Experiment, is_array_file
 from designlab.cli.sheets import require_distinct_sheets
-from designlab.errors import DesignError
+from designlab.errors import DesignError, warn
 from designlab.files.names import matching_names
 
 
@@ -31,7 +31,10 @@ def _counted(args: argparse.Namespace, experiment: Experiment, path: str) -> Any
 
     model = experiment.candidates
     if args.drop_blank:
-        runs = runs[~without_response(model, runs)[1]]
+        response, blank = without_response(model, runs)
+        if response is None:
+            warn(f"--drop-blank finds no results in {path}; name their column 'response'")
+        runs = runs[~blank]
     else:
         warn_of_blank_responses(model, runs, path)
     # Without the results, the library has nothing to warn of a second time.

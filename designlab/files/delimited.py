@@ -19,8 +19,8 @@ _ABOUT_QUOTES = 'remove it, or write it twice in a quoted cell, as in "5"" pipe"
 
 def delimited_lines(content: str) -> tuple[list[Line], str]:
     """The rows, and their separator."""
-    if "\0" in content[:_SAMPLE].rstrip("\0"):
-        raise UnicodeError("it holds zero bytes, which text in this encoding does not")
+    if "\0" in content[:2]:
+        raise UnicodeError("it starts with a zero byte, as UTF-16 does")
     if stated := re.match(r'"?sep=(.)"?[ \t;,]*\n', content, re.IGNORECASE):
         content, separator = content[stated.end() - 1 :], stated[1]
     else:
@@ -43,7 +43,7 @@ def delimited_lines(content: str) -> tuple[list[Line], str]:
     if lines[-1].number <= len(physical):
         raise DesignError(f"a quote on line {lines[-1].number} is never closed; {_ABOUT_QUOTES}")
     width = statistics.mode([len(line.cells) for line in lines[:-1][:200] if line.cells] or [0])
-    for line, following in itertools.pairwise(lines):
+    for line, following in itertools.pairwise(lines if len(lines) <= len(physical) else ()):
         spanned = physical[line.number - 1 : following.number - 1]
         if len(spanned) > 1 and _swallows_rows(spanned, separator, width):
             raise DesignError(
@@ -99,5 +99,7 @@ def _is_spaced(first: str, rows: list[str]) -> bool:
     if not rows or re.search(r"[\t;|]|(?<!\d),|,(?!\d)", "\n".join([first, *rows])):
         return False
     numbers = [sum(map(is_number, row.split())) for row in rows if not is_number(row.strip())]
-    widths = Counter(len(line.split()) for line in (first, *rows))
-    return statistics.median(numbers or [0]) + (max(widths, key=widths.__getitem__) > 2) >= 2
+    width = statistics.mode(len(row.split()) for row in rows)
+    lines = (line.split() for line in (first, *rows))
+    has_names = any(len(words) == width and not any(map(is_number, words)) for words in lines)
+    return has_names and statistics.median(numbers or [0]) >= (1 if width > 2 else 2)

@@ -89,6 +89,8 @@ def _content(file: Path) -> bytes:
     if file.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
         raise DesignError(f"{file.suffix} files cannot be read; save it as .xlsx or .csv")
     content = file.read_bytes()
+    if not content:
+        raise DesignError("the file is empty")
     if content.startswith(_COMPOUND_FILE):
         raise DesignError(
             "this workbook has a password, or is an old .xls file; "
@@ -124,11 +126,7 @@ def _typed_table(
                     "here; use one decimal mark, or state it (--decimal , or --decimal .)"
                 )
         mark = _decimal_mark(distinct[name], marks[name], proven, decimal)
-        typed: dict[str, Any] = {
-            cell: cell.value for cell in distinct[name] if isinstance(cell, Typed)
-        }
-        is_typed = len(typed) == len(distinct[name]) and name not in as_text
-        values = typed if is_typed else _values(distinct[name], mark)
+        values = _values(distinct[name], mark, name in as_text)
         columns[_unguarded(str(name))] = [values.get(cell, math.nan) for cell in column]
         if mark:
             numeric[_unguarded(name)] = column, mark
@@ -151,7 +149,9 @@ def _decimal_mark(cells: list[str], possible: str, proven: set[str], stated: str
     return possible if is_plain else ""
 
 
-def _values(cells: list[str], mark: str) -> dict[str, Any]:
+def _values(cells: list[Any], mark: str, is_text: bool) -> dict[str, Any]:
+    if not is_text and all(isinstance(cell, Typed) for cell in cells):
+        return {cell: cell.value for cell in cells}
     if mark and max(map(len, cells), default=0) < 400:
         numbers = to_numbers(cells, mark)
         # Longer whole numbers are identifiers, which floating point would round.

@@ -1,7 +1,7 @@
 """The cells of an xlsx workbook.
 
-calamine reads the values. It reports neither formulas nor errors such as #N/A, so one pass over
-each sheet's XML finds those.
+calamine reads the values. It reports neither formulas nor errors such as #N/A, and it rounds long
+whole numbers, so one pass over each sheet's XML finds those.
 """
 
 import datetime as dt
@@ -139,7 +139,7 @@ def _survey(stream: IO[bytes], is_stale: bool) -> _Survey:
             if is_missing or value is None:
                 survey.special[position] = Uncalculated(f"={content['f']}")
             survey.has_blank_formulas |= not value
-        if kind == "e" and value:
+        if value and (kind == "e" or (kind == "n" and len(value) > 15 and value.isdigit())):
             survey.special[position] = value
     return survey
 

@@ -54,3 +54,9 @@ def test_the_warning_reaches_python(call, name):
     with pytest.warns(dl.DesignWarning, match=rf"1 of 3 runs have no {name} \(row 1\)"):
         call(old)
     call(old.dropna(subset=name))
+
+
+def test_dropping_blanks_needs_a_column_of_results(shell):
+    shell.write("old.csv", "x\n-1\n0\n")
+    status, out, err = shell._run(f"solve {GRID} --runs 1 --existing old.csv --drop-blank")
+    assert (status, "added to 2" in out, "no results in old.csv" in err) == (0, True, True)

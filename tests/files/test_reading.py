@@ -190,6 +190,7 @@ def test_spaces_separate_columns_but_not_words(read):
     assert read("  A     B \n -1   0,5\n\n  1   120\n").to_dict("list") == expected
     assert read("A B\n1 120\n2 5\n3 7\n")["B"].tolist() == [120, 5, 7]
     assert read("Lot name\nbatch 1\nbatch 2\n").shape == (2, 1)
+    assert read("Lot\nbatch no 1\nbatch no 2\n").shape == (2, 1)
     assert read("Dose mg\n1 200\n2 400\n")["Dose mg"].tolist() == [1200, 2400]
 
 

@@ -67,6 +67,11 @@ def test_an_error_is_not_an_empty_cell(path):
     assert dl.read_table(save(path, [*ROWS, [3, "#DIV/0!"]]))["y"][4] == "#DIV/0!"
 
 
+def test_a_long_id_in_a_numeric_cell_keeps_its_digits(path):
+    long = str(10**17 + 1)
+    assert dl.read_table(save(path, ROWS, ("<v>2</v>", f"<v>{long}</v>")))["x"][3] == long
+
+
 SAVED_FORMS = {
     "strict": [
         (
