@@ -25,7 +25,8 @@ class Aliases:
         bare = sorted(filter(self._may_stand_bare, self.names), key=len, reverse=True)
         choices = "|".join(r"\s+".join(map(re.escape, name.split())) for name in bare) or "(?!)"
         # Not a part of a longer word, an attribute, a function or a keyword argument.
-        mention = rf"(?<![\w.])(?P<bare>{choices})(?![\w(]|\.(?!\w+\()|\s*=(?!=))"
+        member = r"\w+\(|(?:i?loc|values|size|shape|str)\b"
+        mention = rf"(?<![\w.])(?P<bare>{choices})(?![\w(]|\.(?!{member})|\s*=(?!=))"
         self._mention = re.compile(rf"`(?P<ticked>[^`]*)`|{mention}|{QUOTED}", re.IGNORECASE)
 
     def _may_stand_bare(self, name: str) -> bool:

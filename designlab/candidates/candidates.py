@@ -108,7 +108,7 @@ class Candidates:
         """
         if not isinstance(factors, Mapping) or not factors:
             raise DesignError('factors must map names to levels, as in {"dose": [0, 5, 10]}')
-        return cls(_grid(factors, None, where, options), model, options)
+        return cls(_grid(factors, None, model, where, options), model, options)
 
     @classmethod
     def from_mixture(
@@ -130,7 +130,7 @@ class Candidates:
         if isinstance(components, str):
             components = components.split(",")
         blends = mixture_axis([tidy(str(name)) for name in components], steps)
-        return cls(_grid(factors or {}, blends, where, options), model, options)
+        return cls(_grid(factors or {}, blends, model, where, options), model, options)
 
     @property
     def source(self) -> RowSource:
@@ -274,19 +274,23 @@ def _region(where: Where, names: list[str], options: Options) -> Region | None:
 
 
 def _grid(
-    factors: Factors, blends: pd.DataFrame | None, where: Where, options: Options
+    factors: Factors, blends: pd.DataFrame | None, model: ModelLike, where: Where, options: Options
 ) -> Settings:
     from designlab.candidates.columns import declared_types
-    from designlab.candidates.factors import factor_axes
+    from designlab.candidates.factors import factor_axes, loses_spelling
+    from designlab.candidates.formula import categories_in
     from designlab.candidates.settings import Grid
 
     components = [] if blends is None else list(blends.columns)
     names = [*components, *(tidy(str(name)) for name in factors)]
     if "" in names or len(set(names)) < len(names):
         raise DesignError(f"every factor needs a name of its own, but they are {listing(names)}")
+    levels = dict(zip(names[len(components) :], factors.values(), strict=True))
+    wrapped = categories_in(model, names) if isinstance(model, str) else []
+    labels = [name for name in wrapped if loses_spelling(levels.get(name))]
     axes = factor_axes(
-        dict(zip(names[len(components) :], factors.values(), strict=True)),
-        declared_types(options.get("types"), names),
+        levels,
+        dict.fromkeys(labels, "category") | declared_types(options.get("types"), names),
         1 if blends is None else len(blends),
     )
     grid = Grid(axes if blends is None else [blends, *axes], components)

@@ -323,6 +323,7 @@ def as_table(frame: object) -> pd.DataFrame:
         table = pd.DataFrame(frame).rename(columns=lambda name: tidy(str(name)))
     except ValueError as error:
         raise DesignError(f"these columns do not form a table: {error}") from None
+    table.attrs = getattr(frame, "attrs", {})  # how a file spelled its numbers
     if table.columns.has_duplicates:
         raise DesignError(f"two columns are named {table.columns[table.columns.duplicated()][0]!r}")
     return table

@@ -13,6 +13,7 @@ from designlab.candidates.columns import declare_category, whole_labels
 from designlab.checks import Floats, positive_integer
 from designlab.errors import DesignError
 from designlab.files.numbers import is_number, to_number
+from designlab.files.spelling import LOST_AS_NUMBER
 from designlab.rows.source import require_solvable_size
 
 MAX_LEVELS = 10**7
@@ -55,6 +56,13 @@ def _snapped(values: Floats) -> Floats:
     return np.where(abs(short - values) <= slack, short, values)
 
 
+def loses_spelling(levels: object) -> bool:
+    """Whether this is text that lists a label such as 1.10, which a number would not keep."""
+    return isinstance(levels, str) and any(
+        LOST_AS_NUMBER.fullmatch(label.strip()) for label in levels.split(",")
+    )
+
+
 def _listed(name: str, text: str, declared: str | None) -> list[Any]:
     labels = whole_labels(text.split(","))
     odd = [str(label) for label in labels if not is_number(str(label), ".")]
@@ -75,7 +83,7 @@ def _listed(name: str, text: str, declared: str | None) -> list[Any]:
 
 
 def _levels(name: str, levels: Any, declared: str | None) -> "pd.Series[Any]":
-    if isinstance(levels, str):
+    if is_text := isinstance(levels, str):
         if spread := _range(name, levels):
             levels = np.linspace(*spread)
         else:
@@ -92,6 +100,7 @@ def _levels(name: str, levels: Any, declared: str | None) -> "pd.Series[Any]":
     if cells.duplicated().any():
         raise DesignError(
             f"factor {name!r} lists the level {cells[cells.duplicated()].iloc[0]} twice"
+            + (f"; for labels such as 1.1 and 1.10, {declare_category(name)}" if is_text else "")
         )
     if declared == "category" or (declared is None and cells.dtype.kind not in "fiu"):
         return cells.astype(pd.CategoricalDtype(pd.Index(cells.tolist(), dtype=object)))

@@ -1,7 +1,8 @@
 """Apply a model to the candidates: check the cells, weigh by the noise, find aliased terms."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,22 +10,26 @@ import pandas as pd
 
 from designlab.candidates.aliasing import aliased_terms, aliasing_error
 from designlab.candidates.columns import Column, checked_frame, describe, place
+from designlab.candidates.elementwise import as_number
 from designlab.candidates.expressions import Expression
 from designlab.candidates.formula import Formula
 from designlab.candidates.generated import EvaluatedRows, ProductRows, axis_tables, product_factor
 from designlab.candidates.linear import LinearModel, Model
 from designlab.candidates.local import (
     GeneralisedLinearModel,
-    MeanFunction,
     Parameters,
     setting_text,
 )
+from designlab.candidates.mean import MeanFunction
+from designlab.candidates.precision import on_relations
+from designlab.candidates.region import tolerant_frame_type
+from designlab.candidates.rowwise import require_rowwise
 from designlab.candidates.settings import Grid, Settings
 from designlab.checks import Floats, finite_vector
-from designlab.errors import DesignError
+from designlab.errors import DesignError, naming, warn
 from designlab.files.names import matching_names
 from designlab.linalg import triangular_factor
-from designlab.rows.source import ArrayRows, RowSource
+from designlab.rows.source import MAX_COLUMNS, ArrayRows, RowSource, require_solvable_size
 
 # A grid whose feature matrix has more entries than this is generated as it is needed.
 STORED_ENTRIES = 2**21
@@ -68,18 +73,31 @@ class FeatureMap:
         self._noise_columns: list[Column] = []
         self._variance = self._checked_variance(variance)
         self.sample = self._sample()
+        if callable(self._variance):
+            require_rowwise(self._noise, self.sample, "the noise variance")
         self.model = self._model(model, coding, family, parameters)
         self.kept: Any = slice(None)
         self.terms = self.model.terms
         self.dropped: list[str] = []
         self.source = self._source()
         self._resolve_aliasing(drop_aliased)
+        for doubt in self.model.doubts:
+            warn(doubt)
 
     def _describe(self, name: str, kind: str | None) -> Column:
         key = name, self._types.get(name, kind)
         if key not in self._described:
             self._described[key] = describe(self.settings.cells(name), key[1])
         return self._described[key]
+
+    def _require_few_levels(self, name: str) -> None:
+        """Before every label of an identifier is checked, which takes long."""
+        cells = self.settings.cells(name)
+        if cells.dtype.kind == "O" and (count := cells.nunique()) > 10 * MAX_COLUMNS:
+            kind = self._types.get(name)
+            if kind != "number" and describe(cells.iloc[:MAX_COLUMNS], kind).levels:
+                with naming(f"column {name!r} has {count:,} different labels"):
+                    require_solvable_size(1, count)
 
     def _checked_variance(self, variance: Any) -> Any:
         if isinstance(variance, str):
@@ -130,7 +148,14 @@ class FeatureMap:
             )
 
         factors = functools.partial(settings.factors, self._excluded)
-        formula = Formula(model, settings.names, self._describe, factors, settings.components)
+        formula = Formula(
+            model,
+            settings.names,
+            self._describe,
+            factors,
+            settings.components,
+            self._require_few_levels,
+        )
         reference = self._reference(formula.columns)
         linear = LinearModel(formula, reference, coding)
         if family is None and parameters is None:
@@ -155,6 +180,11 @@ class FeatureMap:
         frame = checked_frame(table, self.model.columns)
         return self._finite(self.model.gradients(frame), frame)
 
+    def _noise(self, table: pd.DataFrame) -> Any:
+        if isinstance(self._variance, Expression):
+            return as_number(self._variance(checked_frame(table, self._noise_columns)))
+        return self._variance(tolerant_frame_type(0.0)(table))
+
     def variances(self, table: pd.DataFrame) -> Floats | None:
         """The noise variance of each of these runs, or None if it is the same for all."""
         if self._variance is None:
@@ -164,8 +194,7 @@ class FeatureMap:
                 "the noise of other rows is unknown when variance is an array; "
                 "give it as a column or a function"
             )
-        is_text = isinstance(self._variance, Expression)
-        given = self._variance(checked_frame(table, self._noise_columns) if is_text else table)
+        given = self._noise(table)
         return _positive(np.full(len(table), given) if np.ndim(given) == 0 else given, table)
 
     def rows(self, table: pd.DataFrame) -> Floats:
@@ -206,13 +235,32 @@ class FeatureMap:
                 return None
             raise
 
-    def _resolve_aliasing(self, drop: bool) -> None:
+    def _aliased(self) -> tuple[dict[int, list[int]], Sequence[str]]:
+        """The aliased terms, and what the verdict rests on if not on exact arithmetic."""
         model = self.model
         step = 1 + len(self.sample) // _SAMPLE_POINTS
-        positions = self._sample_positions()[::step]
-        aliased = aliased_terms(self.source.take(positions), model.accuracy)
-        if aliased and len(positions) < len(self.settings):
+        positions = self._sample_positions()
+        if isinstance(model, MeanFunction) and model.doubts and model.is_smooth.any():
+            rows = self.source.take(positions[model.is_smooth])
+            return aliased_terms(rows, model.accuracy), model.doubts
+        aliased = aliased_terms(self.source.take(positions[::step]), model.accuracy)
+        if aliased and len(positions[::step]) < len(self.settings):
             aliased = aliased_terms(self._factor_of_all_rows(), model.accuracy)
+        if isinstance(self.settings, Grid):
+            return aliased, []
+        numbers = [column for column in model.columns if not (column.levels or column.is_constant)]
+        if on_relations(checked_frame(self.sample.iloc[::step], numbers)):
+            frame = checked_frame(self.sample, model.columns)
+            if exact := on_relations(frame[[column.name for column in numbers]]):
+                with contextlib.suppress(DesignError):  # a spline may refuse the moved values
+                    rows = self._finite(model.rows(frame.assign(**exact)), frame)
+                    if len(found := aliased_terms(rows, model.accuracy)) > len(aliased):
+                        return found, ["this holds up to the rounding of the data"]
+        return aliased, []
+
+    def _resolve_aliasing(self, drop: bool) -> None:
+        model = self.model
+        aliased, remarks = self._aliased()
         # A category with one level has no column that could show up as aliased.
         unvaried = [c.name for c in model.columns if c.levels and c.is_constant]
         unvaried = [name for name in unvaried if not any(f"{name}[" in t for t in model.terms)]
@@ -220,7 +268,8 @@ class FeatureMap:
             return
         if not drop or len(aliased) == len(model.terms):
             sample = checked_frame(self.sample, model.columns)
-            raise aliasing_error(aliased, model.terms, model.columns, sample, len(self.settings))
+            count = len(self.settings)
+            raise aliasing_error(aliased, model.terms, model.columns, sample, count, remarks)
         self.kept = [at for at in range(len(model.terms)) if at not in aliased]
         self.terms = [model.terms[at] for at in self.kept]
         self.dropped = [*unvaried, *(model.terms[at] for at in aliased)]

@@ -4,7 +4,6 @@ import ast
 import builtins
 import math
 import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,19 +13,43 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos.tokenize import tokenize
+from formulaic.parser.types import Factor, Term
 from formulaic.transforms import TRANSFORMS
 
-from designlab.candidates.aliases import Aliases
+from designlab.candidates.aliases import Aliases, outside_quotes
+from designlab.candidates.categories import category, unsealed
 from designlab.candidates.columns import Column
-from designlab.candidates.elementwise import FUNCTIONS
+from designlab.candidates.elementwise import FUNCTIONS, elementwise, is_arithmetic
+from designlab.candidates.expansion import expanded_terms
+from designlab.candidates.hierarchy import missing_terms
 from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.files.names import find_name
 from designlab.rows.source import require_solvable_size
 
 NAMED_MODELS = ("linear", "interactions", "quadratic")
-_NAMED = re.compile(rf"(?<![\w.\"'])({'|'.join(NAMED_MODELS)})\b(?:\(([^()]*)\))?", re.IGNORECASE)
+_NAMED = rf"(?i:(?<![\w.])({'|'.join(NAMED_MODELS)})\b)(?:\(([^()]*)\))?"
 _AS_CATEGORY = re.compile(r"\bC\(\s*(_v\d+_)\s*[,)]")
+_ACROSS_ROWS = (ast.Subscript, ast.Attribute, ast.MatMult, ast.comprehension)
+_SINGLING_OUT = re.compile(r"^C\(|[<>~]|[=!]=|\b(in|not|and|or)\b|(isin|isclose|\.eq|\.ne|equal)\(")
+_CONTEXT = FUNCTIONS | {"C": category, "_category": category}
+
+
+def _sides(aliased: str) -> tuple[str, str]:
+    """Only a ~ outside all brackets ends the response. Inside them it means "not"."""
+    bare = re.sub(r"\"[^\"]*\"|'[^']*'", lambda match: " " * len(match[0]), aliased)
+    for position in reversed([at for at, sign in enumerate(bare) if sign == "~"]):
+        if sum(map(bare[:position].count, "({")) == sum(map(bare[:position].count, ")}")):
+            return aliased[:position], aliased[position + 1 :]
+    return "", aliased
+
+
+def categories_in(text: str, names: Sequence[str]) -> list[str]:
+    """The columns that a formula mentions only as C(column)."""
+    aliases = Aliases(names)
+    aliased = _sides(aliases.substitute(text))[1]
+    wrapped = _AS_CATEGORY.findall(aliased)
+    return [aliases.restore(a) for a in set(wrapped) if wrapped.count(a) == aliased.count(a)]
 
 
 class Formula:
@@ -42,42 +65,50 @@ class Formula:
         names: Sequence[str],
         describe: Callable[[str, str | None], Column],
         factors: Callable[[], list[str]],
-        components: Sequence[str] = (),
+        components: Sequence[str],
+        require_few_levels: Callable[[str], None],
     ) -> None:
         self.text = text
+        self._written: dict[str, str] = {}
         self._aliases = aliases = Aliases(names)
-        response, _, aliased = aliases.substitute(text).rpartition("~")
+        response, aliased = _sides(aliases.substitute(text))
         if not aliased.strip():
             raise DesignError('the model is empty; give a formula such as "a + b", or "quadratic"')
-        wrapped = [match[1] for match in _AS_CATEGORY.finditer(aliased)]
+        wrapped = categories_in(text, names)
 
         def column(name: str) -> Column:
-            alias = aliases.of[name]
-            only_wrapped = 0 < wrapped.count(alias) == aliased.count(alias)
-            return describe(name, "category" if only_wrapped else None)
+            return describe(name, "category" if name in wrapped else None)
+
+        def main_effect(name: str) -> Column:
+            require_few_levels(name)
+            return column(name)
 
         def every_factor() -> list[str]:
             return [name for name in factors() if aliases.of[name] not in response]
 
         def expand(match: re.Match[str]) -> str:
             chosen = every_factor() if match[2] is None else self._arguments(match[2])
-            return self._named(match[1].lower(), list(map(column, chosen)), components)
+            return self._named(match[1].lower(), list(map(main_effect, chosen)), components)
 
+        def expand_dot(_: re.Match[str]) -> str:
+            return self._named("linear", list(map(main_effect, every_factor())), ())
+
+        named = outside_quotes(_NAMED, expand, aliased)
         # Scheffé's models keep the intercept until the end, so that categories stay reduced.
-        self.omits_intercept = bool(components) and _NAMED.search(aliased) is not None
-        expanded = re.sub(
-            r"(?<![\w.)\]\"'])\.(?![\w.])",
-            lambda _: f"({' + '.join(aliases.of[name] for name in every_factor())})",
-            _NAMED.sub(expand, aliased),
-        )
+        self.omits_intercept = bool(components) and named != aliased
+        expanded = outside_quotes(r"(?<![\w.)\]\"'])\.(?![\w.])", expand_dot, named)
         with self._translated_errors():
             self._refuse_lone_powers(expanded)
             self._refuse_self_products(aliased, describe)
-            self._formula = formulaic.Formula(expanded)
-        if not isinstance(self._formula, formulaic.SimpleFormula) or not len(self._formula):
+            terms = expanded_terms(expanded)
+        if not terms:
             raise DesignError(f"the model {text!r} must be one formula with at least one term")
-        self._terms = [[factor.expr for factor in term.factors] for term in self._formula]
+        self._terms = [[factor.expr for factor in term] for term in terms]
+        require_solvable_size(1, len(terms) - self.omits_intercept)
         self._require_known_names()
+        for part in {part for term in self._terms for part in term}:
+            if whole := re.fullmatch(r"(_v\d+_)|C\((_v\d+_)\)", part):
+                require_few_levels(aliases.restore(whole[1] or whole[2]))
         used = aliases.mentioned(" ".join(" ".join(term) for term in self._terms))
         self.columns = [column(name) for name in aliases.mentioned(expanded) if name in used]
         # I(x == 0), or C(x) beside x: particular values matter, so these cannot be coded.
@@ -85,10 +116,53 @@ class Formula:
             column(name).levels is None
             for term in self._terms
             for part in term
-            if re.search(r"^C\(|[<>]|[=!]=|isin\(|isclose\(", part)
+            if _SINGLING_OUT.search(part)
             for name in aliases.mentioned(part)
         )
         self._require_solvable_width()
+        runnable = {part: self._runnable(part) for part in {p for term in terms for p in term}}
+        self._written = {new.expr: old.expr for old, new in runnable.items()}
+        self._formula = formulaic.SimpleFormula([Term(map(runnable.get, term)) for term in terms])
+
+    def _runnable(self, factor: Any) -> Any:
+        if factor.eval_method is Factor.EvalMethod.PYTHON:
+            return Factor(elementwise(factor.expr), eval_method="python")
+        if any(c.levels and self._aliases.of[c.name] == factor.expr for c in self.columns):
+            return Factor(f"_category({factor.expr})", eval_method="python")
+        return factor
+
+    def _as_written(self, texts: Sequence[str]) -> list[str]:
+        """Names and messages from formulaic, in the user's words."""
+        codes = re.compile("|".join(map(re.escape, sorted(self._written, key=len, reverse=True))))
+        aliased = (codes.sub(lambda code: self._written.get(code[0], ""), text) for text in texts)
+        tight = (outside_quotes(r" \*\* ", lambda _: "**", text) for text in aliased)
+        return [unsealed(self._aliases.restore(text)) for text in tight]
+
+    @property
+    def is_plainly_rowwise(self) -> bool:
+        """True if there is only arithmetic, so that no term can see another row."""
+        return all(
+            is_arithmetic(node.func) or ast.unparse(node.func) in ("I", "C")
+            if isinstance(node, ast.Call)
+            else not isinstance(node, _ACROSS_ROWS)
+            for part in self._written.values()
+            for node in ast.walk(ast.parse(part))
+        )
+
+    def missing_terms(self) -> list[str]:
+        """The lower terms without which the origin of a number matters.
+
+        A model without a constant, such as a line through the origin, is meant to have one.
+        """
+        alias = self._aliases.of
+        labels = {alias[column.name] for column in self.columns if column.levels}
+        if self.omits_intercept or not any(
+            labels.issuperset(map(alias.get, self._aliases.mentioned(" ".join(term))))
+            for term in self._terms
+        ):
+            return []
+        shifted = [alias[c.name] for c in self.columns if not c.levels and c.low != -c.high]
+        return list(map(self._aliases.restore, missing_terms(self._terms, shifted)))
 
     def _arguments(self, text: str) -> list[str]:
         names = [self._aliases.restore(part.strip()) for part in re.split("[,+]", text)]
@@ -177,13 +251,14 @@ class Formula:
             for column in self.columns
             if column.levels
         }
-        require_solvable_size(
-            1,
-            sum(
-                math.prod(widths.get(_AS_CATEGORY.sub(r"\1 ", part).split()[0], 1) for part in term)
-                for term in self._terms
-            ),
-        )
+
+        def width(part: str) -> int:
+            basis = re.match(r"(?:poly|bs|c[crs])\(_v\d+_, (?:degree=|df=)?(\d+)", part)
+            return (
+                int(basis[1]) if basis else widths.get(_AS_CATEGORY.sub(r"\1 ", part).split()[0], 1)
+            )
+
+        require_solvable_size(1, sum(math.prod(map(width, term)) for term in self._terms))
 
     @property
     def linked_names(self) -> list[list[str]]:
@@ -195,10 +270,10 @@ class Formula:
         try:
             with np.errstate(all="ignore"):
                 yield
-        except DesignError:
-            raise
+        except DesignError as error:
+            raise type(error)(self._aliases.restore(str(error))) from None
         except (FormulaicError, SyntaxError, ValueError, TypeError, KeyError) as error:
-            reason = self._aliases.restore(str(error).split("\n")[0])
+            reason = self._as_written([str(error).split("\n")[0]])[0]
             raise DesignError(f"cannot use the model {self.text!r}: {reason}") from None
 
     def _aliased(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -210,19 +285,16 @@ class Formula:
 
     def fit(self, frame: pd.DataFrame) -> tuple[Floats, Any]:
         """The model matrix, and the specification that repeats it (knots, centres) elsewhere."""
-        with self._translated_errors(), warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)
+        with self._translated_errors():
             matrix = self._formula.get_model_matrix(
-                self._aliased(frame), context=FUNCTIONS, output="numpy", na_action="ignore"
+                self._aliased(frame), context=_CONTEXT, output="numpy", na_action="ignore"
             )
             return np.asarray(matrix, dtype=float), matrix.model_spec
 
     def apply(self, specification: Any, frame: pd.DataFrame) -> Floats:
         with self._translated_errors():
-            matrix = specification.get_model_matrix(self._aliased(frame), context=FUNCTIONS)
+            matrix = specification.get_model_matrix(self._aliased(frame), context=_CONTEXT)
             return np.asarray(matrix, dtype=float)
 
     def term_names(self, specification: Any) -> list[str]:
-        return [
-            self._aliases.restore(name.replace(" ** ", "**")) for name in specification.column_names
-        ]
+        return self._as_written(specification.column_names)

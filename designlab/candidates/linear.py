@@ -8,8 +8,10 @@ import pandas as pd
 
 from designlab.candidates.columns import Column
 from designlab.candidates.formula import Formula
+from designlab.candidates.rowwise import ROUNDING, dependence, dependence_error
 from designlab.checks import Floats
 from designlab.errors import DesignError
+from designlab.files.names import listing
 from designlab.linalg import RANK_TOLERANCE
 from designlab.rows.source import require_solvable_size
 
@@ -25,10 +27,12 @@ class Model(ABC):
     description: str
     linked_names: list[list[str]]
     """Each entry of a row is a product of functions, each of one of these sets of columns."""
-    accuracy: float
-    """The relative size below which a difference between two terms is rounding error."""
+    accuracy: float | Floats
+    """The relative size below which a difference between terms is error: one, or one for each."""
     guess: Floats | None = None
     """The guessed coefficients of the terms, if the design depends on them."""
+    doubts: Sequence[str] = ()
+    """Warnings, which are due only if the model is not refused."""
     guessed = ""
     """The guess in words, as it was given."""
 
@@ -61,12 +65,17 @@ class LinearModel(Model):
         else:
             self.coding = "raw: natural units"
         self.accuracy = 1e-11 if self._is_coded else RANK_TOLERANCE
-        matrix, self._specification = formula.fit(self._scaled(reference))
+        self._specification = formula.fit(self._scaled(reference))[1]
         names = formula.term_names(self._specification)
         self._skip = int(formula.omits_intercept and names[:1] == ["Intercept"])
         self.terms = names[self._skip :]
         require_solvable_size(1, len(self.terms))
-        self._require_rowwise(reference, matrix[:, self._skip :])
+        if not formula.is_plainly_rowwise:
+            moved = dependence(self.gradients, reference)
+            if moved.max() > ROUNDING:
+                term = self.terms[np.argmax(moved > ROUNDING)]
+                raise dependence_error(f"the term {term}", ", or use center(x) or scale(x)")
+        self.doubts = self._doubts_of_origin() if coding == "auto" and not self._is_coded else []
 
     def _scaled(self, frame: pd.DataFrame) -> pd.DataFrame:
         return self._coded(frame) if self._is_coded else frame
@@ -111,15 +120,21 @@ class LinearModel(Model):
         residual = targets - coded @ np.linalg.lstsq(coded, targets)[0]
         return bool((abs(residual).max(axis=0) <= 1e-9 * abs(targets).max(axis=0)).all())
 
-    def _require_rowwise(self, reference: pd.DataFrame, matrix: Floats) -> None:
-        alone = self.gradients(reference.iloc[-1:])[0]
-        with np.errstate(invalid="ignore"):
-            differs = abs(alone - matrix[-1]) > 1e-9 * abs(matrix).max(axis=0)
-        if differs.any():
-            raise DesignError(
-                f"the term {self.terms[differs.argmax()]} depends on the other rows, but a run's "
-                "features must follow from its own settings; use center(x) or scale(x)"
-            )
+    def _doubts_of_origin(self) -> list[str]:
+        if not (missing := self.formula.missing_terms()):
+            return []
+        remedy = ', or centre every number on its range (coding="coded", --coding coded)'
+        try:
+            can_code = np.isfinite(self.formula.fit(self._coded(self._probe(400)))[0]).all()
+        except DesignError:
+            can_code = False
+        return [
+            f"the model lacks {listing(missing, 6)}, so all numbers stay in natural units, and its "
+            "squares and products are centred at 0, not in the middle of the range. Add "
+            f"{' + '.join(missing[:6])} to the model"
+            f"{remedy if can_code and not self.formula.singles_out_values else ''}. "
+            'If 0 is meant, say so (coding="raw", --coding raw)'
+        ]
 
     def gradients(self, frame: pd.DataFrame) -> Floats:
         return self.formula.apply(self._specification, self._scaled(frame))[:, self._skip :]

@@ -1,7 +1,5 @@
 """Models whose best design depends on guessed parameters, or on noise that varies."""
 
-import inspect
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from designlab.candidates.columns import Column, label_text
+from designlab.candidates.columns import label_text
 from designlab.candidates.linear import LinearModel, Model
 from designlab.candidates.terms import find_term
 from designlab.checks import Floats, finite_vector
@@ -44,7 +42,7 @@ def setting_text(frame: pd.DataFrame, flagged: Any) -> str:
     return listing(f"{name} = {label_text(frame[name].iloc[position])}" for name in frame.columns)
 
 
-def _guess_text(terms: Sequence[str], values: Floats) -> str:
+def guess_text(terms: Sequence[str], values: Floats) -> str:
     return listing(f"{term} = {value:g}" for term, value in zip(terms, values, strict=True))
 
 
@@ -58,10 +56,10 @@ class GeneralisedLinearModel(Model):
         self.linear = linear
         self._natural = LinearModel(linear.formula, reference, "raw")
         self.columns, self.terms, self.coding = linear.columns, linear.terms, linear.coding
-        self.accuracy = linear.accuracy
+        self.accuracy, self.doubts = linear.accuracy, linear.doubts
         self.linked_names = [[column.name for column in self.columns]]
         self._parameters = self._ordered(parameters)
-        self.guessed = _guess_text(self.terms, self._parameters)
+        self.guessed = guess_text(self.terms, self._parameters)
         self.description = f"{linear.description}; {self.family}, at {self.guessed}"
         features, predictor = linear.gradients(reference), self._predictor(reference)
         if np.isfinite(features).all() and np.isfinite(predictor).all():
@@ -103,104 +101,3 @@ class GeneralisedLinearModel(Model):
 
     def rows(self, frame: pd.DataFrame) -> Floats:
         return self._scaled(frame, -0.5)
-
-
-def derivative(function: Callable[[float], Floats], step: float) -> Floats:
-    """At 0, by central differences of the fourth order."""
-    near, far = function(step) - function(-step), function(2 * step) - function(-2 * step)
-    return (8 * near - far) / (12 * step)
-
-
-def best_step(function: Callable[[float], Floats], size: float) -> float:
-    """The step at which the derivative changes least, between truncation and rounding error."""
-    steps = (size or 1.0) * 0.25 ** np.arange(2, 18)
-    with np.errstate(all="ignore"):
-        estimates = np.array([derivative(function, step) for step in steps]).reshape(len(steps), -1)
-        estimates = estimates[:, np.isfinite(estimates[-1])]
-        changes = abs(np.diff(estimates, axis=0)).max(axis=1, initial=0.0)
-        changes /= abs(estimates[1:]).max(axis=1, initial=0.0)
-    # Tiny steps can agree by chance, with both lost in rounding, so they must do better.
-    changes = np.nan_to_num(changes, nan=np.inf) + 1e-16 * (size or 1.0) / steps[1:]
-    return float(steps[1 + changes.argmin()])
-
-
-class MeanFunction(Model):
-    """Rows ∂mean/∂θ. The function takes columns and parameters as named arguments."""
-
-    coding = "raw: natural units, as the mean function takes them"
-    accuracy = 1e-8
-
-    def __init__(
-        self,
-        mean: Callable[..., Any],
-        parameters: Mapping[str, float],
-        arguments: Mapping[str, Column],
-        reference: pd.DataFrame,
-    ) -> None:
-        self._mean, self._arguments = mean, arguments
-        self.terms = list(parameters)
-        self.guess = self._guess = finite_vector(list(parameters.values()), "parameters")
-        self.columns = list(arguments.values())
-        self.linked_names = [[column.name for column in self.columns]]
-        self.guessed = _guess_text(self.terms, self.guess)
-        self.description = f"the mean function {getattr(mean, '__name__', '')}, at {self.guessed}"
-        sample = reference.iloc[:: 1 + len(reference) // 2000]
-        self._steps = [
-            best_step(self._along(position, sample, self._guess), abs(value))
-            for position, value in enumerate(self.guess)
-        ]
-
-    @staticmethod
-    def columns_of(
-        mean: Callable[..., Any], parameters: object, names: list[str]
-    ) -> dict[str, str]:
-        """For each argument that is not a parameter, the column that it stands for."""
-        if not isinstance(parameters, Mapping):
-            raise DesignError(
-                "a mean function needs parameters={name: guess, ...}; it is called with the "
-                "columns and the parameters as named arguments, as in mean(dose, a, b)"
-            )
-        signature = inspect.signature(mean).parameters
-        if not any(argument.kind is argument.VAR_KEYWORD for argument in signature.values()):
-            for name in parameters:
-                if name not in signature:
-                    raise DesignError(f"the mean function has no argument {name!r}")
-        spelled = {re.sub(r"\W+", "_", name).strip("_"): name for name in names}
-        spelled |= {name: name for name in names if name.isidentifier()}
-        wanted = [
-            name
-            for name, argument in signature.items()
-            if name not in parameters
-            and argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL)
-            and (argument.default is argument.empty or name in spelled)
-        ]
-        try:
-            return {name: spelled[find_name(name, spelled)] for name in wanted}
-        except DesignError as error:
-            raise DesignError(
-                f"each argument of the mean function must be a parameter or a column, but {error}"
-            ) from None
-
-    def means(self, frame: pd.DataFrame, values: Floats) -> Floats:
-        settings = {name: np.asarray(frame[c.name]) for name, c in self._arguments.items()}
-        try:
-            with np.errstate(all="ignore"):
-                means = self._mean(**settings, **dict(zip(self.terms, values, strict=True)))
-            return np.broadcast_to(np.asarray(means, dtype=float), len(frame))
-        except (TypeError, ValueError) as error:
-            raise DesignError(
-                "the mean function gets whole columns and must return one number per row "
-                f"(use np.exp, not math.exp): {error}"
-            ) from error
-
-    def _along(self, axis: int, frame: pd.DataFrame, values: Floats) -> Callable[[float], Floats]:
-        direction = np.eye(len(values))[axis]
-        return lambda step: self.means(frame, values + step * direction)
-
-    def gradients(self, frame: pd.DataFrame, values: Floats | None = None) -> Floats:
-        """At the guess, unless other `values` of the parameters are given."""
-        at = self._guess if values is None else values
-        with np.errstate(all="ignore"):
-            return np.column_stack(
-                [derivative(self._along(i, frame, at), step) for i, step in enumerate(self._steps)]
-            )

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from designlab.candidates.columns import describe, retyped
 from designlab.candidates.elementwise import as_number, as_truth
 from designlab.candidates.expressions import Expression
-from designlab.candidates.rowwise import dependence_error, dependent_column
+from designlab.candidates.rowwise import require_rowwise
 from designlab.errors import DesignError
 
 # Relative to the largest value compared: far above rounding error, far below a grid's step.
@@ -108,8 +108,8 @@ class Region:
 
     def require_rowwise(self, frame: pd.DataFrame) -> None:
         for condition in (*self._clauses, *self._functions):
-            if dependent_column(functools.partial(self._verdict, condition), frame) is not None:
-                raise dependence_error(f"on a grid this large, the condition {self}")
+            verdict = functools.partial(self._verdict, condition)
+            require_rowwise(verdict, frame, f"on a grid this large, the condition {self}")
 
     def select(self, table: pd.DataFrame, types: Mapping[str, str]) -> pd.DataFrame:
         """Rows of a table. A cell need not be sound in a row that another clause rules out."""

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from designlab.checks import Floats
 from designlab.errors import DesignError
 
+ROUNDING = 1e-9
 _MOST_ROWS = 2000
 _MOST_LONE_ROWS = 8
 
 
-def dependent_column(
-    function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, tolerance: Any = 1e-9
-) -> int | None:
-    """The first column of the result that changes when some rows are taken without the rest.
+def dependence(function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Floats:
+    """How far each column of the result moves when some rows are taken without the rest.
 
-    `tolerance` is relative to a column's largest entry. Rows that the function refuses are passed
-    over: it cannot give a wrong result for them.
+    It is relative to the column's largest entry. Rows that the function refuses are passed over:
+    it cannot give a wrong result for them.
     """
 
     def values(rows: pd.DataFrame) -> Any:
@@ -31,7 +31,7 @@ def dependent_column(
 
     whole = values(frame)
     finite = np.where(np.isfinite(whole), whole, 0.0)
-    slack = tolerance * abs(finite).max(axis=0)
+    size, moved = abs(finite).max(axis=0), np.zeros(whole.shape[1])
     spread = np.arange(0, len(frame), 1 + len(frame) // _MOST_ROWS)
     extremes = np.column_stack([finite.argmin(axis=0), finite.argmax(axis=0)]).ravel()
     lone = list(dict.fromkeys([len(frame) - 1, *extremes[::-1]]))[:_MOST_LONE_ROWS]
@@ -42,10 +42,18 @@ def dependent_column(
         except (ValueError, LookupError, ArithmeticError, AttributeError, TypeError):
             continue
         if part.shape == whole[chosen].shape:
-            same = np.isclose(part, whole[chosen], rtol=0, atol=slack, equal_nan=True).all(axis=0)
-            if not same.all():
-                return int(same.argmin())
-    return None
+            with np.errstate(all="ignore"):
+                gap = np.nan_to_num(abs(part - whole[chosen]) / size, nan=0.0, posinf=1.0)
+            gap[np.isfinite(part) != np.isfinite(whole[chosen])] = 1.0
+            moved = np.maximum(moved, gap.max(axis=0))
+    return moved
+
+
+def require_rowwise(
+    function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame, subject: str
+) -> None:
+    if dependence(function, frame).max() > ROUNDING:
+        raise dependence_error(subject)
 
 
 def dependence_error(subject: str, remedy: str = "") -> DesignError:

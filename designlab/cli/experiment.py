@@ -15,7 +15,7 @@ from designlab.candidates.candidates import Options
 from designlab.checks import Floats, Indices, finite_matrix, require_matrix_shape
 from designlab.cli import values
 from designlab.errors import DesignError, naming
-from designlab.files import read_table
+from designlab.files import as_written, read_table
 from designlab.files.names import find_name, matching_names
 
 if TYPE_CHECKING:
@@ -124,6 +124,7 @@ class Experiment:
         self.inputs = [self.path] if self.path else []
         """Every file read so far. None of them may be overwritten."""
         self.table = frame
+        self._quantities: set[str] = set()
         self.model: Candidates | None = None
         """None when a .npy file gives the feature rows directly."""
         factors, mixture = self._option("factor"), self._option("mixture")
@@ -254,6 +255,7 @@ class Experiment:
         settings = self._all_settings(option)
         assert self.model is not None
         types = self.model.types | dict.fromkeys(self._args.category or (), "category")
+        self._quantities.update(matching_names(text.strip(), settings.columns))
         with naming(option):
             return numbers_from(text, settings, types)
 
@@ -265,6 +267,7 @@ class Experiment:
         frame = pd.DataFrame(index=positions)
         if self.model is not None:
             frame = self.model.settings(positions)
+            frame = as_written(frame, set(frame.columns) - set(self.model.types) - self._quantities)
             if shown is not None and self.table is not None:
                 others = [m for name in shown if name for m in matching_names(name, frame.columns)]
                 frame = frame[list(dict.fromkeys([*self.model.types, *others]))]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _KEY = "designlab.spelling"
 # +4412345, 12E3 and 1.10, but not 2.0, which is only how programs write 2.
-_LOST_AS_NUMBER = re.compile(r"^(?:\+\d+|\d+[eE]\d+|\d*\.\d+0)$", re.MULTILINE)
+LOST_AS_NUMBER = re.compile(r"^(?:\+\d+|\d+[eE]\d+|\d*\.\d+0)$", re.MULTILINE)
 
 
 class _Shared(dict[str, Any]):
@@ -29,7 +29,7 @@ def remember_spelling(table: pd.DataFrame, numeric: dict[str, tuple[list[str], s
     for name, (cells, mark) in numeric.items():
         text = in_python_form(cells, mark)
         # A minus sign shows that the column holds quantities.
-        if "-" not in text and _LOST_AS_NUMBER.search(text):
+        if "-" not in text and LOST_AS_NUMBER.search(text):
             columns[name] = lines, text.split("\n")
     if columns:
         table.attrs[_KEY] = columns

@@ -48,7 +48,7 @@ def test_numbers_are_coded_when_that_keeps_the_span(model):
 
 @pytest.mark.parametrize(
     "model",
-    ["0 + a + b", "log(a)", "a + a:b", "I(a**2)", "a + I(a**3)", "I(a == 2)", "k + C(a > 2)"],
+    ["0 + a + b", "0 + a + a:b", "log(a)", "I(a == 2)", "I(a in (2, 3))", "k + C(a > 2)"],
 )
 def test_raw_values_are_used_when_coding_would_change_the_model(model):
     assert grid(model).coding.startswith("raw")
@@ -58,7 +58,9 @@ def test_raw_values_are_used_when_coding_would_change_the_model(model):
 def test_a_huge_offset_does_not_hide_a_changed_span():
     factors = {"t": 1e6 + np.arange(5)}
     assert dl.Candidates.from_factors(factors, "quadratic").coding.startswith("coded")
-    assert dl.Candidates.from_factors(factors, "t + I(t**3)", drop_aliased=True).coding[:3] == "raw"
+    with pytest.warns(dl.DesignWarning, match="lacks"):
+        cubic = dl.Candidates.from_factors(factors, "t + I(t**3)", drop_aliased=True)
+    assert cubic.coding.startswith("raw")
 
 
 def test_a_model_of_the_mean_alone():

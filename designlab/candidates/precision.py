@@ -1,0 +1,83 @@
+"""Linear relations among a table's numbers that only their own rounding hides.
+
+The test is on the columns and not on the terms, so no polynomial is taken for such a relation.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from designlab.candidates.aliasing import aliased_terms
+from designlab.checks import Floats
+from designlab.linalg import triangular_factor
+
+# A relation's error, as a share of the spread of its largest part, is at most this.
+_LOOSEST = 0.02
+_LOOSEST_BLEND = 0.1
+# With few rows to spare, a relation may hold by chance. It must be less likely than this.
+_CHANCE = 1e-4
+
+
+def _rounding(values: Floats) -> tuple[Floats, bool]:
+    """How far printing may have moved each value, and whether they may have been float32."""
+    exponents = np.floor(np.log10(abs(values), where=values != 0, out=np.zeros_like(values)))
+    digits = np.full(len(values), 15)
+    for count in range(14, 0, -1):
+        scaled = values / 10.0 ** (exponents + 1 - count)
+        digits[abs(scaled - np.round(scaled)) <= 1e-15 * abs(scaled)] = count
+    # The column was printed either to a number of decimals, or to a number of digits.
+    finest = (exponents + 1 - digits)[values != 0].min()
+    last_place = np.where(values != 0, np.maximum(finest, exponents + 1 - digits.max()), finest)
+    is_single = digits.max() <= 9 or np.allclose(values.astype(np.float32), values, 1e-11, 0)
+    return 10.0**last_place / 2, bool(is_single)
+
+
+def _is_rounding(residual: Floats, values: Floats, weights: Floats) -> bool:
+    printed, is_single = zip(*map(_rounding, values.T), strict=True)
+    allowed = abs(weights) * np.column_stack(printed)
+    # Levels such as 1, 2, 3 are exact: had they been rounded, the residual would show it.
+    allowed *= np.median(allowed, axis=0) <= 4 * abs(residual).max()
+    allowed += all(is_single) * 2.0**-23 * abs(weights * values)
+    return bool(
+        abs(residual).max() <= 2 * allowed.sum(axis=1).max()
+        and np.linalg.norm(residual) <= 1.5 * np.linalg.norm(allowed)
+    )
+
+
+def _first_relation(values: Floats) -> tuple[int, Floats] | None:
+    """The first column that follows from earlier ones, and its error in each row."""
+    centred = values - values.mean(axis=0)
+    spreads = centred.std(axis=0)
+    factor = triangular_factor(centred / spreads)
+    # Column j holds the weights of the regression of column j on the earlier ones.
+    relations = linalg.solve_triangular(factor, np.diag(factor.diagonal()))
+    errors = abs(factor.diagonal()) / np.sqrt(len(values))
+    shares = errors / abs(relations).max(axis=0)
+    for at in np.flatnonzero(shares <= _LOOSEST_BLEND).tolist():
+        parts = np.flatnonzero(abs(relations[:at, at]) > errors[at])
+        fitted = np.linalg.lstsq(centred[:, parts] / spreads[parts], centred[:, at])[0]
+        options = [fitted / spreads[parts]] * bool(shares[at] <= _LOOSEST)
+        involved = values[:, [*parts, at]]
+        if shares[at] ** max(len(np.unique(involved, axis=0)) - len(parts) - 1, 0) > _CHANCE:
+            continue
+        for weights in (-np.ones(len(parts)), *options):
+            residual = centred[:, at] - centred[:, parts] @ weights
+            is_close = residual.std() <= 3 * errors[at] * spreads[at]
+            if is_close and _is_rounding(residual, involved, np.append(weights, 1.0)):
+                return at, residual
+    return None
+
+
+def on_relations(numbers: pd.DataFrame) -> dict[str, Floats]:
+    """For each column that follows from others up to rounding, the values that follow exactly."""
+    exact: dict[str, Floats] = {}
+    if numbers.shape[1] < 2:
+        return exact
+    values = numbers.to_numpy(dtype=float)
+    dependent = aliased_terms(np.column_stack([np.ones(len(values)), values - values[0]]), 1e-13)
+    names = [str(name) for at, name in enumerate(numbers.columns, 1) if at not in dependent]
+    with np.errstate(all="ignore"):
+        while len(names) > 1 and (found := _first_relation(numbers[names].to_numpy(dtype=float))):
+            name = names.pop(found[0])
+            exact[name] = numbers[name].to_numpy() - found[1]
+    return exact
