@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from designlab.checks import Floats
 from designlab.errors import DesignError
@@ -284,9 +285,9 @@ def describe(cells: "pd.Series[Any]", declared: str | None = None) -> Column:
     return dataclasses.replace(column, low=float(values.min()), high=float(values.max()))
 
 
-def retyped(table: pd.DataFrame, kept: Any, declared: Iterable[str]) -> pd.DataFrame:
+def retyped(table: pd.DataFrame, kept: NDArray[np.bool_], declared: Iterable[str]) -> pd.DataFrame:
     """These rows, with numbers in each column that only the other rows made text of."""
-    rows, numeric = table[kept].copy(), {}
+    rows, numeric = table.loc[kept].copy(), {}
     for name in table.columns.difference(list(declared)):
         if pd.api.types.infer_dtype(table[name]) != "string":
             continue

@@ -4,7 +4,7 @@ Each function takes a step away from the guess, and gives one value per row.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -15,7 +15,7 @@ from designlab.checks import Floats
 Line = Callable[[float], Floats]
 
 
-def _largest(values: Floats) -> float:
+def _largest(values: NDArray[Any]) -> float:
     return float(abs(values).max(where=np.isfinite(values), initial=0.0))
 
 

@@ -125,7 +125,7 @@ class LinearModel(Model):
             return []
         remedy = ', or centre every number on its range (coding="coded", --coding coded)'
         try:
-            can_code = np.isfinite(self.formula.fit(self._coded(self._probe(400)))[0]).all()
+            can_code = bool(np.isfinite(self.formula.fit(self._coded(self._probe(400)))[0]).all())
         except DesignError:
             can_code = False
         return [

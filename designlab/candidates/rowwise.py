@@ -36,7 +36,7 @@ def dependence(function: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> 
     extremes = np.column_stack([finite.argmin(axis=0), finite.argmax(axis=0)]).ravel()
     lone = list(dict.fromkeys([len(frame) - 1, *extremes[::-1]]))[:_MOST_LONE_ROWS]
     half = len(spread) // 2
-    for chosen in (spread[half:], spread[: half + 1], spread[::-2], *([row] for row in lone)):
+    for chosen in (spread[half:], spread[: half + 1], spread[::-2], *np.array(lone)[:, None]):
         try:
             part = values(frame.iloc[chosen])
         except (ValueError, LookupError, ArithmeticError, AttributeError, TypeError):

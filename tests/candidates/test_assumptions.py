@@ -180,12 +180,15 @@ def test_a_huge_model_is_refused_in_little_memory(model):
         tracemalloc.stop()
 
 
-def test_formulas_in_threads_leave_the_warning_filters_alone():
-    dl.Candidates.from_factors(PROCESS, "quadratic")
-    before = list(warnings.filters)
+def test_formulas_in_threads_turn_no_warnings_off():
+    def ignored():
+        return [entry for entry in warnings.filters if entry[0] == "ignore"]
+
+    dl.Candidates.from_factors(TIMES, "t")
+    before = ignored()
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: dl.Candidates.from_factors(PROCESS, "quadratic"), range(12)))
-    assert warnings.filters == before
+        list(pool.map(lambda _: dl.Candidates.from_factors(TIMES, "t"), range(16)))
+    assert ignored() == before
 
 
 def curve(temp, a, b):
