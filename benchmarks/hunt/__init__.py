@@ -1,0 +1,1 @@
+"""A seeded hunt for false certificates, judged in exact rational arithmetic."""

@@ -1,0 +1,197 @@
+"""Put a case to designlab, and hold every figure in its answer against the truth."""
+
+import itertools
+import math
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import designlab as dl
+from benchmarks.hunt.problems import Case, as_floats, draw
+from benchmarks.hunt.rational import exact
+from benchmarks.hunt.truth import BiasTruth, Truth
+
+FAULTS = ("false bound", "wrong value", "raw exception")
+# How far a value may be from the truth, and a bound beyond it. The second covers the judge's floats.
+VALUE_TOLERANCE, BOUND_TOLERANCE = 1e-8, 1e-12
+
+_CRITERIA = {
+    "c": dl.COptimal,
+    "L": dl.LOptimal,
+    "Ds": dl.DsOptimal,
+    "I rows": dl.IOptimal,
+    "minimax": dl.MinimaxVariance,
+    "pairwise": lambda _: dl.MinimaxVariance(pairwise=True),
+    "pairs of rows": lambda rows: dl.MinimaxVariance(rows, pairwise=True),
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: str
+    detail: str = ""
+    is_tight: bool = False
+    """Whether the judge's own design came close enough to expose a bound false by 1e-7."""
+
+
+def _copies(case: Case) -> tuple[Any, Any]:
+    """For each row that designlab is given: which of the case's it is, and at what size."""
+    k, rng = case.rows.nrows(), np.random.default_rng(case.seed)
+    sources = np.concatenate([np.arange(k), rng.integers(max(k - 2, 1), size=case.copies)])
+    sizes = np.concatenate([np.ones(k), 0.5 ** rng.integers(0, 3, case.copies)])
+    order = rng.permutation(len(sources)) if case.copies else slice(None)
+    return sources[order], sizes[order]
+
+
+def _variance_asked(case: Case) -> float:
+    truth = BiasTruth(case)
+    return truth.kappa(np.ones(case.rows.nrows())) / 4.3 if truth.is_estimable else 1.0
+
+
+def ask(case: Case) -> Any:
+    sources, sizes = _copies(case)
+    rows = as_floats(case.rows)[sources] * sizes[:, None]
+    if case.verb == "delta":
+        return dl.delta_optimal_design(rows, case.amounts, solver=case.solver)
+    if case.verb == "delta runs":
+        return dl.exact_delta_design(rows, case.amounts, _variance_asked(case), max_runs=7)
+    if case.verb == "kappa":
+        return dl.kappa_star(rows)
+    criterion = _CRITERIA.get(case.criterion, lambda _: case.criterion)(as_floats(case.contrasts))
+    limits = {name: as_floats(value) for name, value in case.limits.items()}
+    if case.verb == "runs":
+        return dl.exact_design(rows, limits.pop("n_runs"), criterion, restarts=2, **limits)
+    constraints = dl.Constraints(**limits)
+    if case.verb == "certify":
+        return dl.certify(rows, case.amounts, criterion, constraints=constraints)
+    return dl.optimal_design(
+        rows, criterion, constraints=constraints, tol=case.tol, solver=case.solver
+    )
+
+
+def _verdict(answer: Any, values: dict[str, Any], bounds: dict[str, Any]) -> Verdict:
+    """`values` pairs figures with their truths. In each pair of `bounds` the first is no larger."""
+    for name, (claimed, true) in values.items():
+        if not math.isclose(claimed, true, rel_tol=VALUE_TOLERANCE):
+            return Verdict("wrong value", f"{name} is {claimed!r}, not {true!r}")
+    for name, (low, high) in bounds.items():
+        if not low <= high * (1 + BOUND_TOLERANCE):
+            return Verdict("false bound", f"{name}: {low!r} is above {high!r}")
+    low, high = bounds["efficiency"]
+    is_short = answer.status in ("suboptimal", "time_limit")
+    return Verdict("true, short of tol" if is_short else "true", is_tight=high - low < 1e-6 + 1e-7)
+
+
+def _judge_design(case: Case, answer: Any) -> Verdict:
+    truth = Truth(case)
+    best = truth.best()
+    if isinstance(answer, dl.DesignError):
+        if not best:
+            return Verdict("right refusal")
+        return Verdict("wrong refusal", str(answer))
+    k = case.rows.nrows()
+    if case.verb == "runs":
+        amounts = np.zeros((len(case.limits.get("blocks", [0])), k), dtype=int)
+        np.add.at(amounts, (0 if answer.blocks is None else answer.blocks, answer.runs), 1)
+        bound = answer.bound
+    else:
+        sources, sizes = _copies(case)
+        amounts = np.bincount(sources, answer.allocation * sizes**2, minlength=k)
+        bound = answer.certificate.bound
+        if case.verb == "certify":
+            amounts = case.amounts / case.amounts.sum() * case.limits["n_runs"]
+    if not case.copies and truth.excess(amounts) > 1e-8:
+        return Verdict("wrong value", f"the design breaks a constraint by {truth.excess(amounts)}")
+    score, size = truth.score(amounts), answer.n_runs + truth.existing.nrows()
+    best = max(best or 0.0, score * (1 - 20 * max(truth.excess(amounts), 0) * (not case.copies)))
+
+    def as_score(value: float) -> float:
+        return size * (value if truth.is_maximised else 1 / value if value else math.inf)
+
+    verdict = _verdict(
+        answer,
+        {"the score": (as_score(answer.value), score)},
+        {"efficiency": (answer.efficiency, score / (best or 1)), "bound": (best, as_score(bound))},
+    )
+    is_graded = case.verb == "certify" and verdict.outcome not in FAULTS
+    return replace(verdict, outcome="true") if is_graded else verdict
+
+
+def _judge_bias(case: Case, answer: Any) -> Verdict:
+    truth, gaps, k = BiasTruth(case), case.amounts, case.rows.nrows()
+    costs, asked = [0.0], _variance_asked(case)
+    if case.verb == "delta runs" and truth.is_estimable:
+        designs = (
+            np.array(each) for each in itertools.product(range(8), repeat=k) if sum(each) <= 7
+        )
+        meeting = (each for each in sorted(designs, key=gaps.dot) if truth.variance(each) <= asked)
+        costs = [float(gaps @ each) for each in itertools.islice(meeting, 1)]
+    if isinstance(answer, dl.DesignError):
+        is_possible = truth.is_estimable and costs
+        return Verdict("wrong refusal", str(answer)) if is_possible else Verdict("right refusal")
+    if not truth.is_estimable:
+        return Verdict("wrong value", "the bias cannot be estimated")
+    if case.verb == "delta runs":
+        variance, cost = truth.variance(answer.counts), float(gaps @ answer.counts)
+        least = min([*costs, cost])
+        values = {
+            "the variance": (answer.variance, min(variance, asked)),
+            "cost": (answer.cost, cost),
+        }
+        values["the variance reached"] = answer.variance, variance
+        bounds = {"efficiency": (answer.efficiency, least / cost if cost else 1)}
+        return _verdict(answer, values, bounds | {"bound": (answer.bound, least)})
+    values = {"the variance": (1.0, truth.variance(answer.allocation))}
+    if case.verb == "delta":
+        least, cost = truth.kappa(gaps), float(gaps @ answer.allocation)
+        values["cost"] = answer.cost, cost
+        if answer.status == "optimal":
+            values["κ"] = answer.kappa, np.clip(answer.kappa, least, least * (1 + case.tol))
+    else:
+        vertices = truth.vertex_gaps()
+        cost = float((vertices @ answer.allocation).max())
+        least = min(truth.least_worst_regret(vertices), cost * values["the variance"][1])
+        values["κ*"] = answer.value, max(answer.value, cost)
+        for name, true in ("max_gap", vertices.max()), ("bias_variance", truth.kappa(np.ones(k))):
+            claimed, proven = getattr(answer, name), answer.efficiency or 1e-300
+            values[name] = claimed, np.clip(claimed, true * proven, true / proven)
+    efficiency = least / (cost * values["the variance"][1]) if cost else 1
+    bounds = {
+        "efficiency": (answer.efficiency, efficiency),
+        "bound": (answer.certificate.bound, least),
+    }
+    return _verdict(answer, values, bounds)
+
+
+def _as_given(case: Case) -> Case:
+    def given(value: Any) -> Any:
+        return exact(as_floats(value)) if hasattr(value, "rref") else value
+
+    limits = {name: given(value) for name, value in case.limits.items()}
+    return replace(case, rows=given(case.rows), contrasts=given(case.contrasts), limits=limits)
+
+
+def judge(seed: int) -> Verdict:
+    """An answer must be right for the floats given, or for the rationals that they stand for."""
+    case = draw(seed)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        warnings.simplefilter("error", RuntimeWarning)
+        try:
+            answer = ask(case)
+        except dl.DesignError as refusal:
+            answer = refusal
+        except Exception as error:
+            return Verdict("raw exception", repr(error))
+    check = _judge_design if case.criterion else _judge_bias
+    given = _as_given(case)
+    verdict = check(given, answer)
+    if verdict.outcome in (*FAULTS, "wrong refusal"):
+        as_meant = check(case, answer)
+        verdict = verdict if as_meant.outcome in (*FAULTS, "wrong refusal") else as_meant
+    doubts = [str(each.message) for each in caught if "rounding" in str(each.message)]
+    if doubts and verdict.outcome in FAULTS:
+        return Verdict("another question, with a warning", doubts[0])
+    return verdict
