@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from designlab.appraisal import appraise
 from designlab.checks import Floats, Indices
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE
 from designlab.errors import InfeasibleError, ToleranceWarning, warn
@@ -36,34 +37,71 @@ def require_feasible(problem: Problem, indices: Indices, weights: Floats) -> Non
         raise InfeasibleError(f"the design breaks {labels[int(violations.argmax())]}")
 
 
-def _peak(problem: Problem, proposal: Proposal) -> float:
-    """A bound on trace(H M Hᵀ) that covers every candidate."""
-    dual, polytope = proposal.dual, problem.polytope
-    if polytope.is_simplex:
-        scores = problem.space.strongest(dual.witness)[1]
-    else:
-        scores = problem.space.scores(dual.witness)
-    best = polytope.bound(scores, dual.multipliers)
-    return best + float(np.square(problem.held @ dual.witness.T).sum())
+def _tidied(problem: Problem, proposal: Proposal) -> tuple[Indices, Floats]:
+    """Each candidate once and in order, checked, and scaled to be no more than the whole."""
+    positions = proposal.indices % problem.space.n_rows
+    indices, places = np.unique(positions, return_inverse=True)
+    weights = np.bincount(places, proposal.weights, len(indices))
+    require_feasible(problem, indices, weights)
+    used = (weights > 0) & (not problem.region.is_pinned)
+    indices, weights, polytope = indices[used], weights[used], problem.polytope
+    size = weights.sum() if polytope.prices is None else weights @ polytope.prices[indices]
+    if size > (0 if polytope.prices is None else polytope.total):
+        weights = weights * (polytope.total / size)
+    return indices, weights
+
+
+def _prior_effect(problem: Problem, change: Floats, witness: Floats) -> float:
+    """The most that entries of this size in the prior can add to trace(H M Hᵀ)."""
+    whitener = np.abs(problem.space.span.whitener @ witness.T)
+    return float((whitener * (change @ whitener)).sum()) / problem.region.unit
+
+
+def _peak(problem: Problem, witness: Floats, multipliers: Floats) -> float:
+    """A bound on trace(H M Hᵀ) that covers every candidate, and the rounding in finding it."""
+    space, polytope = problem.space, problem.polytope
+    scores = space.strongest(witness)[1] if polytope.is_simplex else space.scores(witness)
+    peak = polytope.safe_bound(scores, multipliers) + float(
+        np.square(problem.held @ witness.T).sum()
+    )
+    if problem.prior is not None:
+        peak += _prior_effect(problem, problem.prior.remainder, witness)
+    # A whitened row is off by a share of its length, however small its score is.
+    length = np.sqrt(space.rank + np.square(problem.held).sum())
+    slip = space.span.rounding_error * float(np.linalg.norm(witness) * length) / space.rank
+    return float(np.sqrt(max(peak, 0)) + slip) ** 2
+
+
+def warn_of_doubts(problem: Problem, own: str | None) -> None:
+    """`own` is a doubt about the design, which one about the candidates would explain."""
+    if doubt := problem.space.doubt or problem.spanning_space.doubt or own:
+        warn(doubt)
 
 
 def grade(problem: Problem, proposal: Proposal, tol: float, timed_out: bool = False) -> Design:
     """Check a proposal against the constraints and against every candidate."""
     space, objective, region = problem.space, problem.objective, problem.region
-    require_feasible(problem, proposal.indices, proposal.weights)
-    used = np.flatnonzero((proposal.weights > 0) & (not region.is_pinned))
-    used = used[np.argsort(proposal.indices[used])]
-    support, weights = proposal.indices[used], proposal.weights[used]
-
-    peak = _peak(problem, proposal)
-    ceiling = objective.ceiling(peak, proposal.dual)
-    score = objective.score(problem.restrict(support).matrix(weights))
-    efficiency = proven_efficiency(score / ceiling if score else 0.0, space.span.rounding_error)
+    support, weights = _tidied(problem, proposal)
+    dual = objective.vetted(proposal.dual)
+    peak = _peak(problem, dual.witness, dual.multipliers)
+    ceiling = objective.ceiling(peak, dual)
+    worth = appraise(problem, support, weights)
+    score = worth.score
+    efficiency = proven_efficiency(score / ceiling if score and ceiling else 0.0, worth.error)
     status: Status = "time_limit" if timed_out else "suboptimal"
     if efficiency >= 1 - tol:
         status = "optimal"
     elif score == 0:
         status = "not_estimable"
+    warn_of_doubts(problem, worth.doubt)
+    if problem.prior is not None and score:
+        root = problem.restrict(support).matrix(weights).root
+        if (effect := _prior_effect(problem, problem.prior.uncertainty, root.T)) > 1e-7:
+            warn(
+                "the prior is so ill-conditioned that the rounding of its entries could change "
+                f"the result by {min(effect, 1):.0e}; the proof takes them as exact. Give the "
+                "earlier runs as existing, or centre and scale the columns before forming XᵀX"
+            )
 
     if region.lower is not None:
         amounts = region.lower.copy()
@@ -73,7 +111,7 @@ def grade(problem: Problem, proposal: Proposal, tol: float, timed_out: bool = Fa
     size = float(weights.sum())
     n_runs = region.unit * (1.0 if problem.polytope.prices is None else size)
     per_run = region.unit / (n_runs + problem.n_existing)
-    witness, contrasts = objective.published(proposal.dual)
+    witness, contrasts = objective.published(dual)
     certificate = Certificate(
         bound=objective.value(ceiling * per_run),
         witness=witness @ space.span.whitener.T,

@@ -4,23 +4,25 @@ LAPACK is called directly, because on small matrices SciPy's wrappers cost more 
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from designlab.checks import Floats, Indices
+from designlab.precise import Split, accurate_product, split_product
 from designlab.ties import handicaps
 
 EPS = float(np.finfo(float).eps)
 
 # A direction this much weaker than the strongest cannot be told from rounding in the input.
 RANK_TOLERANCE = 1e-13
-# Above this condition number, whitening uses a product with about 20 extra bits.
+# Above these condition numbers, whitening uses products with about 20 extra bits, and with 53.
 _PLAIN_PRODUCT_LIMIT = 1e4
+_ACCURATE_PRODUCT_LIMIT = 1e9
 # Forming XᵀX squares the condition number, so it is done only below this one.
-_CHOLESKY_LIMIT = 300.0
+CHOLESKY_LIMIT = 300.0
 
 
 def squared_norms(rows: Floats) -> Floats:
@@ -92,7 +94,7 @@ def _cholesky_inverse_root(weighted: Floats) -> Floats | None:
         return None
     inverse = lapack.dtrtri(factor)[0]
     condition = _largest_entry(inverse) * _largest_entry(factor)
-    return inverse if condition < _CHOLESKY_LIMIT else None
+    return inverse if condition < CHOLESKY_LIMIT else None
 
 
 def inverse_root(weighted: Floats) -> Floats:
@@ -134,18 +136,42 @@ class Information:
         return variances
 
 
-def _leading_bits(matrix: Floats, axis: int, bits: int) -> Floats:
-    exponents = np.frexp(np.abs(matrix).max(axis=axis, keepdims=True))[1]
-    shift = np.ldexp(0.75, exponents + 53 - bits)
-    leading: Floats = (matrix + shift) - shift
-    return leading
+@dataclass(frozen=True)
+class _Relations:
+    """Columns `null` with rows @ null = 0, fitted to scaled rows by least squares."""
 
+    null: Floats
+    tail: Floats
+    """What rounding leaves out of `null`."""
+    columns: Indices
+    """The column that each relation gives in terms of the kept ones."""
+    whitener: Floats
+    sizes: Floats
+    """The typical size of the terms that cancel in each relation."""
 
-def accurate_product(left: Floats, right: Floats) -> Floats:
-    """left @ right despite heavy cancellation: the leading bits multiply without rounding."""
-    bits = (52 - left.shape[1].bit_length()) // 2
-    left_head, right_head = _leading_bits(left, 1, bits), _leading_bits(right, 0, bits)
-    return left_head @ right_head + (left_head @ (right - right_head) + (left - left_head) @ right)
+    @classmethod
+    def of(
+        cls, rows: Floats, null: Floats, columns: Indices, whitener: Floats, n_rows: int
+    ) -> Self:
+        whitened = accurate_product(rows, whitener)
+        tail = np.zeros_like(null)
+        for _ in range(3):
+            null = null + tail
+            tail = -whitener @ (whitened.T @ accurate_product(rows, null)) / n_rows
+        sizes = np.sqrt(np.square(np.abs(rows) @ np.abs(null)).sum(axis=0) / n_rows)
+        return cls(null, tail, columns, whitener, sizes)
+
+    def departures(self, rows: Floats, sizes: Floats) -> Floats:
+        """How far each row is from obeying each relation, in units of what rounding explains.
+
+        That is rounding in the row itself, and in the rows that must be combined to give it.
+        """
+        combined = np.sqrt(squared_norms(rows @ self.whitener))[:, None] * self.sizes
+        combined = np.minimum(combined, 1e3 * sizes.max(axis=1, keepdims=True))
+        explained = EPS * (sizes @ np.abs(self.null) + combined)
+        return np.asarray(
+            np.abs(accurate_product(rows, self.null) + rows @ self.tail) / (explained + 1e-300)
+        )
 
 
 @dataclass(frozen=True)
@@ -163,23 +189,35 @@ class Span:
     inverse: Floats
     scaled_loadings: Floats
     condition: float
+    relations: "_Relations | None"
+    """How the other columns follow from the kept ones, if there are others."""
+    is_refined: bool = False
 
     @classmethod
     def of(cls, matrix: Floats, n_rows: int | None = None) -> Self:
         """`matrix` may be the triangular factor of a taller matrix of `n_rows` rows."""
         scale = np.ldexp(1.0, np.frexp(np.abs(matrix).max(axis=0))[1] - 1)
-        factor, order = pivoted_factor(matrix / scale)
+        scaled, n_rows = matrix / scale, n_rows or len(matrix)
+        factor, order = pivoted_factor(scaled)
         rank = numerical_rank(factor)
-        factor = factor[:rank] / np.sqrt(n_rows or len(matrix))
+        factor, kept, others = factor[:rank] / np.sqrt(n_rows), order[:rank], order[rank:]
         square = factor[:, :rank]
         inverse = invert_triangle(square) if rank else square
         condition = float(abs(inverse).max() * abs(square).max()) if rank else 1.0
-        dependent = inverse @ factor[:, rank:]
-        # Rounding noise here would be magnified by the ratio of the columns' scales.
-        dependent[abs(dependent) < min(64 * EPS * condition, 1e-9)] = 0.0
-        loadings = np.empty_like(factor)
-        loadings[:, order] = np.concatenate([np.eye(rank), dependent], axis=1)
-        return cls(scale, order[:rank], square, inverse, loadings, condition)
+        loadings, relations = np.eye(len(scale))[kept], None
+        if len(others):
+            null = np.eye(len(scale))[:, others] - loadings.T @ inverse @ factor[:, rank:]
+            relations = _Relations.of(scaled, null, others, loadings.T @ inverse, n_rows)
+            dependent = -relations.null[kept]
+            # Rounding noise here would be magnified by the ratio of the columns' scales.
+            dependent[abs(dependent) < min(64 * EPS * condition, 1e-9)] = 0.0
+            loadings[:, others] = dependent
+        return cls(scale, kept, square, inverse, loadings, condition, relations)
+
+    def refined(self, root: Floats) -> Self:
+        """The same span, with its whitened coordinates multiplied by an upper triangle."""
+        inverse = self.inverse @ root
+        return replace(self, inverse=inverse, factor=invert_triangle(inverse), is_refined=True)
 
     @property
     def rank(self) -> int:
@@ -199,13 +237,17 @@ class Span:
 
     @property
     def is_well_conditioned(self) -> bool:
-        return self.condition <= _PLAIN_PRODUCT_LIMIT
+        return self.condition <= _PLAIN_PRODUCT_LIMIT and not self.is_refined
 
     @property
     def rounding_error(self) -> float:
         """An allowance for the relative error of a variance computed from whitened rows."""
-        magnification = self.condition if self.is_well_conditioned else self.condition * 2**-20
-        return 4 * EPS * (self.rank + magnification)
+        extra_bits = 0 if self.is_well_conditioned else 50 if self._needs_every_digit else 20
+        return 4 * EPS * (self.rank + 1 + self.condition * 2.0**-extra_bits)
+
+    @property
+    def _needs_every_digit(self) -> bool:
+        return self.is_refined or self.condition > _ACCURATE_PRODUCT_LIMIT
 
     @property
     def noise(self) -> float:
@@ -227,10 +269,36 @@ class Span:
             diagonal = np.concatenate([diagonal, np.abs(stretch.diagonal())])
         return 2 * float(np.log(diagonal).sum())
 
-    def whiten(self, rows: Floats) -> Floats:
+    def whiten(self, rows: Floats | Split) -> Floats:
+        if isinstance(rows, Split):
+            head = self.whiten(rows.head)
+            return head + self.whiten(rows.tail) if rows.tail.any() else head
         if self.is_well_conditioned:
             return rows @ self.whitener
-        return accurate_product(rows[:, self.kept] / self.scale[self.kept], self.inverse)
+        scaled = rows[:, self.kept] / self.scale[self.kept]
+        if self._needs_every_digit:
+            return split_product(scaled, self.inverse).head
+        return accurate_product(scaled, self.inverse)
+
+    def orthonormalised(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Q and lower triangular T with Q = T @ whiten(rows) and QQᵀ = I, for independent rows.
+
+        The rows are combined before they are whitened, so however nearly dependent they are, Q
+        has their span to the last digits.
+        """
+        combined, transform = Split.of(rows), np.eye(len(rows))
+        for _ in range(5):
+            whitened = self.whiten(combined)
+            lengths = np.sqrt(squared_norms(whitened))
+            triangle = triangular_factor(whitened.T / lengths)
+            weakest = float(np.abs(triangle.diagonal()).min())
+            np.fill_diagonal(triangle, np.where(triangle.diagonal() == 0, EPS, triangle.diagonal()))
+            step = invert_triangle(triangle).T / lengths
+            transform = step @ transform
+            if weakest > 0.1:
+                break
+            combined = combined.combined(step)
+        return step @ whitened, transform
 
     def unwhiten(self, rows: Floats) -> Floats:
         return rows @ self.factor @ self.scaled_loadings * self.scale
@@ -241,7 +309,26 @@ class Span:
         kept = scaled[:, self.kept]
         residual = np.abs(scaled - kept @ self.scaled_loadings)
         involved = np.abs(scaled) + np.abs(kept) @ (self.scaled_loadings != 0)
-        return np.asarray(residual > self.range_tolerance * involved)
+        is_outside = residual > self.range_tolerance * involved
+        if self.relations is not None and is_outside.any():
+            # The loadings leave out parts that look like noise, and these may have been real.
+            null, others = self.relations.null, self.relations.columns
+            tolerated = self.range_tolerance * (np.abs(scaled) @ np.abs(null))
+            is_outside[:, others] &= np.abs(scaled @ null) > tolerated
+        return np.asarray(is_outside)
+
+    def doubted_column(
+        self, rows: Floats, sizes: Floats | None = None, leeway: float = 2.0
+    ) -> int | None:
+        """A column whose relation these rows break by more than rounding explains, if any.
+
+        `sizes` are those of the numbers that the rows were computed from, if larger than theirs.
+        """
+        if self.relations is None:
+            return None
+        sizes = np.abs(rows if sizes is None else sizes) / self.scale
+        worst = self.relations.departures(rows / self.scale, sizes).max(axis=0, initial=0)
+        return int(self.relations.columns[worst.argmax()]) if worst.max() > leeway else None
 
     def contains(self, rows: Floats) -> np.typing.NDArray[np.bool_]:
         return np.asarray(~self.outside(rows).any(axis=1))

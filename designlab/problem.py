@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designlab.checks import Floats, Indices, finite_matrix, nonnegative_vector
+from designlab.checks import Floats, Indices, nonnegative_vector
 from designlab.constraints.polytope import Polytope
 from designlab.constraints.region import Region, feasible_region
 from designlab.constraints.specification import Constraints
@@ -14,6 +14,8 @@ from designlab.criteria import Criterion, resolve_criterion
 from designlab.criteria.objective import Dual, Objective
 from designlab.errors import DesignError, NotEstimableError
 from designlab.linalg import Information, squared_norms, triangular_factor
+from designlab.precise import Split
+from designlab.prior import Prior
 from designlab.rows import scan
 from designlab.rows.inputs import CandidatesLike, Inputs
 from designlab.rows.source import MaskedRows
@@ -72,6 +74,11 @@ class Problem:
     n_existing: int
     spanning_space: Space
     """The space of the rows that may be used."""
+    known: Split
+    """The earlier runs and the prior, as rows in the caller's coordinates."""
+    criterion: Criterion | None
+    """What `objective` was bound from, so that it can be bound in other coordinates."""
+    prior: Prior | None = None
     initial: tuple[Indices, Floats] | None = None
     """Rows and weights to start from."""
 
@@ -92,10 +99,16 @@ class Problem:
         inputs = Inputs.of(candidates)
         region = feasible_region(constraints, inputs.source.n_rows)
         existing = inputs.earlier_runs(constraints.existing)
-        known = np.concatenate([existing, _prior_rows(constraints, inputs.source.n_columns)])
+        known, spanning, prior = Split.of(existing), existing, None
+        if constraints.prior is not None:
+            prior = Prior.of(constraints.prior, inputs.source.n_columns)
+            known, spanning = (
+                Split.stack(known, prior.rows),
+                np.concatenate([existing, prior.spanning]),
+            )
         start = _warm_start(inputs, initial)
-        space = Space(inputs.source, inputs.names, known, start)
-        usable = _usable_space(space, region, known)
+        space = Space(inputs.source, inputs.names, spanning, start)
+        usable = _usable_space(space, region, spanning)
         if usable.rank < space.rank:
             if chosen._covers_all_candidates:
                 raise NotEstimableError(
@@ -110,7 +123,42 @@ class Problem:
             held = triangular_factor(held)
         constrained = len(held) > 0 or not region.polytope.is_simplex
         objective = chosen._bind(inputs, space, constrained)
-        return cls(inputs, space, objective, region, held, len(existing), usable, start)
+        return cls(
+            inputs,
+            space,
+            objective,
+            region,
+            held,
+            len(existing),
+            usable,
+            known,
+            chosen,
+            prior,
+            start,
+        )
+
+    @classmethod
+    def unconstrained(cls, inputs: Inputs, space: Space, criterion: Criterion) -> Self:
+        region = feasible_region(Constraints(), space.n_rows)
+        objective, none = (
+            criterion._bind(inputs, space, False),
+            np.empty((0, space.source.n_columns)),
+        )
+        return cls(
+            inputs,
+            space,
+            objective,
+            region,
+            space.span.whiten(none),
+            0,
+            space,
+            Split.of(none),
+            criterion,
+        )
+
+    @property
+    def is_constrained(self) -> bool:
+        return len(self.held) > 0 or not self.polytope.is_simplex
 
     @property
     def polytope(self) -> Polytope:
@@ -142,24 +190,6 @@ def _warm_start(
         return None
     heaviest = leading(weights, max(n_columns * (n_columns + 1), 64))
     return indices[heaviest], weights[heaviest] / weights[heaviest].sum()
-
-
-def _prior_rows(constraints: Constraints, n_columns: int) -> Floats:
-    """Rows whose outer products add up to the prior information."""
-    if constraints.prior is None:
-        return np.empty((0, n_columns))
-    prior = finite_matrix(constraints.prior, "prior")
-    if prior.shape != (n_columns, n_columns):
-        raise DesignError(f"prior must have shape {(n_columns, n_columns)}, not {prior.shape}")
-    scale = np.sqrt(np.abs(prior.diagonal()))
-    scale[scale == 0] = 1
-    correlation = prior / np.outer(scale, scale)
-    strengths, axes = np.linalg.eigh(correlation)
-    if not np.allclose(correlation, correlation.T, rtol=0, atol=1e-9) or strengths[0] < -1e-9:
-        raise DesignError("prior must be symmetric and positive semidefinite")
-    present = strengths > 1e-14 * n_columns
-    rows: Floats = (axes[:, present] * np.sqrt(strengths[present])).T * scale
-    return np.where(prior.diagonal() == 0, 0.0, rows)
 
 
 def _usable_space(space: Space, region: Region, known: Floats) -> Space:

@@ -14,7 +14,7 @@ from benchmarks.hunt.rational import exact
 from benchmarks.hunt.truth import BiasTruth, Truth
 
 FAULTS = ("false bound", "wrong value", "raw exception")
-# How far a value may be from the truth, and a bound beyond it. The second covers the judge's floats.
+# How far a value may be from the truth, and a bound beyond it. The second is the judge's error.
 VALUE_TOLERANCE, BOUND_TOLERANCE = 1e-8, 1e-12
 
 _CRITERIA = {

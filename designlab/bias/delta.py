@@ -5,18 +5,20 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from designlab.appraisal import appraise
 from designlab.bias.allocation import Allocated
-from designlab.certificate import proven_efficiency, warn_if_short
+from designlab.bias.free import FreeRows
+from designlab.certificate import proven_efficiency, warn_if_short, warn_of_doubts
 from designlab.checks import Floats, Indices, nonnegative_vector, proper_fraction
+from designlab.criteria import COptimal
 from designlab.errors import DesignError, NotEstimableError
-from designlab.linalg import Information, independent_rows, orthonormal_basis
+from designlab.problem import Problem
 from designlab.progress import Watch
 from designlab.rows.inputs import CandidatesLike, Inputs
-from designlab.rows.source import ArrayRows
 from designlab.rows.space import Space
 from designlab.solution import Status, percent_down
 from designlab.solvers.choice import conic_backend, elfving_method
-from designlab.solvers.elfving import ElfvingMethod, Representation, solve_elfving
+from designlab.solvers.elfving import ElfvingMethod, Representation, completed, solve_elfving
 from designlab.threads import single_threaded_blas
 
 
@@ -54,96 +56,99 @@ class DeltaDesign(Allocated):
         )
 
 
-def whitened_bias(space: Space) -> Floats:
+def bias_contrast(space: Space) -> Floats:
     """The contrast e = (0, …, 0, 1), or the reason why it cannot be estimated."""
-    bias = np.eye(space.source.n_columns)[-1:]
-    if space.rank < bias.shape[1] and len(broken := np.flatnonzero(space.span.outside(bias))):
+    bias = np.eye(space.source.n_columns)[-1]
+    if space.rank < len(bias) and len(broken := np.flatnonzero(space.span.outside(bias[None]))):
         raise NotEstimableError(
             "the bias cannot be estimated: the group (the last column) is a linear function of "
             f"the covariates, since on every row {space.span.relation(broken[0], space.names)}. "
             "More runs cannot help; drop a covariate that reveals the group, or add rows that "
             "break this relation"
         )
-    whitened: Floats = space.span.whiten(bias)[0]
-    return whitened
-
-
-def variance_of(space: Space, target: Floats, indices: Indices, amounts: Floats) -> float:
-    size = float(amounts.max(initial=0))
-    if size == 0:
-        return np.inf
-    matrix = Information.of(
-        space.take(indices) * np.sqrt(amounts / size)[:, None], space.span.noise
-    )
-    return float(matrix.variances(target[None], space.span.range_tolerance)[0]) / size
+    return bias
 
 
 def kappa_lower_bound(
-    space: Space, target: Floats, costs: Floats, found: Representation
+    space: Space, target: Floats, costs: Floats, found: Representation, free: FreeRows
 ) -> tuple[float, Floats]:
     """Make the solver's u feasible on every row, and return (target·u)² and u."""
     spent = float(costs[found.indices] @ np.abs(found.coefficients))
     scale = spent / (float(np.abs(found.coefficients).sum()) or 1)
-    best = (0.0, np.zeros(space.rank))
+    best, is_free = (0.0, np.zeros(space.rank)), costs == 0
     # Rounding in b·u swamps a tiny cost. Calling such a row free only lowers the bound.
-    for threshold in (0.0, 1e-12 * scale, 1e-9 * scale, 1e-7 * scale):
-        is_free, dual = costs <= threshold, found.dual
-        if is_free.any():
-            basis = orthonormal_basis(space.take(np.flatnonzero(is_free)), space.span.noise)
-            for _ in range(2):
-                dual = dual - basis @ (dual @ basis)
-        reach = np.sqrt(space.scores(dual[None]))[~is_free] / costs[~is_free]
-        if reach.max(initial=0) > 0 and (value := (target @ dual / reach.max()) ** 2) > best[0]:
-            best = (float(value), dual / reach.max())
-        if best[0] >= spent**2 * (1 - 1e-10) or costs[costs > 0].min(initial=0) > 1e-7 * scale:
+    for threshold in (0.0, 1e-12 * scale, 1e-9 * scale, 1e-7 * scale, 1e-5 * scale):
+        if threshold:
+            if np.array_equal(is_free, is_free := costs <= threshold):
+                continue
+            free = FreeRows.of(space, target, np.flatnonzero(is_free))
+        if free.target is None or (threshold and free.doubt):
+            break
+        dual = free.frame @ (found.dual @ free.frame)
+        slip = space.span.rounding_error * float(np.linalg.norm(dual))
+        reach = ((np.sqrt(space.scores(dual[None])) + slip)[~is_free] / costs[~is_free]).max(
+            initial=0
+        )
+        gain = abs(free.target @ dual) - slip * np.linalg.norm(free.target)
+        if reach > 0 and gain / reach > np.sqrt(best[0]):
+            best = (float(gain / reach) ** 2, dual / reach)
+        if best[0] >= spent**2 * (1 - 1e-9):
             break
     return best
 
 
-def _from_free_rows(
-    space: Space, target: Floats, free: Indices, method: ElfvingMethod, tol: float
-) -> Representation | None:
-    """The c-optimal representation by the free rows alone, if they identify the target."""
-    rows = space.take(free)
-    basis = orthonormal_basis(rows, space.span.noise)
-    outside = np.linalg.norm(target - basis @ (target @ basis))
-    if outside > space.span.range_tolerance * np.linalg.norm(target):
-        return None
-    inner = Space(ArrayRows(rows @ basis), space.names)
-    inner_target = inner.span.whiten((target @ basis)[None])[0]
-    found = solve_elfving(inner, inner_target, None, method, Watch(), tol)
-    return Representation(free[found.indices], found.coefficients, np.zeros(space.rank))
+def cheapest_with_free_rows(
+    space: Space, costs: Floats, free: FreeRows, method: ElfvingMethod, tol: float
+) -> Representation:
+    """The paid rows of the optimal representation."""
+    assert free.target is not None
+    charged = np.where(costs == 0, costs.max(), costs)
+    found = solve_elfving(space, free.target, charged, method, Watch(), tol, free.frame)
+    is_paid = costs[found.indices] > 0
+    return Representation(found.indices[is_paid], found.coefficients[is_paid], found.dual)
 
 
 def _propose(
-    space: Space, target: Floats, costs: Floats, method: ElfvingMethod, tol: float
+    space: Space, target: Floats, costs: Floats, free: FreeRows, method: ElfvingMethod, tol: float
 ) -> tuple[Representation, Floats, bool]:
     """The optimal representation, an allocation on its rows, and whether κ is attained."""
-    free = np.flatnonzero(costs == 0)
-    if len(free) and (found := _from_free_rows(space, target, free, method, tol)):
-        return found, np.abs(found.coefficients), True
-    charged = np.where(costs == 0, costs.max(), costs)
-    # Only a basis of the free rows stays free, or the solver would exploit rounding between them.
-    offered = charged.copy()
-    if len(free):
-        rows = space.take(free)
-        offered[
-            free[independent_rows(rows)[: orthonormal_basis(rows, space.span.noise).shape[1]]]
-        ] = 0
-    found = solve_elfving(space, target, offered, method, Watch(), tol)
+    whitened = space.span.whiten(target[None])[0]
+    found = cheapest_with_free_rows(space, costs, free, method, tol)
     spent = float(costs[found.indices] @ np.abs(found.coefficients))
-    if (costs[found.indices] == 0).any():
+    rest = whitened - found.coefficients @ space.take(found.indices)
+    if len(free.basis) and np.linalg.norm(rest) > 1e-13 * np.linalg.norm(whitened):
         # κ is attained exactly when charging for the free rows does not raise the optimum.
-        paid = solve_elfving(space, target, charged, method, Watch(), tol)
+        charged = np.where(costs == 0, costs.max(), costs)
+        paid = solve_elfving(space, whitened, charged, method, Watch(), tol)
         total = charged[paid.indices] @ np.abs(paid.coefficients)
-        if costs[paid.indices].all() and total <= spent * (1 + min(1e-9, tol / 10)):
-            found = Representation(paid.indices, paid.coefficients, found.dual)
+        indices, coefficients = paid.indices, paid.coefficients
+        if not costs[indices].all() or total > spent * (1 + min(1e-9, tol / 10)):
+            shares = rest @ free.solver
+            is_used = np.abs(shares) > 1e-14 * np.abs(shares).max()
+            indices = np.append(found.indices, free.basis[is_used])
+            coefficients = np.append(found.coefficients, shares[is_used])
+        found = Representation(indices, coefficients, found.dual)
     sizes, own = np.abs(found.coefficients), costs[found.indices]
     is_free = own == 0
     amounts = spent * sizes / np.where(is_free, 1, own)
     # The free rows get enough runs to add less than tol to the variance.
     amounts[is_free] = sizes[is_free] * sizes[is_free].sum() / (0.8 * tol)
     return found, amounts, not is_free.any()
+
+
+def _from_free_rows(
+    space: Space, target: Floats, free: Indices, method: ElfvingMethod, tol: float
+) -> tuple[Indices, Floats]:
+    """The c-optimal design on the free rows alone."""
+    kept = space.span.kept
+    inputs = Inputs.of(space.source.take(free)[:, kept])
+    inner = Space(inputs.source, inputs.names)
+    problem = Problem.unconstrained(inputs, inner, COptimal(target[kept]))
+    found = solve_elfving(
+        inner, inner.span.whiten(target[None, kept])[0], None, method, Watch(), tol
+    )
+    indices, amounts, _ = completed(problem, found.indices, np.abs(found.coefficients), None, tol)
+    return free[indices], amounts
 
 
 def delta_optimal_design(
@@ -172,23 +177,32 @@ def delta_optimal_design(
     costs = np.sqrt(prices)
     with single_threaded_blas():
         space = Space(inputs.source, inputs.names)
-        if target is None:
-            contrast = whitened_bias(space)
-        elif len(given := inputs.contrasts(target, "target")) == 1:
-            contrast = space.whiten_estimable(given, "the target")[0]
-        else:
+        given = bias_contrast(space)[None] if target is None else inputs.contrasts(target, "target")
+        if len(given) > 1:
             raise DesignError(f"target must be one vector, not {len(given)} rows")
-        found, amounts, attained = _propose(space, contrast, costs, method, tol)
-
-        variance = variance_of(space, contrast, found.indices, amounts)
-        allocation = np.zeros(space.n_rows)
-        allocation[found.indices] = amounts * (variance if variance < np.inf else 1)
-        cost = float(allocation @ prices) if variance < np.inf else np.inf
-        bound, witness = kappa_lower_bound(space, contrast, costs, found)
-    efficiency = proven_efficiency(bound / cost, space.span.rounding_error) if cost else 1.0
+        space.require_estimable(given, "the target")
+        problem, contrast = Problem.unconstrained(inputs, space, COptimal(given)), given[0]
+        free = FreeRows.of(space, contrast, np.flatnonzero(costs == 0))
+        if free.target is None:
+            indices, amounts = _from_free_rows(
+                space, contrast, np.flatnonzero(costs == 0), method, tol
+            )
+            worth, attained = appraise(problem, indices, amounts), True
+            least, bound, witness = 0.0, 0.0, np.zeros(space.rank)
+        else:
+            found, amounts, attained = _propose(space, contrast, costs, free, method, tol)
+            indices, amounts, worth = completed(problem, found.indices, amounts, prices, tol)
+            least = float(costs[found.indices] @ np.abs(found.coefficients)) ** 2
+            bound, witness = kappa_lower_bound(space, contrast, costs, found, free)
+    variance = problem.objective.value(worth.score)
+    allocation = np.zeros(space.n_rows)
+    allocation[indices] = amounts * (variance if worth.score else 1)
+    cost = float(allocation @ prices) if worth.score else np.inf
+    efficiency = proven_efficiency(bound / cost, worth.error) if cost else 1.0
+    warn_of_doubts(problem, worth.doubt or free.doubt)
     warn_if_short(efficiency, tol)
     return DeltaDesign(
-        kappa=cost if attained else float(costs[found.indices] @ np.abs(found.coefficients)) ** 2,
+        kappa=cost if attained else min(max(least, bound), cost),
         allocation=allocation,
         attained=attained,
         cost=cost,

@@ -5,19 +5,22 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from designlab.bias.allocation import Allocated
-from designlab.bias.delta import variance_of, whitened_bias
+from designlab.bias.delta import bias_contrast
 from designlab.bias.gauge import gauge_diameter
 from designlab.bias.regret_game import RegretGame
-from designlab.certificate import proven_efficiency, warn_if_short
+from designlab.certificate import proven_efficiency, warn_if_short, warn_of_doubts
 from designlab.checks import Floats, Indices, proper_fraction, require_finite
+from designlab.criteria import COptimal
 from designlab.errors import DesignError
+from designlab.precise import Split
+from designlab.problem import Problem
 from designlab.progress import Watch, show
 from designlab.rows.inputs import CandidatesLike, Inputs
 from designlab.rows.source import ArrayRows
 from designlab.rows.space import Space
 from designlab.solution import Status, percent_down
 from designlab.solvers.choice import conic_backend, elfving_method
-from designlab.solvers.elfving import solve_elfving
+from designlab.solvers.elfving import completed, solve_elfving
 from designlab.threads import single_threaded_blas
 
 MAX_ROWS = 1_000_000
@@ -108,20 +111,25 @@ def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "au
     actions, first, inverse = _distinct_actions(inputs)
     with Watch(progress=None), single_threaded_blas():
         space = Space(ArrayRows(actions), inputs.names)
-        bias, rounding = whitened_bias(space), space.span.rounding_error
+        contrast, doubt = bias_contrast(space), space.doubt
+        # Gaps are differences of rewards, so the rows are whitened to the last digit.
+        space = space.in_coordinates(space.span.refined(np.eye(space.rank)))
+        problem = Problem.unconstrained(inputs, space, COptimal(contrast))
+        bias, rounding = space.span.whiten(contrast[None])[0], space.span.rounding_error
 
         # Elfving's dual vector is the separating hyperplane, and its value the bias variance.
         found = solve_elfving(space, bias, None, elfving_method(backend), Watch(), tol)
         amounts = np.abs(found.coefficients) / np.abs(found.coefficients).sum()
-        bias_variance = variance_of(space, bias, found.indices, amounts)
+        indices, amounts, worth = completed(problem, found.indices, amounts, None, tol)
+        bias_variance = problem.objective.value(worth.score) * float(amounts.sum())
         least_variance = (bias @ found.dual) ** 2 / space.scores(found.dual[None]).max()
 
         covariates = actions.copy()
         covariates[:, -1] = 0
         # Gaps ignore a common shift, and removing it first avoids cancellation.
-        points = space.span.whiten(covariates - covariates[0])
-        game = RegretGame(space, bias, points, backend, tol)
-        plan, mixture = game.solve(found.indices, amounts)
+        points = space.span.whiten(Split.difference(covariates, covariates[0]))
+        game = RegretGame(problem, contrast, points, backend, tol)
+        plan, mixture = game.solve(indices, amounts)
         center = plan.amounts @ points[plan.indices] / plan.amounts.sum()
         show("κ*: finding the largest gap")
         max_gap, gap_bound = gauge_diameter(
@@ -131,7 +139,8 @@ def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "au
     ratios = [least_variance / bias_variance]
     if plan.regret:
         ratios += [mixture.bound / plan.regret, max_gap / gap_bound]
-    efficiency = min(proven_efficiency(ratio, rounding) for ratio in ratios)
+    efficiency = min(proven_efficiency(ratio, 4 * rounding) for ratio in ratios)
+    warn_of_doubts(problem, doubt)
     warn_if_short(efficiency, tol)
     allocation = np.zeros(len(inverse))
     allocation[first[plan.indices]] = plan.amounts

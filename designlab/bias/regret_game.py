@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from designlab.bias.delta import kappa_lower_bound, variance_of
+from designlab.appraisal import appraise
+from designlab.bias.delta import cheapest_with_free_rows, kappa_lower_bound
+from designlab.bias.free import FreeRows
 from designlab.bias.gauge import Gauges, bound_gauges
 from designlab.checks import Floats, Indices
 from designlab.linalg import Information
-from designlab.progress import Watch, show
-from designlab.rows.space import Space
+from designlab.problem import Problem
+from designlab.progress import show
 from designlab.solvers.caratheodory import caratheodory
 from designlab.solvers.choice import elfving_method
-from designlab.solvers.elfving import solve_elfving
 from designlab.ties import leading
 
 _MAX_ROUNDS = 200
@@ -51,19 +52,21 @@ class RegretGame:
     """`points` are the whitened (x, 0), up to a common shift, so that rewards are points @ θ."""
 
     def __init__(
-        self, space: Space, bias: Floats, points: Floats, backend: str | None, tol: float
+        self, problem: Problem, contrast: Floats, points: Floats, backend: str | None, tol: float
     ) -> None:
-        self.space, self.bias, self.points = space, bias, points
+        self._problem, self._contrast, self.points = problem, contrast, points
+        self.space = space = problem.space
+        self.bias = space.span.whiten(contrast[None])[0]
         self.rows = space.take(np.arange(space.n_rows))
         self._backend, self._tol = backend, tol
         self._bases = np.tile(space.spanning, (space.n_rows, 1))
         self._cuts_per_round = 2 * space.rank
 
     def _plan(self, indices: Indices, amounts: Floats) -> Plan | None:
-        variance = variance_of(self.space, self.bias, indices, amounts)
-        if variance == np.inf:
+        worth = appraise(self._problem, indices, amounts)
+        if not worth.is_sound:
             return None
-        amounts = amounts * variance
+        amounts = amounts * self._problem.objective.value(worth.score * (1 - worth.error))
         shortfalls = amounts.sum() * self.points - amounts @ self.points[indices]
         gauges = bound_gauges(self.rows, shortfalls, self._bases, 0.0, self._cuts_per_round)
         self._bases = gauges.bases
@@ -77,10 +80,15 @@ class RegretGame:
         )
         parameters = parameters / np.abs(self.rows @ parameters.T).max(axis=0)[:, None].clip(1)
         rewards = self.points @ parameters.T
-        costs = np.sqrt((rewards.max(axis=0) - rewards) @ probabilities)
+        # A root would magnify the rounding in a gap near zero.
+        slip = self.space.span.rounding_error * np.abs(self.points).max() * np.abs(parameters).max()
+        costs = np.sqrt(((rewards.max(axis=0) - rewards) @ probabilities - slip).clip(0))
+        free = FreeRows.of(self.space, self._contrast, np.flatnonzero(costs == 0))
+        if free.target is None:
+            return Mixture(parameters, probabilities, 0 * self.bias, 0.0)
         method = elfving_method(self._backend)
-        found = solve_elfving(self.space, self.bias, costs, method, Watch(), self._tol)
-        bound, witness = kappa_lower_bound(self.space, self.bias, costs, found)
+        found = cheapest_with_free_rows(self.space, costs, free, method, self._tol)
+        bound, witness = kappa_lower_bound(self.space, self._contrast, costs, found, free)
         return Mixture(parameters, probabilities, witness, bound)
 
     def _sparse(self, plan: Plan, acceptable: float) -> Plan:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from designlab.checks import Floats, Indices
+from designlab.linalg import EPS
 from designlab.linear_program import minimise_linear
 from designlab.rows.scan import largest
 
@@ -93,6 +94,14 @@ class Polytope:
     def bound(self, scores: Floats, multipliers: Floats) -> float:
         """A bound on scores·x over the polytope, true for any multipliers."""
         return self.maximum(self.net_scores(scores, multipliers), multipliers)[0]
+
+    def safe_bound(self, scores: Floats, multipliers: Floats) -> float:
+        """The same, raised by what rounding can lose when large multipliers cancel."""
+        if len(self.rhs) == 0:
+            return self.bound(scores, multipliers)
+        sizes = 4 * EPS * np.abs(self.admissible(multipliers))
+        slack = float(sizes @ (np.abs(self.rhs) + 1))
+        return self.bound(scores + sizes @ np.abs(self.matrix), multipliers) + slack
 
     def best_multipliers(self, scores: Floats) -> Floats:
         """Multipliers that make `maximum` tight."""

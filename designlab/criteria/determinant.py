@@ -50,8 +50,9 @@ class SubsetDeterminant(SmoothObjective):
 
     def __init__(self, space: Space, contrasts: Floats) -> None:
         super().__init__(space)
-        whitened = space.whiten_estimable(contrasts, "the contrast")
-        independence = Span.of(whitened.T)
+        space.require_estimable(contrasts, "the contrast")
+        kept = contrasts[:, space.span.kept]
+        independence = Span.of((kept / Span.of(kept).scale).T)
         if independence.rank < len(contrasts):
             names = [f"contrast {row}" for row in range(len(contrasts))]
             dependent = min(set(range(len(contrasts))) - set(independence.kept))
@@ -60,8 +61,8 @@ class SubsetDeterminant(SmoothObjective):
                 f"{independence.relation(dependent, names)}; drop one of them, or use LOptimal"
             )
         # Only the contrasts' span decides the design, so an orthonormal basis replaces them.
-        self.contrasts = independence.whiten(whitened.T).T / np.sqrt(space.rank)
-        self._log_unit = independence.log_volume / len(contrasts) + np.log(space.rank)
+        self.contrasts, transform = space.span.orthonormalised(contrasts)
+        self._log_unit = -_mean_log_square(transform)
         self._given = contrasts
         self.curvature = self.n_contrasts = len(contrasts)
         self.description = f"Ds for {len(contrasts)} contrast{'s' * (len(contrasts) > 1)}"

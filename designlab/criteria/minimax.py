@@ -1,6 +1,6 @@
 """G, and minimax variance: the largest variance among a set of targets."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,16 @@ from designlab.criteria.objective import Criterion, Dual, Objective
 from designlab.criteria.targets import CandidateTargets, ListedTargets, PairwiseTargets, Targets
 from designlab.criteria.trace import aligned_witness
 from designlab.errors import DesignError
-from designlab.linalg import Information, distinct_rows, squared_norms
+from designlab.linalg import Information, distinct_rows, squared_norms, triangular_factor
+from designlab.precise import Split
 from designlab.rows.inputs import Inputs
+from designlab.rows.pool import frozen
 from designlab.rows.selection import choose_violators
 from designlab.rows.space import Space
 from designlab.ties import leading
 
 MAX_PAIRWISE_POINTS = 1_000_000
 _TARGETS_SEARCHED = 8192
-
-
-def compact_dual(witness: Floats, contrasts: Floats, multipliers: Floats) -> Dual:
-    """The same proof, rotated onto no more rows than there are columns."""
-    basis, triangle = np.linalg.qr(contrasts)
-    return Dual(basis.T @ witness, multipliers, triangle, contrasts)
 
 
 class LargestVariance(Objective):
@@ -40,9 +36,13 @@ class LargestVariance(Objective):
         self._batch = max(space.rank * (space.rank + 1) // 2, 32)
         first = np.concatenate([self._spanning, targets.worst(np.eye(space.rank), self._batch)])
         self._unit = float(np.sqrt(squared_norms(first).max()))
-        self.modelled = distinct_rows(first) / self._unit
-        """The targets that solvers see; `sharpen` adds to them."""
+        self._lists = [frozen(distinct_rows(first) / self._unit)]
         self._searched: tuple[Floats, Floats] | None = None
+
+    @property
+    def modelled(self) -> Floats:
+        """The targets that solvers see; `sharpen` adds to them."""
+        return self._lists[-1]
 
     def information(self, matrix: Information) -> float:
         if np.isinf(matrix.variances(self._spanning, self.space.span.range_tolerance)).any():
@@ -53,7 +53,7 @@ class LargestVariance(Objective):
         """The worst targets and their variances. A search is dear, so the last one is kept."""
         if self._searched is None or not np.array_equal(self._searched[0], matrix.root):
             worst = self.targets.worst(matrix.root, _TARGETS_SEARCHED) / self._unit
-            self._searched = matrix.root, worst
+            self._searched = matrix.root.copy(), frozen(worst)
         return self._searched[1], squared_norms(self._searched[1] @ matrix.root)
 
     def sharpen(self, matrix: Information) -> bool:
@@ -68,14 +68,31 @@ class LargestVariance(Objective):
         )
         kept = self.modelled[leading(variances, 8 * self._batch)]
         parts = [self._spanning / self._unit, kept, worst[chosen]]
-        self.modelled = distinct_rows(np.concatenate(parts))
+        self._lists.append(frozen(distinct_rows(np.concatenate(parts))))
         return True
 
     def dual_from(self, root: Floats, probabilities: Floats | None = None) -> Dual:
         """`probabilities` are over the modelled targets, and uniform by default."""
-        shares = np.ones(len(self.modelled)) if probabilities is None else probabilities.clip(0)
-        mixture = self.modelled * np.sqrt(shares / shares.sum())[:, None]
-        return compact_dual(aligned_witness(root, mixture), mixture, np.zeros(0))
+        shares = np.ones(len(self.modelled)) if probabilities is None else probabilities
+        return self.vetted(Dual(root, mixture=(len(self._lists) - 1, shares)))
+
+    def dual_of(self, solved: Floats, probabilities: Floats, multipliers: Floats) -> Dual:
+        """A proof from an estimate of M⁺y for each modelled target y, on few rows."""
+        factors = np.sqrt(probabilities / probabilities.sum())[:, None]
+        basis, triangle = np.linalg.qr(self.modelled * factors)
+        mixture = len(self._lists) - 1, probabilities
+        return Dual(basis.T @ (solved * factors), multipliers, triangle, mixture)
+
+    def _mixed_targets(self, dual: Dual) -> Floats:
+        """Targets times the square roots of their probabilities."""
+        assert dual.mixture is not None
+        targets, shares = self._lists[dual.mixture[0]], dual.mixture[1]
+        shares = shares.clip(0) if shares.max() > 0 else np.ones(len(targets))
+        return targets[shares > 0] * np.sqrt(shares[shares > 0] / shares.sum())[:, None]
+
+    def vetted(self, dual: Dual) -> Dual:
+        contrasts = triangular_factor(self._mixed_targets(dual))
+        return replace(dual, witness=aligned_witness(dual.witness, contrasts), contrasts=contrasts)
 
     def polar(self, dual: Dual) -> float:
         assert dual.contrasts is not None
@@ -85,8 +102,8 @@ class LargestVariance(Objective):
         return self._unit**2 / information if information else np.inf
 
     def published(self, dual: Dual) -> tuple[Floats, Floats | None]:
-        assert dual.mixture is not None
-        mixture = dual.mixture[dual.mixture.any(axis=1)]
+        mixture = self._mixed_targets(dual)
+        mixture = mixture[mixture.any(axis=1)]
         return aligned_witness(dual.witness, mixture), self.space.span.unwhiten(
             mixture * self._unit
         )
@@ -141,11 +158,11 @@ class MinimaxVariance(Criterion):
             listed = ListedTargets(space.whiten_estimable(rows, "the target"))
             return LargestVariance(space, listed, f"minimax variance over {len(rows)} targets")
         _require_pairable(len(rows))
-        differences = rows - rows[0]
-        if self.targets is None:
-            points = space.span.whiten(differences)
-        else:
-            points = space.whiten_estimable(differences, "the difference from the first target")
+        differences = Split.difference(rows, rows[0])
+        if self.targets is not None:
+            name, sizes = "the difference from the first target", np.abs(rows) + np.abs(rows[0])
+            space.require_estimable(differences.head, name, sizes)
+        points = space.span.whiten(differences)
         description = f"minimax variance over the differences of {len(rows)} rows"
         return LargestVariance(space, PairwiseTargets(points), description)
 

@@ -28,9 +28,9 @@ class Dual:
     multipliers: Floats = field(default_factory=lambda: np.zeros(0))
     """One per linear constraint."""
     contrasts: Floats | None = None
-    """For minimax variance: a few rows with the same outer products as `mixture`."""
-    mixture: Floats | None = None
-    """Targets times the square roots of their probabilities."""
+    """For minimax variance: a few rows with the same outer products as the mixture of targets."""
+    mixture: tuple[int, Floats] | None = None
+    """Which of the objective's lists of targets is mixed, and with what probabilities."""
 
 
 class Objective(ABC):
@@ -56,6 +56,15 @@ class Objective(ABC):
     def dual_from(self, root: Floats) -> Dual:
         """A proposed proof from any matrix with rootᵀ root = N."""
         return Dual(root)
+
+    def score_for(self, value: float) -> float:
+        """The inverse of `value`, which is a multiple of its argument or of the reciprocal."""
+        unit = self.value(1.0)
+        return value / unit if self.value(2.0) > unit else unit / value if value else np.inf
+
+    def vetted(self, dual: Dual) -> Dual:
+        """The proof with every part that is not the solver's to choose built afresh."""
+        return dual
 
     def published(self, dual: Dual) -> tuple[Floats, Floats | None]:
         """The certificate's whitened witness, and its contrasts in the caller's coordinates."""

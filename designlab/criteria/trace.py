@@ -28,13 +28,18 @@ class Trace(SmoothObjective):
     curvature = 0.0
 
     def __init__(
-        self, space: Space, whitened: Floats, description: str, given: Floats | None = None
+        self,
+        space: Space,
+        whitened: Floats,
+        description: str,
+        given: Floats | None = None,
+        required: Floats | None = None,
     ) -> None:
         super().__init__(space)
         if not whitened.any():
             raise DesignError(f"{description}: every row is zero, so there is nothing to estimate")
         # Each contrast must be estimable, however little it adds to the sum.
-        self.required = directions(whitened)
+        self.required = directions(whitened) if required is None else required
         if len(whitened) > space.rank:
             whitened, given = triangular_factor(whitened), None
         self._unit = float(np.linalg.norm(whitened))
@@ -126,10 +131,8 @@ class IOptimal(Criterion):
 
     def _bind(self, inputs: Inputs, space: Space, constrained: bool) -> Objective:
         if self.region is None:
-            moments, axes = np.linalg.eigh(scan.second_moments(space.source, space.span))
-            present = moments > 1e-14 * moments[-1]
-            whitened = (axes[:, present] * np.sqrt(moments[present])).T
-            return Trace(space, whitened, "I over the candidates")
+            whitened = scan.moment_rows(space.source, space.span)
+            return Trace(space, whitened, "I over the candidates", required=np.eye(space.rank))
         if not isinstance(self.region, str):
             rows = inputs.predictions(self.region, "region")
             description = f"I over {len(rows)} given row{'s' * (len(rows) > 1)}"

@@ -152,7 +152,13 @@ def with_block_effects(problem: Problem, blocking: Blocking, existing: Floats) -
         bound.description = description
     held = wider.span.whiten(known) / np.sqrt(problem.region.unit)
     return replace(
-        problem, inputs=inputs, space=wider, objective=bound, held=held, spanning_space=wider
+        problem,
+        inputs=inputs,
+        space=wider,
+        objective=bound,
+        held=held,
+        spanning_space=wider,
+        criterion=None,
     )
 
 

@@ -1,6 +1,7 @@
 """What a scan leaves behind, and what that proves about the scores under another witness."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,12 @@ from designlab.rows.scan import largest
 
 # Covers rounding in the growth factor, and in scores that are stored as float32.
 _MARGIN = 1 + 1e-6
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """The certificate relies on what is remembered here, so no solver may change it."""
+    array.flags.writeable = False
+    return array
 
 
 def _growth(old: Floats, new: Floats) -> float:
@@ -34,6 +41,9 @@ class Pool:
     indices: Indices
     rows: Floats
     floor: float
+
+    def __post_init__(self) -> None:
+        frozen(self.witness), frozen(self.indices), frozen(self.rows)
 
     def scores(self, witness: Floats) -> Floats:
         product = witness @ self.rows.T

@@ -1,19 +1,21 @@
 """Full passes over the candidates. Each returns a small summary, so it can run on a cluster."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from designlab.checks import Floats, Indices, require_finite
-from designlab.linalg import Span, independent_rows, triangular_factor
+from designlab.linalg import Span, independent_rows, squared_norms, triangular_factor
 from designlab.rows.source import RowSource
 
 # A block's product stays in the processor's cache until its norms have been taken.
 _BLOCK_ENTRIES = 2**17
 
 Ranked = tuple[Indices, Floats]
+_Surveyed = tuple[NDArray[np.float32], int, float]
 
 
 def largest(scores: NDArray[Any], count: int) -> Indices:
@@ -50,16 +52,25 @@ def _score_chunk(span: Span, witness: Floats, rows: Floats, start: int) -> Float
     return scores
 
 
-def all_scores(
-    source: RowSource, span: Span, witness: Floats, dtype: DTypeLike = np.float64
-) -> NDArray[Any]:
-    """‖Hb‖² for every whitened row b, computed in float64 and stored as `dtype`."""
+def all_scores(source: RowSource, span: Span, witness: Floats) -> Floats:
+    """‖Hb‖² for every whitened row b."""
+    return source.reduce(partial(_score_chunk, span, witness), np.concatenate)
 
-    def summarise(rows: Floats, start: int) -> NDArray[Any]:
+
+def survey(source: RowSource, span: Span, witness: Floats) -> _Surveyed:
+    """Every score in single precision, and the position and exact score of the best row."""
+
+    def summarise(rows: Floats, start: int) -> _Surveyed:
+        scores = _score_chunk(span, witness, rows, start)
+        best = int(scores.argmax())
         with np.errstate(over="ignore"):
-            return _score_chunk(span, witness, rows, start).astype(dtype, copy=False)
+            return scores.astype(np.float32), start + best, float(scores[best])
 
-    return source.reduce(summarise, np.concatenate)
+    def merge(parts: list[_Surveyed]) -> _Surveyed:
+        _, champion, peak = max(parts, key=lambda part: part[2])
+        return np.concatenate([part[0] for part in parts]), champion, peak
+
+    return source.reduce(summarise, merge)
 
 
 def top_scores(source: RowSource, span: Span, witness: Floats, count: int) -> Ranked:
@@ -96,15 +107,33 @@ def checked_factor(source: RowSource) -> Floats:
     return compressed_rows(source, checked)
 
 
-def second_moments(source: RowSource, span: Span) -> Floats:
-    """The mean of bbᵀ over the whitened rows b."""
+def strays(source: RowSource, span: Span) -> Floats:
+    """From each chunk, the rows furthest from a span of low rank: outright, and for their size."""
+    assert span.relations is not None
+    null = span.relations.null / span.scale[:, None]
+
+    def summarise(rows: Floats, start: int) -> Floats:
+        misfits = squared_norms(rows @ null)
+        return rows[
+            [misfits.argmax(), (misfits / (squared_norms(rows / span.scale) + 1e-300)).argmax()]
+        ]
+
+    return source.reduce(summarise, np.concatenate)
+
+
+def moment_rows(source: RowSource, span: Span) -> Floats:
+    """A few rows whose outer products add up to the mean of bbᵀ over the whitened rows b."""
 
     def summarise(rows: Floats, start: int) -> Floats:
         size = _block_height(rows)
         blocks = (span.whiten(rows[first : first + size]) for first in range(0, len(rows), size))
         return sum((block.T @ block for block in blocks), np.zeros((span.rank, span.rank)))
 
-    return source.reduce(summarise, lambda parts: np.sum(parts, axis=0)) / source.n_rows
+    moments, axes = np.linalg.eigh(source.reduce(summarise, lambda parts: np.sum(parts, axis=0)))
+    # The sum of squares is quicker than a factorisation, but it loses the weak directions.
+    if moments[0] > 0.05 * moments[-1]:
+        return np.asarray((axes * np.sqrt(moments / source.n_rows)).T)
+    return compressed_rows(source, lambda rows, _: span.whiten(rows)) / np.sqrt(source.n_rows)
 
 
 def spanning_rows(source: RowSource, span: Span) -> Indices:

@@ -1,7 +1,9 @@
 """The candidates in whitened coordinates, with a memory of the last scan."""
 
+import copy
 import functools
 import time
+from typing import Self
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from designlab.checks import Floats, Indices, require_finite
 from designlab.errors import DesignError, NotEstimableError
 from designlab.linalg import Information, Span, independent_rows, squared_norms
 from designlab.rows import scan
-from designlab.rows.pool import Pool, Survey
+from designlab.rows.pool import Pool, Survey, frozen
 from designlab.rows.source import RowSource, SelectedRows
 
 # A sample stands for the whole set only if it is clearly of full rank, and no row dwarfs it.
@@ -18,6 +20,25 @@ _SAMPLE_LEVERAGE_LIMIT = 1e8
 _MAX_SCALE = 1e140
 # Up to this many rows, a scan's scores are kept, at four bytes each.
 SURVEY_ROWS = 2**24
+# How many roundings may have gone into a candidate's entries; and into the factor of many rows.
+_LEEWAY, _LEEWAY_OF_MANY = 2.0, 16.0
+
+
+def rank_doubt(
+    span: Span, rows: Floats, names: list[str], subject: str, leeway: float
+) -> str | None:
+    """A warning if the span is smaller than that of these rows, beyond their rounding."""
+    # Whole numbers carry no rounding. And after a very weak direction, a weaker one is no surprise.
+    if leeway < _LEEWAY_OF_MANY and (span.condition > 1e6 or (rows == rows.round()).all()):
+        leeway = 1e-2
+    if (column := span.doubted_column(rows, leeway=leeway)) is None:
+        return None
+    return (
+        f"{subject} were taken to have rank {span.rank}, with {span.relation(column, names)}. "
+        "That is not exact, but too close to tell from rounding, and the result "
+        "holds only if it is meant exactly. If so, drop a column, or merge the rows that nearly "
+        "coincide; if not, centre and rescale the data"
+    )
 
 
 class Space:
@@ -39,6 +60,8 @@ class Space:
         self.names = names
         self.n_rows = source.n_rows
         self.scans = 0
+        self.doubt: str | None = None
+        """A warning, if more than rounding explains was taken for rounding."""
         self.scan_seconds = 0.0
         self._survey: Survey | None = None
         self._covered: tuple[Floats, Floats] | None = None
@@ -47,17 +70,36 @@ class Space:
         self._sample = self._draw_sample()
         sample = source.take(self._sample)
         require_finite(sample, "candidates", self._sample)
-        self.span = Span.of(np.concatenate([sample, self._known]))
+        rows = np.concatenate([sample, self._known])
+        self.span = Span.of(rows)
         self._sample_spans = True
         if len(sample) == self.n_rows:
             self._require_information()
+            self.doubt = rank_doubt(self.span, rows, names, "the candidates", _LEEWAY)
             self.pool = Pool(self._first_witness(), self._sample, self.span.whiten(sample), -np.inf)
         elif not self._sample_is_representative():
             self._sample_spans = False
             factor = np.concatenate([scan.checked_factor(source), self._known])
             self.span = Span.of(factor, self.n_rows)
             self._require_information()
+            if self.rank < source.n_columns:
+                rows = np.concatenate([scan.strays(source, self.span), self._known])
+                self.doubt = rank_doubt(self.span, rows, names, "the candidates", _LEEWAY_OF_MANY)
             self._rescan(self._first_witness())
+
+    def in_coordinates(self, span: Span) -> Self:
+        """The same candidates, whitened by another span."""
+        other = copy.copy(self)
+        other.span, other.doubt, other._survey, other._covered = span, None, None, None
+        del other.pool
+        return other
+
+    @functools.cached_property
+    def pool(self) -> Pool:
+        """Before any scan: the sample, which says nothing of the other rows."""
+        rows = self.span.whiten(self.source.take(self._sample))
+        floor = -np.inf if len(rows) == self.n_rows else np.inf
+        return Pool(np.eye(self.rank), self._sample, rows, floor)
 
     def _first_witness(self) -> Floats:
         identity = np.eye(self.rank)
@@ -133,11 +175,16 @@ class Space:
 
     def _rescan(self, witness: Floats) -> None:
         """Score every row, and keep the best as the new pool."""
-        started = time.monotonic()
+        started, witness = time.monotonic(), witness.copy()
         if self.n_rows <= SURVEY_ROWS and self.source.has_cheap_access:
-            scores = scan.all_scores(self.source, self.span, witness, np.float32)
-            self._survey = Survey(witness, scores)
+            rough, champion, peak = scan.survey(self.source, self.span, witness)
+            self._survey = Survey(witness, rough)
             indices, floor = self._survey.best(self._pool_size)
+            # In single precision very many rows may tie with the best.
+            if floor > peak:
+                tied = squared_norms(self.take(indices) @ witness.T).max()
+                if peak > tied * (1 + self.span.rounding_error):
+                    indices = np.append(indices, champion)
         else:
             indices, scores = scan.top_scores(self.source, self.span, witness, self._pool_size)
             floor = float(scores.min())
@@ -162,7 +209,7 @@ class Space:
         indices = suspects[indices[scores >= floor]]
         best = self.pool.indices[scan.largest(self.pool.scores(witness), self._pool_size // 4)]
         indices = scan.union(indices, best, self._sample)
-        self.pool = Pool(witness, indices, self.take(indices), floor)
+        self.pool = Pool(witness.copy(), indices, self.take(indices), floor)
         return True
 
     def strongest(self, witness: Floats) -> tuple[Indices, Floats]:
@@ -174,11 +221,16 @@ class Space:
             if not self._rescan_suspects(witness, 0.98 * float(scores.max())):
                 self._rescan(witness)
             scores = self.pool.scores(witness)
-        self._covered = witness.copy(), scores
+        self._covered = frozen(witness.copy()), frozen(scores)
         return self.pool.indices, scores
 
     def whiten_estimable(self, contrasts: Floats, name: str) -> Floats:
         """Whitened contrasts, or a refusal that says why one of them cannot be estimated."""
+        self.require_estimable(contrasts, name)
+        return self.span.whiten(contrasts)
+
+    def require_estimable(self, contrasts: Floats, name: str, sizes: Floats | None = None) -> None:
+        """`sizes` are those of the numbers that the contrasts are differences of."""
         if self.rank < self.source.n_columns:
             broken = np.argwhere(self.span.outside(contrasts))
             if len(broken):
@@ -188,5 +240,14 @@ class Space:
                     f"{label} cannot be estimated: on every usable candidate, "
                     f"{self.span.relation(column, self.names)}, so these effects cannot be told "
                     "apart. More runs cannot help; add candidates that break this relation"
+                    + ". It holds only to 13 digits or so: centring the data may do that"
+                    * bool(self.doubt)
                 )
-        return self.span.whiten(contrasts)
+            column = self.span.doubted_column(contrasts, sizes)
+            if column is not None and not self.doubt:
+                self.doubt = (
+                    f"{name} can be estimated only if a part of it, small but more than rounding, "
+                    f"is left out: the runs have {self.span.relation(column, self.names)}, and it "
+                    "does not quite. The result leaves that part out. Give the numbers to full "
+                    "precision, or allow runs that break this relation"
+                )

@@ -10,7 +10,7 @@ from designlab.criteria.trace import Trace
 from designlab.errors import DesignError
 from designlab.problem import Problem, Proposal
 from designlab.progress import Watch
-from designlab.solvers.elfving import ElfvingMethod, solve_by_simplex, solve_elfving
+from designlab.solvers.elfving import ElfvingMethod, completed, solve_by_simplex, solve_elfving
 from designlab.solvers.frank_wolfe import solve_by_frank_wolfe
 from designlab.solvers.tuned import TunedSolver
 from designlab.solvers.working_set import Method, solve_on_working_sets
@@ -41,7 +41,7 @@ def elfving_method(backend: str | None) -> ElfvingMethod:
 def _method(problem: Problem, solver: str, backend: str | None) -> Method:
     objective, rank = problem.objective, problem.space.rank
     if solver == "frank-wolfe":
-        if len(problem.held) or not problem.polytope.is_simplex:
+        if problem.is_constrained:
             raise DesignError('solver="frank-wolfe" takes no constraints; use "auto" or "conic"')
         if not isinstance(objective, Determinant | Trace) or objective.n_contrasts < rank:
             raise DesignError(
@@ -64,11 +64,11 @@ def propose(
 ) -> Proposal:
     backend = conic_backend(solver, ("auto", "frank-wolfe"))
     objective = problem.objective
-    is_plain = problem.polytope.is_simplex and len(problem.held) == 0
     contrasts = objective.contrasts if isinstance(objective, Trace | SubsetDeterminant) else []
-    if is_plain and len(contrasts) == 1 and solver != "frank-wolfe":
+    if not problem.is_constrained and len(contrasts) == 1 and solver != "frank-wolfe":
         method = elfving_method(backend)
         found = solve_elfving(problem.space, contrasts[0], None, method, watch, tol)
-        weights = np.abs(found.coefficients)
-        return Proposal(found.indices, weights / weights.sum(), Dual(found.dual[None]))
+        sizes = np.abs(found.coefficients)
+        indices, weights, _ = completed(problem, found.indices, sizes / sizes.sum(), None, tol)
+        return Proposal(indices, weights / weights.sum(), Dual(found.dual[None]))
     return solve_on_working_sets(problem, _method(problem, solver, backend), tol, watch)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from designlab.appraisal import Appraisal, appraise
 from designlab.checks import Floats, Indices
-from designlab.linalg import squared_norms
+from designlab.linalg import independent_rows, orthonormal_basis, squared_norms
 from designlab.linear_program import minimise_linear
+from designlab.problem import Problem
 from designlab.progress import Watch
 from designlab.rows.scan import union
 from designlab.rows.space import Space
@@ -79,8 +81,13 @@ def solve_elfving(
     method: ElfvingMethod,
     watch: Watch,
     tol: float,
+    frame: Floats | None = None,
 ) -> Representation:
-    """`target` is whitened, and `costs=None` stands for a cost of 1 on every row."""
+    """`target` is whitened, and `costs=None` stands for a cost of 1 on every row.
+
+    With a `frame` of orthonormal columns, only the parts along those need to be matched.
+    """
+    frame = np.eye(space.rank) if frame is None else frame
     count = 16 + 3 * space.rank
     if space.n_rows <= 4 * count:
         active = np.arange(space.n_rows)
@@ -88,9 +95,12 @@ def solve_elfving(
         indices, excess = _excess(space, target, costs, exhaustive=False)
         active = union(space.spanning, indices[leading(excess, count)])
     for _ in range(_MAX_ROUNDS):
-        solved, rows = active, space.take(active)
+        solved, whole = active, space.take(active)
+        rows = whole @ frame
+        rows[squared_norms(rows) < space.span.rounding_error**2 * squared_norms(whole)] = 0
         own_costs = np.ones(len(active)) if costs is None else costs[active]
-        coefficients, dual = _solve_scaled(method, rows, own_costs, target)
+        coefficients, dual = _solve_scaled(method, rows, own_costs, target @ frame)
+        dual = frame @ dual
         if len(active) == space.n_rows or watch.expired:
             break
         for exhaustive in (False, True) if costs is None else (True,):
@@ -105,8 +115,38 @@ def solve_elfving(
         worst = violated[leading(excess[violated], count)]
         spread = violated[:: len(violated) // count + 1]
         active = union(active, indices[np.concatenate([worst, spread])])
-    used, exact = _vertex(rows, own_costs, target, coefficients)
+    used, exact = _vertex(rows, own_costs, target @ frame, coefficients)
     return Representation(solved[used], exact, dual)
+
+
+def completed(
+    problem: Problem, indices: Indices, amounts: Floats, prices: Floats | None, tol: float
+) -> tuple[Indices, Floats, Appraisal]:
+    """The allocation, with a trace on more rows if a part of the contrast would go unobserved.
+
+    The linear program cannot see a part that is tiny beside the whole.
+    """
+    first = indices, amounts, appraise(problem, indices, amounts)
+    expected = problem.objective.information(problem.restrict(indices).matrix(amounts))
+    if first[2].is_sound and first[2].score > expected * (1 - tol / 10):
+        return first
+    space = problem.space
+    spare = np.setdiff1d(space.spanning, indices)
+    seen, rows = orthonormal_basis(space.take(indices), space.span.noise), space.take(spare)
+    unseen = independent_rows(rows - rows @ seen @ seen.T) if len(spare) else spare
+    costs = np.ones(space.n_rows) if prices is None else prices
+    allowance = float(costs[indices] @ amounts) * tol / (100 * space.rank)
+    for extra in spare[unseen[: space.rank - seen.shape[1]]], spare:
+        traces = np.full(len(extra), amounts.max() * tol / 100)
+        if allowance:
+            traces = np.minimum(
+                allowance / np.maximum(costs[extra], allowance / amounts.max()), traces
+            )
+        wider, more = np.append(indices, extra), np.append(amounts, traces)
+        worth = appraise(problem, wider, more)
+        if worth.is_sound and worth.score > expected * (1 - tol / 10):
+            break
+    return (wider, more, worth) if worth.score > first[2].score * first[2].is_sound else first
 
 
 def _excess(

@@ -1,6 +1,6 @@
 """Turn a solver's dense weights into a design with few support points and exact zeros."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,9 @@ from designlab.solvers.caratheodory import caratheodory, caratheodory_from_gram
 _PRUNING_THRESHOLDS = (1e-3, 1e-5, 1e-7, 1e-9, 0.0)
 # A support this large is reduced only if it breaks Carathéodory's bound.
 _DEAR_SUPPORT = 2000
+
+Soundness = Callable[[Floats], bool]
+"""Whether singular weights really estimate what is asked, and not only nearly."""
 
 
 def _reductions(problem: Subproblem, weights: Floats) -> Iterator[Floats]:
@@ -56,10 +59,14 @@ def _prune(problem: Subproblem, weights: Floats, threshold: float) -> Floats | N
     return problem.polytope.repair(pruned)
 
 
-def _grade(problem: Subproblem, weights: Floats, dual: Dual, wanted: float) -> tuple[float, Dual]:
+def _grade(
+    problem: Subproblem, weights: Floats, dual: Dual, wanted: float, is_sound: Soundness
+) -> tuple[float, Dual]:
     """The gap and its proof: the design's own gradient where that is enough, else `dual`."""
     objective, matrix = problem.objective, problem.matrix(weights)
     information = objective.information(matrix)
+    if matrix.basis is not None and information and not is_sound(weights):
+        return np.inf, dual
     if not isinstance(objective, SmoothObjective) or matrix.basis is not None:
         return problem.gap(information, dual), dual
     own = replace(dual, witness=objective.gradient_witness(matrix.root)[1])
@@ -73,7 +80,9 @@ def _grade(problem: Subproblem, weights: Floats, dual: Dual, wanted: float) -> t
     return max(gap, wanted * 1.001) if objective.n_contrasts == len(matrix.root) else gap, dual
 
 
-def settle(problem: Subproblem, weights: Floats, dual: Dual, wanted: float) -> tuple[Floats, Dual]:
+def settle(
+    problem: Subproblem, weights: Floats, dual: Dual, wanted: float, is_sound: Soundness
+) -> tuple[Floats, Dual]:
     """The sparsest pruning whose gap on the working set is within `wanted`, else the best one."""
     best_gap, best, best_threshold = np.inf, (weights, dual), 0.0
     tried = -1
@@ -82,7 +91,7 @@ def settle(problem: Subproblem, weights: Floats, dual: Dual, wanted: float) -> t
         if pruned is None or (np.count_nonzero(pruned) == tried and problem.polytope.is_simplex):
             continue
         tried = int(np.count_nonzero(pruned))
-        gap, proof = _grade(problem, pruned, dual, wanted)
+        gap, proof = _grade(problem, pruned, dual, wanted, is_sound)
         if gap < best_gap:
             best_gap, best, best_threshold = gap, (pruned, proof), threshold
         if gap <= wanted:
@@ -91,7 +100,7 @@ def settle(problem: Subproblem, weights: Floats, dual: Dual, wanted: float) -> t
         # Weights that reach zero together leave dust behind.
         for threshold in (min(best_threshold, 1e-5), 0.0):
             if (pruned := _prune(problem, reduced, threshold)) is not None:
-                gap, proof = _grade(problem, pruned, dual, wanted)
+                gap, proof = _grade(problem, pruned, dual, wanted, is_sound)
                 if gap <= max(wanted, best_gap) * 1.01:
                     return pruned, proof
     return best

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from designlab.appraisal import appraise
 from designlab.checks import Floats
 from designlab.criteria.objective import Dual
 from designlab.linalg import independent_rows
@@ -50,6 +51,9 @@ def solve_on_working_sets(
     is_final = len(active) == space.n_rows or not method.is_gradual
     gap, record, has_rescanned = initial_gap(problem, active, weights), 0.0, False
 
+    def is_sound(pruned: Floats) -> bool:
+        return appraise(problem, solved, pruned).is_sound
+
     for _ in range(_MAX_ROUNDS):
         solved, working = active, problem.restrict(active, rows)
         watch.reserve = space.scan_seconds
@@ -68,7 +72,7 @@ def solve_on_working_sets(
         if watch.expired:
             break
         if is_final and (gap <= wanted or prices.net.max() <= prices.level * (1 + wanted / 4)):
-            weights, dual = settle(working, dense, dual, wanted / 2)
+            weights, dual = settle(working, dense, dual, wanted / 2, is_sound)
             prices = price_rows(problem, working, dual, exhaustive=True)
             settled = objective.information(working.matrix(weights))
             gap = 1 - settled * objective.polar(dual) / prices.peak
@@ -99,4 +103,4 @@ def solve_on_working_sets(
         active = np.concatenate([active[kept], prices.indices[entering]])
         rows = np.concatenate([rows[kept], prices.take(entering)])
         weights = np.concatenate([dense[kept], np.zeros(len(entering))])
-    return Proposal(solved, *settle(working, dense, dual, wanted / 2))
+    return Proposal(solved, *settle(working, dense, dual, wanted / 2, is_sound))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from designlab.checks import Floats
-from designlab.criteria.minimax import LargestVariance, compact_dual
+from designlab.criteria.minimax import LargestVariance
 from designlab.criteria.objective import Dual
 from designlab.linalg import inverse_root, squared_norms, triangular_factor
 from designlab.problem import Subproblem
@@ -86,6 +86,5 @@ class MinimaxPath(CentralPath):
 
     def dual(self) -> Dual:
         probabilities = self.multipliers[self._own].clip(0)
-        factors = np.sqrt(probabilities / probabilities.sum())[:, None]
         multipliers = self.multipliers[1 : self._own.start] / probabilities.sum()
-        return compact_dual(self._solved * factors, self._objective.modelled * factors, multipliers)
+        return self._objective.dual_of(self._solved, probabilities, multipliers)

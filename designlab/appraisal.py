@@ -1,0 +1,99 @@
+"""What a given design is worth. A singular or ill-conditioned one is valued in its own span.
+
+There, what it can estimate is decided by the rule that `least_squares` uses on the same rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from designlab.checks import Floats, Indices
+from designlab.errors import NotEstimableError
+from designlab.linalg import CHOLESKY_LIMIT, EPS, Information, Span, inverse_root
+from designlab.precise import Split
+from designlab.problem import Problem
+from designlab.rows.space import rank_doubt
+
+_ACCURACY = 2e-11
+# No coordinates do much better than this.
+_MILD = 4.0
+
+
+@dataclass(frozen=True)
+class Appraisal:
+    score: float
+    error: float
+    """An allowance for the score's relative error."""
+    doubt: str | None = None
+    """A warning, if the score rests on taking for rounding something larger than rounding."""
+
+    @property
+    def is_sound(self) -> bool:
+        return self.score > 0 and self.doubt is None
+
+
+def _magnification(weighted: Floats, matrix: Information) -> float:
+    """About the condition number of the weighted rows."""
+    return float(np.linalg.norm(matrix.root) * np.linalg.norm(weighted)) / len(matrix.root)
+
+
+def appraise(problem: Problem, indices: Indices, weights: Floats) -> Appraisal:
+    """`weights` are a point of the problem's polytope."""
+    indices, weights = indices[weights > 0], weights[weights > 0]
+    weighted = problem.restrict(indices).weighted(weights)
+
+    def evidence() -> tuple[Split, Callable[[Floats], Floats]]:
+        rows, shares = indices, weights
+        if (lower := problem.region.lower) is not None:
+            floored = np.flatnonzero(lower)
+            rows, shares = np.append(rows, floored), np.append(shares, lower[floored])
+        shares = np.append(shares, np.full(len(problem.known), 1 / problem.region.unit))
+        given = Split.stack(problem.space.source.take(rows), problem.known)
+        return given, lambda whitened: whitened * np.sqrt(shares)[:, None]
+
+    return appraise_rows(problem, weighted, evidence)
+
+
+def appraise_rows(
+    problem: Problem,
+    weighted: Floats,
+    evidence: Callable[[], tuple[Split, Callable[[Floats], Floats]]],
+) -> Appraisal:
+    """M = weightedᵀ weighted, in whitened coordinates.
+
+    `evidence` gives unweighted rows that span the range of M, in the caller's coordinates, and
+    the function that turns them, once whitened in any way, into such weighted rows.
+    """
+    space, objective = problem.space, problem.objective
+    if not len(weighted):
+        return Appraisal(0.0, 0.0)
+    matrix = Information.of(weighted, space.span.noise)
+    magnification = _magnification(weighted, matrix)
+    # Up to this condition number the root comes from XᵀX, in which it is squared.
+    squared = EPS * space.rank * min(magnification, CHOLESKY_LIMIT) ** 2
+    error = space.span.rounding_error * magnification + squared
+    is_plain = matrix.basis is None and (error < _ACCURACY or magnification < _MILD)
+    if is_plain or problem.criterion is None:
+        return Appraisal(objective.score(matrix), error)
+
+    rows, weigh = evidence()
+    span = space.span if matrix.basis is None else Span.of(rows.head)
+    if span.rank == 0:
+        return Appraisal(0.0, 0.0)
+    if span.rank >= space.rank:
+        span = space.span
+    try:
+        for _ in range(2):
+            span = span.refined(inverse_root(weigh(span.whiten(rows))))
+        own = space.in_coordinates(span)
+        own.doubt = rank_doubt(span, rows.head, space.names, "the runs of the design", leeway=2.0)
+        if span.rank < space.rank and problem.criterion._covers_all_candidates:
+            return Appraisal(0.0, 0.0, own.doubt)
+        rebound = problem.criterion._bind(problem.inputs, own, problem.is_constrained)
+    except (NotEstimableError, np.linalg.LinAlgError):
+        return Appraisal(0.0, 0.0)
+    weighted = weigh(span.whiten(rows))
+    matrix = Information(inverse_root(weighted), None)
+    score = objective.score_for(rebound.value(rebound.score(matrix)))
+    return Appraisal(score, span.rounding_error * _magnification(weighted, matrix), own.doubt)
