@@ -28,9 +28,27 @@ class Appraisal:
     doubt: str | None = None
     """A warning, if the score rests on taking for rounding something larger than rounding."""
 
+    root: Floats | None = None
+    """A root of M⁺ in the problem's whitened coordinates, for a design whose score is not 0."""
+
     @property
     def is_sound(self) -> bool:
         return self.score > 0 and self.doubt is None
+
+
+def _adjusted(weighted: Floats, nuisance: Floats, noise: float) -> Floats:
+    """Rows with the information that is left once these nuisance columns are fitted."""
+    residuals = weighted - nuisance @ np.linalg.lstsq(nuisance, weighted)[0]
+    _, strengths, axes = np.linalg.svd(residuals, full_matrices=False)
+    # What the nuisance absorbs leaves rounding error, which must not pass for information.
+    real = strengths > max(noise, 1e-11) * np.linalg.norm(weighted)
+    rows: Floats = axes[real] * strengths[real, None]
+    return rows
+
+
+Evidence = tuple[Split, Callable[[Floats], Floats]]
+"""Unweighted rows that span the range of M, in the caller's coordinates; and the function that
+weights them, once they are whitened in any way, so that their outer products add up to M."""
 
 
 def _magnification(weighted: Floats, matrix: Information) -> float:
@@ -38,46 +56,46 @@ def _magnification(weighted: Floats, matrix: Information) -> float:
     return float(np.linalg.norm(matrix.root) * np.linalg.norm(weighted)) / len(matrix.root)
 
 
+def plain_evidence(rows: Split, amounts: Floats) -> Evidence:
+    return rows, lambda whitened: whitened * np.sqrt(amounts)[:, None]
+
+
 def appraise(problem: Problem, indices: Indices, weights: Floats) -> Appraisal:
     """`weights` are a point of the problem's polytope."""
     indices, weights = indices[weights > 0], weights[weights > 0]
-    weighted = problem.restrict(indices).weighted(weights)
 
-    def evidence() -> tuple[Split, Callable[[Floats], Floats]]:
+    def evidence() -> Evidence:
         rows, shares = indices, weights
         if (lower := problem.region.lower) is not None:
             floored = np.flatnonzero(lower)
             rows, shares = np.append(rows, floored), np.append(shares, lower[floored])
         shares = np.append(shares, np.full(len(problem.known), 1 / problem.region.unit))
-        given = Split.stack(problem.space.source.take(rows), problem.known)
-        return given, lambda whitened: whitened * np.sqrt(shares)[:, None]
+        return plain_evidence(Split.stack(problem.space.source.take(rows), problem.known), shares)
 
-    return appraise_rows(problem, weighted, evidence)
+    return appraise_rows(problem, problem.restrict(indices).weighted(weights), evidence)
 
 
 def appraise_rows(
     problem: Problem,
     weighted: Floats,
-    evidence: Callable[[], tuple[Split, Callable[[Floats], Floats]]],
+    evidence: Callable[[], Evidence] | None,
+    nuisance: Floats | None = None,
 ) -> Appraisal:
-    """M = weightedᵀ weighted, in whitened coordinates.
-
-    `evidence` gives unweighted rows that span the range of M, in the caller's coordinates, and
-    the function that turns them, once whitened in any way, into such weighted rows.
-    """
+    """M is the information in these whitened rows, once any nuisance columns are fitted."""
     space, objective = problem.space, problem.objective
-    if not len(weighted):
+    if not weighted.any():
         return Appraisal(0.0, 0.0)
-    matrix = Information.of(weighted, space.span.noise)
+    net = weighted if nuisance is None else _adjusted(weighted, nuisance, space.span.noise)
+    matrix = Information.of(net, space.span.noise)
     magnification = _magnification(weighted, matrix)
     # Up to this condition number the root comes from XᵀX, in which it is squared.
     squared = EPS * space.rank * min(magnification, CHOLESKY_LIMIT) ** 2
     error = space.span.rounding_error * magnification + squared
     is_plain = matrix.basis is None and (error < _ACCURACY or magnification < _MILD)
-    if is_plain or problem.criterion is None:
-        return Appraisal(objective.score(matrix), error)
+    if is_plain or problem.criterion is None or evidence is None:
+        return Appraisal(objective.score(matrix), error, root=matrix.root)
 
-    rows, weigh = evidence()
+    (rows, weigh), root = evidence(), matrix.root
     span = space.span if matrix.basis is None else Span.of(rows.head)
     if span.rank == 0:
         return Appraisal(0.0, 0.0)
@@ -96,4 +114,6 @@ def appraise_rows(
     weighted = weigh(span.whiten(rows))
     matrix = Information(inverse_root(weighted), None)
     score = objective.score_for(rebound.value(rebound.score(matrix)))
-    return Appraisal(score, span.rounding_error * _magnification(weighted, matrix), own.doubt)
+    # A doubt about the candidates explains any about the design.
+    doubt = None if space.doubt else own.doubt
+    return Appraisal(score, span.rounding_error * _magnification(weighted, matrix), doubt, root)

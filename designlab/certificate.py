@@ -78,6 +78,15 @@ def warn_of_doubts(problem: Problem, own: str | None) -> None:
         warn(doubt)
 
 
+def _warn_if_rounded(effect: float) -> None:
+    if effect > 1e-7:
+        warn(
+            "the prior is so ill-conditioned that the rounding of its entries could change the "
+            f"result by a share of {min(effect, 1):.0e}; the proof takes them as exact. Give the "
+            "earlier runs as existing, or centre and scale the columns before forming XᵀX"
+        )
+
+
 def grade(problem: Problem, proposal: Proposal, tol: float, timed_out: bool = False) -> Design:
     """Check a proposal against the constraints and against every candidate."""
     space, objective, region = problem.space, problem.objective, problem.region
@@ -94,14 +103,8 @@ def grade(problem: Problem, proposal: Proposal, tol: float, timed_out: bool = Fa
     elif score == 0:
         status = "not_estimable"
     warn_of_doubts(problem, worth.doubt)
-    if problem.prior is not None and score:
-        root = problem.restrict(support).matrix(weights).root
-        if (effect := _prior_effect(problem, problem.prior.uncertainty, root.T)) > 1e-7:
-            warn(
-                "the prior is so ill-conditioned that the rounding of its entries could change "
-                f"the result by {min(effect, 1):.0e}; the proof takes them as exact. Give the "
-                "earlier runs as existing, or centre and scale the columns before forming XᵀX"
-            )
+    if problem.prior is not None and worth.root is not None:
+        _warn_if_rounded(_prior_effect(problem, problem.prior.uncertainty, worth.root.T))
 
     if region.lower is not None:
         amounts = region.lower.copy()

@@ -12,11 +12,24 @@ from designlab.errors import DesignError
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
+_MAX_SPARSE_ENTRIES = 2 * 10**8
+
+
+def _dense(sparse: Any, name: str) -> Any:
+    if math.prod(sparse.shape) > _MAX_SPARSE_ENTRIES:
+        raise DesignError(
+            f"{name} is a sparse matrix of shape {sparse.shape}, which would be made dense; the "
+            f"limit is {_MAX_SPARSE_ENTRIES:,} entries. Pass a memory map or a Dask array"
+        )
+    return sparse.toarray()
+
 
 def real_array(values: object, name: str) -> NDArray[Any]:
     """An array of real numbers, in its own dtype and without a copy where possible."""
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float), np.nan)
+    if hasattr(values, "toarray") and hasattr(values, "nnz"):
+        values = _dense(values, name)
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O":

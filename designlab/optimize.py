@@ -1,6 +1,7 @@
 """Find an optimal approximate design, or grade a given one."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,11 +15,14 @@ from designlab.criteria.objective import Dual
 from designlab.errors import DesignError, InfeasibleError, NotEstimableError
 from designlab.problem import Problem, Proposal
 from designlab.progress import Watch
-from designlab.rows.inputs import CandidatesLike, Inputs
+from designlab.rows.inputs import CandidatesLike, Inputs, amounts_of
 from designlab.rows.pace import require_time_for
 from designlab.solution import Design
 from designlab.solvers.choice import propose
 from designlab.threads import single_threaded_blas
+
+if TYPE_CHECKING:
+    from designlab.exact import ExactDesign
 
 
 def optimal_design(
@@ -28,7 +32,7 @@ def optimal_design(
     constraints: Constraints | None = None,
     tol: float = 1e-6,
     solver: str = "auto",
-    initial: Design | ArrayLike | None = None,
+    initial: "Design | ExactDesign | ArrayLike | None" = None,
     time_limit: float | None = None,
     progress: bool | None = None,
 ) -> Design:
@@ -44,19 +48,24 @@ def optimal_design(
     progress: show a progress line. By default only long solves do, on a terminal.
     """
     tol = proper_fraction(tol, "tol")
+    start = initial if isinstance(initial, Design) else amounts_of(initial)
     with Watch(time_limit, progress) as watch, single_threaded_blas():
         if time_limit is not None:
             require_time_for(2, Inputs.of(candidates).source, float(time_limit))
-        problem = Problem.of(candidates, criterion, constraints, initial)
+        problem = Problem.of(candidates, criterion, constraints, start)
         proposal = propose(problem, solver, tol, watch)
         timed_out = watch.expired
         try:
             design = grade(problem, proposal, tol, timed_out)
         except InfeasibleError as error:
-            remedy = "allow more time" if timed_out else "try another solver, or rescale them"
             raise DesignError(
-                f"the constraints can be met, but the solver failed to ({error}); {remedy}"
+                "time ran out before any feasible design was found; raise time_limit"
+                if timed_out
+                else f"the constraints can be met, but the solver failed to ({error}); "
+                "try another solver, or rescale them"
             ) from None
+    if design.status == "not_estimable" and timed_out:
+        raise DesignError("time ran out before any usable design was found; raise time_limit")
     if design.status == "not_estimable" and (
         problem.region.is_pinned or not problem.polytope.is_simplex
     ):
@@ -70,13 +79,13 @@ def optimal_design(
 
 def certify(
     candidates: CandidatesLike,
-    weights: ArrayLike,
+    weights: "ArrayLike | Design | ExactDesign",
     criterion: str | Criterion = "D",
     *,
     constraints: Constraints | None = None,
     tol: float = 1e-6,
 ) -> Design:
-    """Prove a lower bound on the efficiency of anyone's weights or counts, one per candidate.
+    """Prove a lower bound on the efficiency of anyone's design, or of weights or counts.
 
     The witness comes from the solved problem, so the bound is within `tol` of the true efficiency.
     A design that cannot estimate what the criterion asks has efficiency 0. One that breaks the
@@ -84,7 +93,12 @@ def certify(
     and weights that sum to 1 are scaled to spend the budget.
     """
     tol = proper_fraction(tol, "tol")
-    amounts = nonnegative_vector(weights, "weights")
+    if getattr(weights, "blocks", None) is not None and hasattr(weights, "relaxation"):
+        raise DesignError(
+            "this design has blocks, which certify does not allow for: use evaluate_design, or "
+            "pass its counts to grade the same runs without blocks"
+        )
+    amounts = nonnegative_vector(amounts_of(weights), "weights")
     if not amounts.any():
         raise DesignError("weights: every entry is zero")
     if isinstance(constraints, Constraints) and constraints.n_runs is constraints.budget is None:

@@ -101,7 +101,7 @@ class Problem:
         existing = inputs.earlier_runs(constraints.existing)
         known, spanning, prior = Split.of(existing), existing, None
         if constraints.prior is not None:
-            prior = Prior.of(constraints.prior, inputs.source.n_columns)
+            prior = Prior.of(inputs.aligned(constraints.prior), inputs.source.n_columns)
             known, spanning = (
                 Split.stack(known, prior.rows),
                 np.concatenate([existing, prior.spanning]),

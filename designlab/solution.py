@@ -96,7 +96,11 @@ class Design:
         return frame
 
     def _headline(self) -> str:
-        coding = "" if self.candidates is None else f"\ncoding: {self.coding}"
+        coding = (
+            ""
+            if self.candidates is None
+            else f"\ncoding: {self.coding}\nproven for: {self.candidates.scope}"
+        )
         return (
             f"{self.criterion}: value {self.value:.7g}, at least "
             f"{percent_down(self.efficiency)} efficient ({self.status})\n"

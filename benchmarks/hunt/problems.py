@@ -178,6 +178,9 @@ def draw(seed: int) -> Case:
         count = 1 if case.criterion == "c" else int(rng.integers(2, d + 1))
         case.contrasts = _contrasts(rng, case.rows, count)
     case.limits = _limits(rng, case.rows, verb == "runs")
+    if family == "near-duplicates":
+        # Whether such rows fit a constant, which decides what a block effect is, is a convention.
+        case.limits.pop("blocks", None)
     is_free = len(case.limits) == 1
     if verb == "certify":
         case.limits = {key: case.limits[key] for key in {"existing", "prior"} & set(case.limits)}

@@ -82,8 +82,11 @@ class Truth:
                 totals = stacked(totals, exact(np.ones(n_existing)) * self.existing)
                 sizes.append(n_existing)
             information -= gram(totals, [1 / number(size) for size in sizes])
-            settings = entries(stacked(rows, self.existing))
-            if exact(np.column_stack([settings, np.ones(len(settings))])).rank() == self.span.rank:
+            usable = np.concatenate([entries(rows)[self.caps > 0], entries(self.existing)])
+            if (
+                exact(np.column_stack([usable, np.ones(len(usable))])).rank()
+                == exact(usable).rank()
+            ):
                 information += gram(exact(np.ones(len(sizes))) * totals) / sum(sizes)
         return self.score_of(information)
 

@@ -8,12 +8,13 @@ import numpy as np
 from designlab.analysis.model import Model
 from designlab.analysis.precision import Precision
 from designlab.analysis.runs import Runs
+from designlab.appraisal import appraise_rows, plain_evidence
+from designlab.certificate import warn_of_doubts
 from designlab.constraints.specification import Constraints
 from designlab.criteria import Criterion
 from designlab.errors import NotEstimableError
-from designlab.exact.blocking import adjusted
-from designlab.linalg import Information
 from designlab.optimize import optimal_design
+from designlab.precise import Split
 from designlab.problem import Problem
 
 
@@ -57,15 +58,17 @@ class Yardstick:
                 f"run {row} (counting from 0) cannot be compared with the candidates, on all of "
                 f"which {span.relation(column, self._model.terms)}; add it to the candidates"
             )
-        roots = np.sqrt(precision.counts / precision.counts.sum())[:, None]
-        weighted = span.whiten(precision.rows) * roots
+        shares = precision.counts / precision.counts.sum()
+        rows, weigh = plain_evidence(Split.of(precision.rows), shares)
         if precision.nuisance.size:
-            weighted = adjusted(weighted, precision.nuisance * roots, span.noise)
-        score = objective.score(Information.of(weighted, span.noise)) if weighted.any() else 0.0
-        value = objective.value(score)
-        is_maximised = objective.value(2.0) > objective.value(1.0)
-        ratio = value / self._bound if is_maximised else self._bound / value
-        efficiency = max(ratio - span.rounding_error, 0.0)
+            worth = appraise_rows(
+                self._problem, weigh(span.whiten(rows)), None, weigh(precision.nuisance)
+            )
+        else:
+            worth = appraise_rows(self._problem, weigh(span.whiten(rows)), lambda: (rows, weigh))
+        warn_of_doubts(self._problem, worth.doubt)
+        value = objective.value(worth.score)
+        efficiency = worth.score / objective.score_for(self._bound) * max(1 - worth.error, 0.0)
         if efficiency < 1 + 1e-9:
             efficiency = min(efficiency, 1.0)
         return Grade(value, self._bound, efficiency, self._conventional(value, precision))

@@ -6,9 +6,9 @@ import numpy as np
 
 from designlab.checks import Floats, Indices
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, Polytope
-from designlab.errors import InfeasibleError
+from designlab.errors import DesignError, InfeasibleError
 from designlab.linear_program import minimise_linear
-from designlab.ties import leading
+from designlab.ties import first_largest, leading
 
 
 def _rows_to_fill(polytope: Polytope, preference: Floats, count: int) -> Indices:
@@ -33,6 +33,13 @@ def feasible_rows(polytope: Polytope, labels: list[str], preference: Floats) -> 
         shares = feasible_rows(replace(polytope, prices=None, upper=usable), labels, preference)
         return np.union1d(shares, _rows_to_fill(polytope, preference, 16))
     active = np.sort(_rows_to_fill(polytope, preference, 16))
+    if n_constraints > 8:
+        # Many constraints are mostly quotas, of which each needs a row of its own.
+        usable = (
+            preference if polytope.upper is None else np.where(polytope.upper, preference, -np.inf)
+        )
+        members = [first_largest(np.where(row, usable, -np.inf)) for row in polytope.matrix]
+        active = np.union1d(active, members)
     while n_constraints:
         face = polytope.restrict(active)
         matrix, rhs, is_limit = face.system()
@@ -50,14 +57,22 @@ def feasible_rows(polytope: Polytope, labels: list[str], preference: Floats) -> 
             break
         multipliers = -duals[1:]
         net = polytope.net_scores(np.zeros(len(preference)), multipliers)
-        entering = np.setdiff1d(_rows_to_fill(polytope, net, 16), active)
-        # Farkas's lemma: a feasible x would give 0·x <= maximum < 0.
-        if polytope.maximum(net, multipliers)[0] < -FEASIBILITY_TOLERANCE or not len(entering):
+        entering = np.setdiff1d(_rows_to_fill(polytope, net, max(16, len(active))), active)
+        # Farkas's lemma: a feasible x would give 0·x <= bound < 0.
+        bound = polytope.safe_bound(np.zeros(len(preference)), multipliers)
+        if bound < (-FEASIBILITY_TOLERANCE if len(entering) else 0):
             involved = [labels[row] for row in np.flatnonzero(np.abs(multipliers) > 1e-9)]
             bounds = "" if polytope.upper is None else " within the bounds on each weight"
             raise InfeasibleError(
                 f"the constraints cannot be met: no design{bounds} satisfies "
                 + " together with ".join(dict.fromkeys(involved or labels))
             )
+        if len(entering) == 0:
+            if len(active) == len(preference):
+                raise DesignError(
+                    "could not tell whether the constraints can be met: their coefficients differ "
+                    "too much in size. To rule a candidate out, cap its weight at 0"
+                )
+            entering = np.arange(len(preference))
         active = np.union1d(active, entering)
     return active

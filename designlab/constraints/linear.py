@@ -17,8 +17,18 @@ from designlab.constraints.polytope import FEASIBILITY_TOLERANCE
 from designlab.constraints.specification import Constraints
 from designlab.errors import DesignError, InfeasibleError
 
+MAX_CONSTRAINT_ENTRIES = 2 * 10**8
+
 Row = tuple[Floats, float, bool, str]
 """Coefficients, right-hand side, whether it is an upper limit, and a name for errors."""
+
+
+def require_few_constraints(count: int, n_rows: int) -> None:
+    if count * n_rows > MAX_CONSTRAINT_ENTRIES:
+        raise DesignError(
+            f"{count:,} constraints × {n_rows:,} candidates is more than the limit of "
+            f"{MAX_CONSTRAINT_ENTRIES:,}; merge groups, or use fewer candidates"
+        )
 
 
 def linear_rows(pair: Any, name: str, n_rows: int) -> Iterator[Row]:
@@ -26,7 +36,9 @@ def linear_rows(pair: Any, name: str, n_rows: int) -> Iterator[Row]:
         return
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise DesignError(f"{name} must be a pair (A, b), with one column of A per candidate")
-    matrix = finite_matrix(np.atleast_2d(real_array(pair[0], name)), f"A of {name}")
+    given = np.atleast_2d(real_array(pair[0], name))
+    require_few_constraints(len(given), n_rows)
+    matrix = finite_matrix(given, f"A of {name}")
     if matrix.shape[1] != n_rows:
         raise DesignError(
             f"A of {name} must have {n_rows} columns, one per candidate, not {matrix.shape[1]}"
@@ -53,6 +65,11 @@ def quota_rows(constraints: Constraints, n_rows: int) -> Iterator[Row]:
         raise DesignError(
             "groups (one label per candidate) and quotas ({label: share}) go together"
         )
+    sides = (
+        bool(quota[0]) + (quota[-1] is not None) if isinstance(quota, tuple | list) and quota else 1
+        for quota in constraints.quotas.values()
+    )
+    require_few_constraints(sum(sides), n_rows)
     groups, codes = _group_codes(constraints.groups)
     if groups.shape != (n_rows,):
         raise DesignError(

@@ -57,7 +57,8 @@ class Polytope:
     def violations(self, weights: Floats) -> Floats:
         """By how much each constraint of `system` is broken."""
         matrix, rhs, is_limit = self.system()
-        excess = matrix @ weights - rhs
+        # Huge terms that cancel cannot do so to the usual tolerance.
+        excess = (matrix @ weights - rhs) / np.maximum(1e-4 * np.abs(matrix) @ np.abs(weights), 1)
         return np.where(is_limit, excess.clip(0), np.abs(excess))
 
     def admissible(self, multipliers: Floats) -> Floats:

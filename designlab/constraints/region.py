@@ -11,12 +11,11 @@ from designlab.checks import (
     positive_number,
     real_array,
 )
-from designlab.constraints.linear import Row, linear_rows, quota_rows
+from designlab.constraints.linear import Row, linear_rows, quota_rows, require_few_constraints
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, Polytope
 from designlab.constraints.specification import Constraints
 from designlab.errors import DesignError, InfeasibleError
 
-MAX_CONSTRAINT_ENTRIES = 2 * 10**8
 _LEAST_FREE_SHARE = 1e-12
 
 
@@ -127,19 +126,13 @@ def _pinned_region(polytope: Polytope, rows: list[Row], unit: float, lower: Floa
 
 def feasible_region(constraints: Constraints, n_rows: int) -> Region:
     unit, prices, budget_rows = _size(constraints, n_rows)
-    rows: list[Row] = []
-    for group in (
-        budget_rows,
-        linear_rows(constraints.equalities, "equalities", n_rows),
-        linear_rows(constraints.inequalities, "inequalities", n_rows),
-        quota_rows(constraints, n_rows),
-    ):
-        for row in group:
-            rows.append(row)
-            if len(rows) * n_rows > MAX_CONSTRAINT_ENTRIES:
-                raise DesignError(
-                    f"constraints × candidates is limited to {MAX_CONSTRAINT_ENTRIES:,}"
-                )
+    rows = [
+        *budget_rows,
+        *linear_rows(constraints.equalities, "equalities", n_rows),
+        *linear_rows(constraints.inequalities, "inequalities", n_rows),
+        *quota_rows(constraints, n_rows),
+    ]
+    require_few_constraints(len(rows), n_rows)
     bounds = (constraints.min_weight, constraints.max_weight, constraints.max_repeats)
     if not rows and prices is None and all(bound is None for bound in bounds):
         return Region(Polytope.simplex(n_rows), [], unit, None)

@@ -5,10 +5,12 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import null_space
+from scipy.linalg import block_diag, null_space
 
-from designlab.checks import Floats
+from designlab.appraisal import Evidence
+from designlab.checks import Floats, Indices
 from designlab.exact.layout import Counts
+from designlab.precise import Split
 from designlab.problem import Problem
 
 
@@ -52,15 +54,20 @@ class Blocking:
             return self
         return self._sized(self.sizes.sum(keepdims=True), self.n_existing, self.is_centred)
 
-
-def adjusted(weighted: Floats, nuisance: Floats, noise: float) -> Floats:
-    """Whitened rows with the information that is left once these nuisance columns are fitted."""
-    residuals = weighted - nuisance @ np.linalg.lstsq(nuisance, weighted)[0]
-    _, strengths, axes = np.linalg.svd(residuals, full_matrices=False)
-    # What the blocks absorb leaves rounding error, which must not pass for information.
-    real = strengths > max(noise, 1e-11) * np.linalg.norm(weighted)
-    rows: Floats = axes[real] * strengths[real, None]
-    return rows
+    def evidence(self, rows: Floats, blocks: Indices, amounts: Floats) -> Evidence:
+        """What the block effects leave: differences within each block, and perhaps the total."""
+        _, firsts, blocks = np.unique(blocks, return_index=True, return_inverse=True)
+        others = np.setdiff1d(np.arange(len(rows)), firsts)
+        differences = Split.difference(rows[others], rows[firsts[blocks[others]]])
+        total = Split.of(rows).combined(amounts[None])[: int(self.is_centred)]
+        shared = (blocks[others, None] == blocks[others]) / np.bincount(blocks, amounts)[
+            blocks[others]
+        ]
+        spread = np.diag(amounts[others]) - shared * np.outer(amounts[others], amounts[others])
+        mixing = block_diag(
+            np.linalg.cholesky(spread).T, np.eye(len(total)) / np.sqrt(amounts.sum())
+        )
+        return Split.stack(differences, total), lambda whitened: mixing @ whitened
 
 
 def usable_rows(problem: Problem) -> NDArray[np.bool_]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designlab import ties
+from designlab.appraisal import appraise
 from designlab.bias.delta import DeltaDesign, delta_optimal_design
 from designlab.certificate import proven_efficiency
 from designlab.checks import Floats, nonnegative_vector, positive_integer, positive_number
@@ -47,8 +48,8 @@ class _Task:
 
     def variance_of(self, counts: Counts) -> float:
         support = np.flatnonzero(counts)
-        matrix = self.problem.restrict(support).matrix(counts[support].astype(float))
-        return self.problem.objective.value(self.problem.objective.score(matrix))
+        worth = appraise(self.problem, support, counts[support].astype(float))
+        return self.problem.objective.value(worth.score * worth.is_sound)
 
     def is_met_by(self, counts: Counts) -> bool:
         is_small = 0 < counts.sum() <= self.max_runs

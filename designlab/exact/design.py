@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designlab.candidates.levels import Levels
-from designlab.certificate import proven_efficiency
+from designlab.certificate import proven_efficiency, warn_of_doubts
 from designlab.checks import positive_integer, positive_number, proper_fraction
 from designlab.criteria import Criterion, MinimaxVariance, resolve_criterion
 from designlab.exact.blocking import Blocking
@@ -137,17 +137,19 @@ def _graded(
     tol: float,
 ) -> ExactDesign:
     best, objective, ceiling = outcome.best, problem.objective, guide.ceiling
+    worth = best.worth
+    warn_of_doubts(problem, worth.doubt)
     support, positions = np.unique(best.slots[:, ROW], return_inverse=True)
     counts = np.bincount(positions, best.slots[:, COUNT]).astype(np.int64)
     if not restrictions.on(support).allows(counts):
         raise RuntimeError("the search broke a restriction; please report this")
-    is_close = 1e-11 < 1 - best.score / ceiling < 10 * _RELAXATION_TOL
+    is_close = 1e-11 < 1 - worth.score / ceiling < 10 * _RELAXATION_TOL
     if len(support) and (is_close or relaxation.efficiency < _LOOSE):
         ceiling = min(ceiling, own_ceiling(problem, restrictions, support, counts.astype(float)))
-    rounding = problem.space.span.rounding_error
-    efficiency = proven_efficiency(best.score / ceiling, rounding)
+    rounding = problem.space.span.rounding_error + worth.error
+    efficiency = proven_efficiency(worth.score / ceiling, rounding)
     per_run = problem.region.unit / (int(counts.sum()) + problem.n_existing)
-    value = objective.value(best.score * per_run)
+    value = objective.value(worth.score * per_run)
     return ExactDesign(
         _slots=best.slots,
         n_candidates=problem.space.n_rows,
@@ -156,7 +158,7 @@ def _graded(
         status="optimal" if efficiency >= 1 - tol else "feasible",
         criterion=objective.description,
         value=value,
-        bound=objective.value(max(ceiling, best.score) * (1 + rounding) * per_run),
+        bound=objective.value(max(ceiling, worth.score) * (1 + rounding) * per_run),
         stopped=outcome.stopped,
         restarts=outcome.restarts,
         repeatable=outcome.is_repeatable and not guide.was_hurried,

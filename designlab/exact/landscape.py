@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from designlab.appraisal import Appraisal, Evidence, appraise, appraise_rows
 from designlab.checks import Floats, Indices
 from designlab.criteria.determinant import SubsetDeterminant
 from designlab.criteria.eigenvalue import SmallestEigenvalue
@@ -12,10 +13,10 @@ from designlab.criteria.minimax import KieferWolfowitz, LargestVariance
 from designlab.criteria.targets import CandidateTargets, PairwiseTargets, Targets
 from designlab.criteria.trace import Trace
 from designlab.exact import layout
-from designlab.exact.blocking import Blocking, adjusted, usable_rows
+from designlab.exact.blocking import Blocking, usable_rows
 from designlab.exact.guide import Guide
 from designlab.exact.layout import BLOCK, COUNT, ROW, Counts
-from designlab.linalg import Information, inverse_root, orthonormal_basis, triangular_factor
+from designlab.linalg import inverse_root, orthonormal_basis, triangular_factor
 from designlab.problem import Problem
 from designlab.rows import scan
 
@@ -25,6 +26,8 @@ _NEW_TARGETS = 64
 _WEAKEST_REGULAR = 1e-4
 # The scale of a direction that the blocks absorb entirely.
 _FAINTEST = 1e-6
+# A design whose score is in doubt is kept only if no other can estimate what is asked.
+_LAST_RESORT = 1e-60
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Trial:
     """The criterion's score: larger is better, and 0 is not estimable."""
     is_regular: bool
     """Whether the information matrix is safely invertible."""
+    worth: Appraisal
 
 
 def required_directions(problem: Problem) -> Floats:
@@ -158,26 +162,37 @@ class Landscape:
     def loss(self, score: float) -> float:
         return self._offset - self.power * math.log(score) if score > 0 else math.inf
 
-    def information(self, whitened: Floats, runs: Floats | Counts, nuisance: Floats) -> Information:
-        """The information in these runs and the earlier ones, on the core's scale."""
-        roots = np.sqrt(runs)[:, None]
-        weighted = np.concatenate([self.existing, whitened * roots])
-        noise = self.problem.space.span.noise
-        if nuisance.shape[1]:
-            earlier = np.tile(self.blocking.existing, (len(self.existing), 1))
-            weighted = adjusted(weighted, np.concatenate([earlier, nuisance * roots]), noise)
-        return Information.of(weighted / math.sqrt(self.problem.region.unit), noise)
+    def _appraise(self, slots: Counts, whitened: Floats) -> Appraisal:
+        """The worth of these runs and the earlier ones, on the core's scale."""
+        problem, blocking, n_existing = self.problem, self.blocking, len(self.existing)
+        if blocking.n_columns == 0:
+            return appraise(problem, slots[:, ROW], slots[:, COUNT] / problem.region.unit)
+        runs = np.append(np.ones(n_existing), slots[:, COUNT])
+        roots = np.sqrt(runs / problem.region.unit)[:, None]
+
+        def evidence() -> Evidence:
+            given = np.concatenate([problem.known.head, problem.space.source.take(slots[:, ROW])])
+            rows, weigh = blocking.evidence(
+                given, np.append(np.full(n_existing, -1), slots[:, BLOCK]), runs
+            )
+            return rows, lambda each: weigh(each) / math.sqrt(problem.region.unit)
+
+        earlier = np.tile(blocking.existing, (n_existing, 1))
+        nuisance = np.concatenate([earlier, blocking.columns[slots[:, BLOCK]]]) * roots
+        return appraise_rows(
+            problem, np.concatenate([self.existing, whitened]) * roots, evidence, nuisance
+        )
 
     def trial(self, slots: Counts) -> Trial:
         slots = slots[np.lexsort((slots[:, ROW], slots[:, BLOCK]))]
         whitened, counts = self.problem.space.take(slots[:, ROW]), slots[:, COUNT]
-        matrix = self.information(whitened, counts, self.blocking.columns[slots[:, BLOCK]])
-        score = self.problem.objective.score(matrix)
-        if score > 0 and self._all_targets is not None:
-            self._learn_targets(self._all_targets.worst(matrix.root, _NEW_TARGETS))
+        worth = self._appraise(slots, whitened)
+        if worth.score > 0 and worth.root is not None and self._all_targets is not None:
+            self._learn_targets(self._all_targets.worst(worth.root, _NEW_TARGETS))
         working = self._to_working(whitened - self._centre) + self.shifts[slots[:, BLOCK]]
         weakest = np.linalg.eigvalsh(self.base + (working.T * counts) @ working)[0]
-        return Trial(slots, score, bool(weakest > _WEAKEST_REGULAR**2))
+        score = worth.score * (_LAST_RESORT if worth.doubt else 1)
+        return Trial(slots, score, bool(weakest > _WEAKEST_REGULAR**2), worth)
 
     def _learn_targets(self, worst: Floats) -> None:
         """Put these targets first, so that the ones that have not mattered for longest drop out."""

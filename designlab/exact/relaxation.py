@@ -7,7 +7,7 @@ import numpy as np
 
 from designlab.certificate import grade, require_feasible
 from designlab.checks import Floats, Indices
-from designlab.constraints.region import MAX_CONSTRAINT_ENTRIES
+from designlab.constraints.linear import MAX_CONSTRAINT_ENTRIES
 from designlab.constraints.specification import Constraints
 from designlab.criteria import Criterion
 from designlab.criteria.determinant import Determinant, SubsetDeterminant
@@ -210,12 +210,9 @@ def relax(
 
 
 def _ceiling(problem: Problem, design: Design) -> float:
-    """The certificate's bound as a score. A value is a multiple of the score or of its inverse."""
-    objective, bound = problem.objective, np.float64(design.certificate.bound)
-    with np.errstate(divide="ignore"):
-        unit = objective.value(1.0)
-        per_run = bound / unit if objective.value(2.0) > unit else unit / bound
-    return float(per_run) * (design.n_runs + problem.n_existing) / problem.region.unit
+    """The certificate's bound as a score."""
+    per_run = problem.objective.score_for(design.certificate.bound)
+    return per_run * (design.n_runs + problem.n_existing) / problem.region.unit
 
 
 def own_ceiling(

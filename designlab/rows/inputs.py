@@ -16,6 +16,13 @@ from designlab.rows.source import RowSource
 CandidatesLike: TypeAlias = ArrayLike | Candidates
 
 
+def amounts_of(design: Any) -> Any:
+    """The runs per candidate of any kind of result. Anything else is passed on."""
+    if hasattr(design, "__array__"):
+        return design
+    return getattr(design, "counts", getattr(design, "allocation", design))
+
+
 @dataclass(frozen=True)
 class Inputs:
     source: RowSource
@@ -27,10 +34,12 @@ class Inputs:
         if isinstance(candidates, Candidates):
             return cls(candidates.source, list(candidates.terms), candidates)
         source: RowSource
-        if hasattr(candidates, "__dask_graph__") and hasattr(candidates, "chunks"):
+        # A labelled array, such as xarray's, may wrap a Dask array.
+        inner = getattr(candidates, "data", None) if hasattr(candidates, "dims") else candidates
+        if hasattr(inner, "__dask_graph__") and hasattr(inner, "chunks"):
             from designlab.rows.cluster import DaskRows
 
-            source = DaskRows(candidates, name)
+            source = DaskRows(inner, name)
         else:
             array = real_array(candidates, name)
             require_matrix_shape(array.shape, name)
@@ -38,11 +47,27 @@ class Inputs:
         labels = getattr(candidates, "columns", range(source.n_columns))
         return cls(source, [f"column {label}" for label in labels], None)
 
+    def aligned(self, given: Any) -> Any:
+        """A frame or series that names the candidates' columns, put into their order."""
+        if not hasattr(given, "iloc"):
+            return given
+        prefix = "column " if self.model is None else ""
+        for axis, labels in enumerate(given.axes):
+            names = [f"{prefix}{label}" for label in labels]
+            is_named = all(isinstance(label, str) for label in labels)
+            if (
+                is_named
+                and sorted(names) == sorted(set(self.names))
+                and len(names) == len(self.names)
+            ):
+                given = given.take([names.index(name) for name in self.names], axis=axis)
+        return given
+
     def features(self, rows: Any, name: str) -> Floats:
         """Feature rows from an array, or from a frame in the model's natural units."""
         if self.model is not None and hasattr(rows, "columns"):
             rows = self.model.transform(rows)
-        return finite_matrix(rows, name, self.source.n_columns)
+        return finite_matrix(self.aligned(rows), name, self.source.n_columns)
 
     def earlier_runs(self, existing: Any) -> Floats:
         """Features of the runs already done, of which there may be none."""
@@ -60,7 +85,7 @@ class Inputs:
         """Like `features`, but a frame gives the gradients of the mean, unweighted by noise."""
         if self.model is not None and hasattr(rows, "columns"):
             rows = self.model.prediction_rows(rows)
-        return finite_matrix(rows, name, self.source.n_columns)
+        return finite_matrix(self.aligned(rows), name, self.source.n_columns)
 
     def contrasts(self, contrasts: Any, name: str) -> Floats:
         """One contrast per row, from numbers or from text over the names of the terms."""
@@ -68,7 +93,7 @@ class Inputs:
             contrasts = [contrasts]
         if isinstance(contrasts, list | tuple):
             contrasts = [self._parse(row) if isinstance(row, str) else row for row in contrasts]
-        matrix = finite_matrix(contrasts, name, self.source.n_columns)
+        matrix = finite_matrix(self.aligned(contrasts), name, self.source.n_columns)
         if not np.any(matrix):
             raise DesignError(f"{name}: every entry is zero, so there is nothing to estimate")
         return matrix

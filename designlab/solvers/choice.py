@@ -10,7 +10,13 @@ from designlab.criteria.trace import Trace
 from designlab.errors import DesignError
 from designlab.problem import Problem, Proposal
 from designlab.progress import Watch
-from designlab.solvers.elfving import ElfvingMethod, completed, solve_by_simplex, solve_elfving
+from designlab.solvers.elfving import (
+    ElfvingMethod,
+    completed,
+    solve_by_reweighting,
+    solve_by_simplex,
+    solve_elfving,
+)
 from designlab.solvers.frank_wolfe import solve_by_frank_wolfe
 from designlab.solvers.tuned import TunedSolver
 from designlab.solvers.working_set import Method, solve_on_working_sets
@@ -67,7 +73,10 @@ def propose(
     contrasts = objective.contrasts if isinstance(objective, Trace | SubsetDeterminant) else []
     if not problem.is_constrained and len(contrasts) == 1 and solver != "frank-wolfe":
         method = elfving_method(backend)
-        found = solve_elfving(problem.space, contrasts[0], None, method, watch, tol)
+        try:
+            found = solve_elfving(problem.space, contrasts[0], None, method, watch, tol)
+        except TimeoutError:
+            return solve_by_reweighting(problem.space, contrasts[0], watch)
         sizes = np.abs(found.coefficients)
         indices, weights, _ = completed(problem, found.indices, sizes / sizes.sum(), None, tol)
         return Proposal(indices, weights / weights.sum(), Dual(found.dual[None]))

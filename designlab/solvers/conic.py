@@ -1,11 +1,11 @@
 """Every problem as a cone program. This is the only module that imports cvxpy."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scs
 
 from designlab.checks import Floats
 from designlab.criteria.determinant import Determinant, SubsetDeterminant
@@ -17,6 +17,7 @@ from designlab.errors import DesignError
 from designlab.linalg import inverse_root, orthonormal_basis, squared_norms
 from designlab.problem import Subproblem
 from designlab.progress import Watch
+from designlab.solvers.newton import solve_by_newton
 from designlab.solvers.working_set import Goal
 
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -38,14 +39,22 @@ def _run(program: cp.Problem, backend: str, watch: Watch | None = None) -> bool:
     options = dict(_OPTIONS.get(backend, {}))
     if watch is not None and watch.remaining is not None and backend in _TIME_LIMIT_OPTION:
         options[_TIME_LIMIT_OPTION[backend]] = max(watch.remaining, 0.01)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            program.solve(solver=backend, **options)
-        except cp.error.SolverError as error:
-            if backend not in _OPTIONS:
-                raise DesignError(f"{backend} could not solve this cone program: {error}") from None
-            return False
+    # These are the steps of `program.solve`, less its warnings, which only a global filter stops.
+    try:
+        data, chain, inverse = program.get_problem_data(backend, solver_opts=options)
+        raw = chain.solve_via_data(program, data, solver_opts=options)
+        # SCS catches Ctrl-C itself.
+        if backend == "SCS" and raw["info"]["status_val"] == scs.SIGINT:
+            raise KeyboardInterrupt
+        solution = chain.invert(raw, inverse)
+    except cp.error.SolverError as error:
+        if backend not in _OPTIONS:
+            raise DesignError(f"{backend} could not solve this cone program: {error}") from None
+        return False
+    if solution.status not in cp.settings.SOLUTION_PRESENT:
+        return False
+    with np.errstate(all="ignore"):
+        program.unpack(solution)
     values = [variable.value for variable in program.variables()]
     return all(value is not None and np.isfinite(value).all() for value in values)
 
@@ -112,7 +121,7 @@ def solve_by_cone_program(
     ]
     caps = [] if polytope.upper is None else [shares <= polytope.upper / even]
     if not _run(cp.Problem(aim, cones + linear + caps), backend, watch):
-        return guess, objective.dual_from(basis.T)
+        return _feasible(problem, guess, objective.dual_from(basis.T))
 
     strengths, axes = np.linalg.eigh(np.atleast_2d(cones[0].dual_value)[:rank, :rank])
     root = (basis @ axes * np.sqrt(strengths.clip(0))).T
@@ -125,7 +134,15 @@ def solve_by_cone_program(
     # Scaled like a gradient of log φ, the witness can share its multipliers with one.
     witness = dual.witness / (np.linalg.norm(problem.weighted(weights) @ dual.witness.T) or 1)
     multipliers = polytope.best_multipliers(problem.scores(witness))
-    return weights, replace(dual, witness=witness, multipliers=multipliers)
+    return _feasible(problem, weights, replace(dual, witness=witness, multipliers=multipliers))
+
+
+def _feasible(problem: Subproblem, weights: Floats, dual: Dual) -> tuple[Floats, Dual]:
+    """A cone solver that is stopped early leaves weights that need not meet the constraints."""
+    polytope = problem.polytope
+    if polytope.repair(weights) is not None and len(dual.multipliers) == len(polytope.rhs):
+        return weights, dual
+    return solve_by_newton(problem, 0 * weights, 0.0, Watch(1e-9))
 
 
 def _variance_cones(coefficients: Any, allocation: Any, parts: Any) -> Any:
@@ -134,7 +151,7 @@ def _variance_cones(coefficients: Any, allocation: Any, parts: Any) -> Any:
 
 
 def solve_elfving_by_cone_program(
-    backend: str, rows: Floats, costs: Floats, target: Floats
+    backend: str, rows: Floats, costs: Floats, target: Floats, watch: Watch
 ) -> tuple[Floats, Floats]:
     """min ½ Σ (cost² μ + v²/μ) with Σ v b = target, written in the spending cost × μ.
 
@@ -145,7 +162,7 @@ def solve_elfving_by_cone_program(
     unbiased = rows.T @ coefficients == target
     cones = _variance_cones(coefficients, spending, parts)
     goal = cp.Minimize(costs @ (spending + parts) / 2)
-    if not _run(cp.Problem(goal, [unbiased, cones]), backend):
+    if not _run(cp.Problem(goal, [unbiased, cones]), backend, watch):
         return np.linalg.lstsq(rows.T, target)[0].astype(float), target
     dual = np.atleast_1d(unbiased.dual_value)
     return np.asarray(coefficients.value), dual if dual @ target >= 0 else -dual

@@ -7,9 +7,10 @@ import numpy as np
 
 from designlab.appraisal import Appraisal, appraise
 from designlab.checks import Floats, Indices
-from designlab.linalg import independent_rows, orthonormal_basis, squared_norms
+from designlab.criteria.objective import Dual
+from designlab.linalg import independent_rows, inverse_root, orthonormal_basis, squared_norms
 from designlab.linear_program import minimise_linear
-from designlab.problem import Problem
+from designlab.problem import Problem, Proposal
 from designlab.progress import Watch
 from designlab.rows.scan import union
 from designlab.rows.space import Space
@@ -18,7 +19,7 @@ from designlab.ties import leading
 
 _MAX_ROUNDS = 200
 
-ElfvingMethod = Callable[[Floats, Floats, Floats], tuple[Floats, Floats]]
+ElfvingMethod = Callable[[Floats, Floats, Floats, Watch], tuple[Floats, Floats]]
 """From rows, costs and a target to v, and to a u with |b·u| <= cost that maximises target·u."""
 
 
@@ -31,15 +32,33 @@ class Representation:
     dual: Floats
 
 
-def solve_by_simplex(rows: Floats, costs: Floats, target: Floats) -> tuple[Floats, Floats]:
+def solve_by_simplex(
+    rows: Floats, costs: Floats, target: Floats, watch: Watch
+) -> tuple[Floats, Floats]:
+    """Cut short, this method has nothing to show, so it leaves half of the time for another."""
+    seconds = None if watch.remaining is None else watch.remaining / 2
     amounts, dual = minimise_linear(
-        np.concatenate([costs, costs]), np.concatenate([rows, -rows]), target, target
+        np.concatenate([costs, costs]), np.concatenate([rows, -rows]), target, target, None, seconds
     )
     return amounts[: len(rows)] - amounts[len(rows) :], dual
 
 
+def solve_by_reweighting(space: Space, target: Floats, watch: Watch) -> Proposal:
+    """Fair weights for one contrast in the time that is left: each grows with its |v|."""
+    indices = union(space.spanning, space.pool.indices)
+    rows, weights = space.take(indices), np.full(len(indices), 1 / len(indices))
+    for _ in range(_MAX_ROUNDS):
+        root = inverse_root(rows * np.sqrt(weights)[:, None])
+        dual = root @ (target @ root)
+        weights = weights * np.abs(rows @ dual)
+        weights = np.maximum(weights / weights.sum(), 1e-6 / len(weights))
+        if watch.expired:
+            break
+    return Proposal(indices, weights / weights.sum(), Dual(dual[None]))
+
+
 def _solve_scaled(
-    method: ElfvingMethod, rows: Floats, costs: Floats, target: Floats
+    method: ElfvingMethod, rows: Floats, costs: Floats, target: Floats, watch: Watch
 ) -> tuple[Floats, Floats]:
     """Solvers' tolerances are absolute, so rows, target and optimal cost are brought near 1."""
     lengths = np.sqrt(squared_norms(rows))
@@ -49,7 +68,7 @@ def _solve_scaled(
     unit = float(np.median(costs[costs > 0])) if costs.any() else 1.0
     for _ in range(4):
         # Lowering a prohibitive cost keeps the dual feasible.
-        coefficients, dual = method(rows, np.minimum(costs / unit, 1e8), target)
+        coefficients, dual = method(rows, np.minimum(costs / unit, 1e8), target, watch)
         spent = float(costs @ np.abs(coefficients))
         solution = coefficients * size / lengths, dual * unit
         if spent == 0 or 1e-2 < spent / unit < 1e4:
@@ -99,7 +118,7 @@ def solve_elfving(
         rows = whole @ frame
         rows[squared_norms(rows) < space.span.rounding_error**2 * squared_norms(whole)] = 0
         own_costs = np.ones(len(active)) if costs is None else costs[active]
-        coefficients, dual = _solve_scaled(method, rows, own_costs, target @ frame)
+        coefficients, dual = _solve_scaled(method, rows, own_costs, target @ frame, watch)
         dual = frame @ dual
         if len(active) == space.n_rows or watch.expired:
             break
