@@ -83,8 +83,8 @@ def exact_design(
     inputs = Inputs.of(candidates)
     with Watch(progress=progress), single_threaded_blas():
         is_minimax = isinstance(resolve_criterion(criterion), MinimaxVariance)
-        is_plain = not is_minimax and max_repeats is quotas is budget is None
-        passes = _PASSES if is_plain else 3 * _PASSES
+        is_restricted = any(option is not None for option in (max_repeats, quotas, budget))
+        passes = 3 * _PASSES if is_minimax or is_restricted else _PASSES
         require_time_for(passes, inputs.source, None if time_limit is None else seconds)
         restrictions = Restrictions.of(
             inputs.source.n_rows,
