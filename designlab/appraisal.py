@@ -27,7 +27,6 @@ class Appraisal:
     """An allowance for the score's relative error."""
     doubt: str | None = None
     """A warning, if the score rests on taking for rounding something larger than rounding."""
-
     root: Floats | None = None
     """A root of M⁺ in the problem's whitened coordinates, for a design whose score is not 0."""
 
@@ -96,9 +95,9 @@ def appraise_rows(
         return Appraisal(objective.score(matrix), error, root=matrix.root)
 
     (rows, weigh), root = evidence(), matrix.root
-    span = space.span if matrix.basis is None else Span.of(rows.head)
-    if span.rank == 0:
+    if not rows.head.any():
         return Appraisal(0.0, 0.0)
+    span = space.span if matrix.basis is None else Span.of(rows.head)
     if span.rank >= space.rank:
         span = space.span
     try:

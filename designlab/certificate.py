@@ -41,7 +41,7 @@ def _tidied(problem: Problem, proposal: Proposal) -> tuple[Indices, Floats]:
     """Each candidate once and in order, checked, and scaled to be no more than the whole."""
     positions = proposal.indices % problem.space.n_rows
     indices, places = np.unique(positions, return_inverse=True)
-    weights = np.bincount(places, proposal.weights, len(indices))
+    weights = np.bincount(places, proposal.weights, len(indices)).astype(float)
     require_feasible(problem, indices, weights)
     used = (weights > 0) & (not problem.region.is_pinned)
     indices, weights, polytope = indices[used], weights[used], problem.polytope

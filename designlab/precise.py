@@ -69,7 +69,7 @@ def accurate_product(left: Floats, right: Floats) -> Floats:
 
 
 def _slices(matrix: Floats, axis: int) -> list[Floats]:
-    slices = []
+    slices: list[Floats] = []
     while len(slices) < _SLICES and matrix.any():
         slices.append(_leading_bits(matrix, axis))
         matrix = matrix - slices[-1]

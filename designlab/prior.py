@@ -19,7 +19,7 @@ _PLAIN_LIMIT = 1e-3
 
 
 def _to_floats(fixed: np.typing.NDArray[np.object_]) -> Floats:
-    return np.ldexp(fixed.astype(float), -_BITS)
+    return np.asarray(np.ldexp(fixed.astype(float), -_BITS))
 
 
 def _to_fixed(matrix: Floats) -> np.typing.NDArray[np.object_]:
@@ -28,7 +28,6 @@ def _to_fixed(matrix: Floats) -> np.typing.NDArray[np.object_]:
 
 def _pivoted_cholesky(matrix: Floats) -> tuple[Split, Floats]:
     """Rows R, and the remainder of matrix - RᵀR, which is left where it stops being definite."""
-
     rest, rows = (_to_fixed(matrix) + _to_fixed(matrix.T)) >> 1, []
     while True:
         pivot = int(rest.diagonal().argmax())
@@ -68,7 +67,8 @@ class Prior:
             raise DesignError("prior must be symmetric and positive semidefinite")
         symmetric = (scaled + scaled.T) / 2
         if weakest > _PLAIN_LIMIT:
-            rows, remainder = Split.of(np.linalg.cholesky(symmetric).T), EPS * np.eye(n_columns)
+            rows = Split.of(np.linalg.cholesky(symmetric).T.astype(float))
+            remainder = EPS * np.eye(n_columns)
         else:
             rows, remainder = _pivoted_cholesky(scaled)
         remainder = np.abs(remainder) * scale * scale[:, None]

@@ -58,7 +58,7 @@ class DeltaDesign(Allocated):
 
 def bias_contrast(space: Space) -> Floats:
     """The contrast e = (0, …, 0, 1), or the reason why it cannot be estimated."""
-    bias = np.eye(space.source.n_columns)[-1]
+    bias: Floats = np.eye(space.source.n_columns)[-1]
     if space.rank < len(bias) and len(broken := np.flatnonzero(space.span.outside(bias[None]))):
         raise NotEstimableError(
             "the bias cannot be estimated: the group (the last column) is a linear function of "

@@ -88,7 +88,7 @@ class LargestVariance(Objective):
         assert dual.mixture is not None
         targets, shares = self._lists[dual.mixture[0]], dual.mixture[1]
         shares = shares.clip(0) if shares.max() > 0 else np.ones(len(targets))
-        return targets[shares > 0] * np.sqrt(shares[shares > 0] / shares.sum())[:, None]
+        return np.asarray((targets * np.sqrt(shares / shares.sum())[:, None])[shares > 0])
 
     def vetted(self, dual: Dual) -> Dual:
         contrasts = triangular_factor(self._mixed_targets(dual))

@@ -167,7 +167,7 @@ class Landscape:
         problem, blocking, n_existing = self.problem, self.blocking, len(self.existing)
         if blocking.n_columns == 0:
             return appraise(problem, slots[:, ROW], slots[:, COUNT] / problem.region.unit)
-        runs = np.append(np.ones(n_existing), slots[:, COUNT])
+        runs = np.append(np.ones(n_existing), slots[:, COUNT].astype(float))
         roots = np.sqrt(runs / problem.region.unit)[:, None]
 
         def evidence() -> Evidence:

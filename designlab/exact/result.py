@@ -107,13 +107,13 @@ class ExactDesign(WholeRuns):
     """No design under the same restrictions has a better value, on the same per-run scale."""
     restarts: int
     """The restarts that were completed."""
-    repeatable: bool
-    """Whether the same seed and `restarts`, with no time limit, give this design again."""
     relaxation: Design
     rank: int
     cost: float | None
     _is_blocked: bool
     _conventional: float | None
+    repeatable: bool = True
+    """Whether the same seed and `restarts`, with no time limit, give this design again."""
 
     @property
     def blocks(self) -> Indices | None:

@@ -35,7 +35,7 @@ def _seconds_per_pass(source: RowSource, n_timed: int) -> float:
     identity = np.eye(source.n_columns)
     head, span, started = _FirstRows(source, n_timed), Span.of(identity), time.monotonic()
     if source.n_rows <= SURVEY_ROWS:
-        scan.all_scores(head, span, identity, np.float32)
+        scan.survey(head, span, identity)
     else:
         scan.top_scores(head, span, identity, _KEPT)
     return (time.monotonic() - started) * source.n_rows / n_timed

@@ -1,5 +1,6 @@
 """Full passes over the candidates. Each returns a small summary, so it can run on a cluster."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -133,7 +134,7 @@ def moment_rows(source: RowSource, span: Span) -> Floats:
     # The sum of squares is quicker than a factorisation, but it loses the weak directions.
     if moments[0] > 0.05 * moments[-1]:
         return np.asarray((axes * np.sqrt(moments / source.n_rows)).T)
-    return compressed_rows(source, lambda rows, _: span.whiten(rows)) / np.sqrt(source.n_rows)
+    return compressed_rows(source, lambda rows, _: span.whiten(rows)) / math.sqrt(source.n_rows)
 
 
 def spanning_rows(source: RowSource, span: Span) -> Indices:

@@ -70,9 +70,9 @@ def propose(
 ) -> Proposal:
     backend = conic_backend(solver, ("auto", "frank-wolfe"))
     objective = problem.objective
-    contrasts = objective.contrasts if isinstance(objective, Trace | SubsetDeterminant) else []
-    if not problem.is_constrained and len(contrasts) == 1 and solver != "frank-wolfe":
-        method = elfving_method(backend)
+    is_plain = not problem.is_constrained and solver != "frank-wolfe"
+    if is_plain and isinstance(objective, Trace | SubsetDeterminant) and objective.n_contrasts == 1:
+        method, contrasts = elfving_method(backend), objective.contrasts
         try:
             found = solve_elfving(problem.space, contrasts[0], None, method, watch, tol)
         except TimeoutError:
