@@ -97,7 +97,8 @@ def appraise_rows(
     (rows, weigh), root = evidence(), matrix.root
     if not rows.head.any():
         return Appraisal(0.0, 0.0)
-    span = space.span if matrix.basis is None else Span.of(rows.head)
+    is_regular = matrix.basis is None and magnification * space.span.noise < 1e-3
+    span = space.span if is_regular else Span.of(rows.head)
     if span.rank >= space.rank:
         span = space.span
     try:

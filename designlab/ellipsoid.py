@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 
 from designlab.certificate import warn_if_short
 from designlab.checks import Floats, Indices, finite_matrix, proper_fraction
-from designlab.errors import DesignError
-from designlab.linalg import Span, squared_norms
+from designlab.errors import DesignError, warn
+from designlab.linalg import EPS, Span, squared_norms
 from designlab.optimize import optimal_design
+from designlab.precise import Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +44,7 @@ def minimum_volume_ellipsoid(
     cloud = finite_matrix(points, "points")
     tol, dimension = proper_fraction(tol, "tol"), cloud.shape[1]
     origin = np.zeros(dimension) if centered else cloud.mean(axis=0)
-    cloud = cloud - origin
-    lifted = cloud if centered else np.column_stack([cloud, np.ones(len(cloud))])
+    lifted = cloud if centered else np.column_stack([cloud - origin, np.ones(len(cloud))])
     design = optimal_design(lifted, "G", tol=tol / (dimension + 1))
     if design.rank < lifted.shape[1]:
         raise DesignError(
@@ -52,14 +52,26 @@ def minimum_volume_ellipsoid(
             f"ellipsoid around them in {dimension} dimensions can have any small volume"
         )
     weights, support = design.support_weights, design.support
-    center = np.zeros(dimension) if centered else weights @ cloud[support]
+    center = origin if centered else origin + weights @ lifted[support, :-1]
     spread = Span.of((cloud[support] - center) * np.sqrt(weights[:, None]), n_rows=1)
-    reach = float(squared_norms(spread.whiten(cloud - center)).max()) * (1 + spread.rounding_error)
+    offsets = spread.whiten(
+        cloud - center if spread.is_well_conditioned else Split.difference(cloud, center)
+    )
+    reach = float(squared_norms(offsets).max()) * (1 + 2 * spread.rounding_error)
+    # Rounding leaves the centre off the mean, and the whitened covariance off the identity.
+    held = offsets[support] - (0 if centered else weights @ offsets[support])
+    log_spread = np.linalg.slogdet((held.T * weights) @ held)[1]
     log_ball = dimension / 2 * math.log(math.pi) - math.lgamma(dimension / 2 + 1)
-    efficiency = min(dimension / reach, 1.0) ** (dimension / 2)
+    efficiency = min(math.exp((log_spread + dimension * math.log(dimension / reach)) / 2), 1.0)
+    if (blur := EPS * spread.condition**2) > tol:
+        warn(
+            f"the points are so nearly flat that the rounding of `shape` may move its surface by a "
+            f"share of {min(blur, 1):.0e}; the volume is not affected. Rotate them onto their "
+            "principal axes first"
+        )
     warn_if_short(efficiency, tol)
     return Ellipsoid(
-        center=origin + center,
+        center=center,
         shape=spread.whitener @ spread.whitener.T / reach,
         log_volume=log_ball + (spread.log_volume + dimension * math.log(reach)) / 2,
         efficiency=efficiency,

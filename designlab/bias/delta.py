@@ -64,7 +64,7 @@ def bias_contrast(space: Space) -> Floats:
             "the bias cannot be estimated: the group (the last column) is a linear function of "
             f"the covariates, since on every row {space.span.relation(broken[0], space.names)}. "
             "More runs cannot help; drop a covariate that reveals the group, or add rows that "
-            "break this relation"
+            f"break this relation{space.inexactness}"
         )
     return bias
 

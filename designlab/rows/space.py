@@ -224,6 +224,12 @@ class Space:
         self._covered = frozen(witness.copy()), frozen(scores)
         return self.pool.indices, scores
 
+    @property
+    def inexactness(self) -> str:
+        """To add to a refusal that quotes a relation among the columns."""
+        hint = ". It holds only to 13 digits or so: if it is not meant, centre the data"
+        return hint if self.doubt else ""
+
     def whiten_estimable(self, contrasts: Floats, name: str) -> Floats:
         """Whitened contrasts, or a refusal that says why one of them cannot be estimated."""
         self.require_estimable(contrasts, name)
@@ -240,8 +246,7 @@ class Space:
                     f"{label} cannot be estimated: on every usable candidate, "
                     f"{self.span.relation(column, self.names)}, so these effects cannot be told "
                     "apart. More runs cannot help; add candidates that break this relation"
-                    + ". It holds only to 13 digits or so: centring the data may do that"
-                    * bool(self.doubt)
+                    f"{self.inexactness}"
                 )
             column = self.span.doubted_column(contrasts, sizes)
             if column is not None and not self.doubt:

@@ -15,8 +15,8 @@ _PRUNING_THRESHOLDS = (1e-3, 1e-5, 1e-7, 1e-9, 0.0)
 # A support this large is reduced only if it breaks Carathéodory's bound.
 _DEAR_SUPPORT = 2000
 
-Soundness = Callable[[Floats], bool]
-"""Whether singular weights really estimate what is asked, and not only nearly."""
+TrueScore = Callable[[Floats], float]
+"""What singular weights are really worth, if they only nearly estimate what is asked."""
 
 
 def _reductions(problem: Subproblem, weights: Floats) -> Iterator[Floats]:
@@ -60,13 +60,15 @@ def _prune(problem: Subproblem, weights: Floats, threshold: float) -> Floats | N
 
 
 def _grade(
-    problem: Subproblem, weights: Floats, dual: Dual, wanted: float, is_sound: Soundness
+    problem: Subproblem, weights: Floats, dual: Dual, wanted: float, true_score: TrueScore
 ) -> tuple[float, Dual]:
     """The gap and its proof: the design's own gradient where that is enough, else `dual`."""
     objective, matrix = problem.objective, problem.matrix(weights)
     information = objective.information(matrix)
-    if matrix.basis is not None and information and not is_sound(weights):
-        return np.inf, dual
+    if matrix.basis is not None and information:
+        information = min(information, true_score(weights))
+        if not information:
+            return np.inf, dual
     if not isinstance(objective, SmoothObjective) or matrix.basis is not None:
         return problem.gap(information, dual), dual
     own = replace(dual, witness=objective.gradient_witness(matrix.root)[1])
@@ -81,7 +83,7 @@ def _grade(
 
 
 def settle(
-    problem: Subproblem, weights: Floats, dual: Dual, wanted: float, is_sound: Soundness
+    problem: Subproblem, weights: Floats, dual: Dual, wanted: float, true_score: TrueScore
 ) -> tuple[Floats, Dual]:
     """The sparsest pruning whose gap on the working set is within `wanted`, else the best one."""
     best_gap, best, best_threshold = np.inf, (weights, dual), 0.0
@@ -91,7 +93,7 @@ def settle(
         if pruned is None or (np.count_nonzero(pruned) == tried and problem.polytope.is_simplex):
             continue
         tried = int(np.count_nonzero(pruned))
-        gap, proof = _grade(problem, pruned, dual, wanted, is_sound)
+        gap, proof = _grade(problem, pruned, dual, wanted, true_score)
         if gap < best_gap:
             best_gap, best, best_threshold = gap, (pruned, proof), threshold
         if gap <= wanted:
@@ -100,7 +102,7 @@ def settle(
         # Weights that reach zero together leave dust behind.
         for threshold in (min(best_threshold, 1e-5), 0.0):
             if (pruned := _prune(problem, reduced, threshold)) is not None:
-                gap, proof = _grade(problem, pruned, dual, wanted, is_sound)
+                gap, proof = _grade(problem, pruned, dual, wanted, true_score)
                 if gap <= max(wanted, best_gap) * 1.01:
                     return pruned, proof
     return best

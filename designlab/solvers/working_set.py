@@ -51,8 +51,9 @@ def solve_on_working_sets(
     is_final = len(active) == space.n_rows or not method.is_gradual
     gap, record, has_rescanned = initial_gap(problem, active, weights), 0.0, False
 
-    def is_sound(pruned: Floats) -> bool:
-        return appraise(problem, solved, pruned).is_sound
+    def true_score(pruned: Floats) -> float:
+        worth = appraise(problem, solved, pruned)
+        return worth.score * worth.is_sound
 
     for _ in range(_MAX_ROUNDS):
         solved, working = active, problem.restrict(active, rows)
@@ -72,7 +73,7 @@ def solve_on_working_sets(
         if watch.expired:
             break
         if is_final and (gap <= wanted or prices.net.max() <= prices.level * (1 + wanted / 4)):
-            weights, dual = settle(working, dense, dual, wanted / 2, is_sound)
+            weights, dual = settle(working, dense, dual, wanted / 2, true_score)
             prices = price_rows(problem, working, dual, exhaustive=True)
             settled = objective.information(working.matrix(weights))
             gap = 1 - settled * objective.polar(dual) / prices.peak
@@ -103,4 +104,4 @@ def solve_on_working_sets(
         active = np.concatenate([active[kept], prices.indices[entering]])
         rows = np.concatenate([rows[kept], prices.take(entering)])
         weights = np.concatenate([dense[kept], np.zeros(len(entering))])
-    return Proposal(solved, *settle(working, dense, dual, wanted / 2, is_sound))
+    return Proposal(solved, *settle(working, dense, dual, wanted / 2, true_score))
