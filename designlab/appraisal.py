@@ -92,7 +92,7 @@ def appraise_rows(
     error = space.span.rounding_error * magnification + squared
     is_plain = matrix.basis is None and (error < _ACCURACY or magnification < _MILD)
     if is_plain or problem.criterion is None or evidence is None:
-        return Appraisal(objective.score(matrix), error, root=matrix.root)
+        return Appraisal(objective.score(matrix), error + space.slip, root=matrix.root)
 
     (rows, weigh), root = evidence(), matrix.root
     if not rows.head.any():
@@ -116,4 +116,5 @@ def appraise_rows(
     score = objective.score_for(rebound.value(rebound.score(matrix)))
     # A doubt about the candidates explains any about the design.
     doubt = None if space.doubt else own.doubt
-    return Appraisal(score, span.rounding_error * _magnification(weighted, matrix), doubt, root)
+    error = span.rounding_error * _magnification(weighted, matrix) + own.slip
+    return Appraisal(score, error, doubt, root)

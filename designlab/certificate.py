@@ -81,9 +81,9 @@ def warn_of_doubts(problem: Problem, own: str | None) -> None:
 def _warn_if_rounded(effect: float) -> None:
     if effect > 1e-7:
         warn(
-            "the prior is so ill-conditioned that the rounding of its entries could change the "
-            f"result by a share of {min(effect, 1):.0e}; the proof takes them as exact. Give the "
-            "earlier runs as existing, or centre and scale the columns before forming XᵀX"
+            "the prior is so ill-conditioned that the rounding of its entries may have changed the "
+            f"result by a share of {min(effect, 1):.0e}. Give the earlier runs as existing, or "
+            "centre and scale the columns before forming XᵀX"
         )
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 from joblib import Parallel, delayed
 
-from benchmarks.hunt.judge import FAULTS, judge
+from benchmarks.hunt.judge import FAULTS, try_seed
 from benchmarks.hunt.problems import draw
 
 
@@ -20,7 +20,7 @@ def main() -> int:
     )
     args = parser.parse_args()
     seeds = range(args.first, args.first + args.cases)
-    verdicts = Parallel(args.jobs, return_as="generator")(delayed(judge)(seed) for seed in seeds)
+    verdicts = Parallel(args.jobs, return_as="generator")(delayed(try_seed)(seed) for seed in seeds)
     tally: Counter[str] = Counter(dict.fromkeys((*FAULTS, "wrong refusal"), 0))
     n_tight = 0
     for seed, verdict in zip(seeds, verdicts, strict=True):

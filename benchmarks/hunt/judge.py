@@ -10,12 +10,15 @@ import numpy as np
 
 import designlab as dl
 from benchmarks.hunt.problems import Case, as_floats, draw
-from benchmarks.hunt.rational import exact
+from benchmarks.hunt.readings import as_given, flattened, has_faint_direction
 from benchmarks.hunt.truth import BiasTruth, Truth
 
 FAULTS = ("false bound", "wrong value", "raw exception")
 # How far a value may be from the truth, and a bound beyond it. The second is the judge's error.
 VALUE_TOLERANCE, BOUND_TOLERANCE = 1e-8, 1e-12
+# Directions, relative to the strongest: one that designlab may drop if it says so, and one that
+# two roundings of each entry can make.
+RANK_LIMIT, ROUNDING = 1e-12, 2 * 2.0**-52
 
 _CRITERIA = {
     "c": dl.COptimal,
@@ -33,7 +36,11 @@ class Verdict:
     outcome: str
     detail: str = ""
     is_tight: bool = False
-    """Whether the judge's own design came close enough to expose a bound false by 1e-7."""
+    """Whether the efficiency is within 1.1e-6 of the judge's figure, so that the test was sharp."""
+
+    @property
+    def is_right(self) -> bool:
+        return self.outcome not in (*FAULTS, "wrong refusal")
 
 
 def _copies(case: Case) -> tuple[Any, Any]:
@@ -165,33 +172,39 @@ def _judge_bias(case: Case, answer: Any) -> Verdict:
     return _verdict(answer, values, bounds)
 
 
-def _as_given(case: Case) -> Case:
-    def given(value: Any) -> Any:
-        return exact(as_floats(value)) if hasattr(value, "rref") else value
-
-    limits = {name: given(value) for name, value in case.limits.items()}
-    return replace(case, rows=given(case.rows), contrasts=given(case.contrasts), limits=limits)
-
-
-def judge(seed: int) -> Verdict:
-    """An answer must be right for the floats given, or for the rationals that they stand for."""
-    case = draw(seed)
+def hear(case: Case) -> tuple[Any, list[str]]:
+    """The answer or the exception, and the warnings about rounding that came with it."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         warnings.simplefilter("error", RuntimeWarning)
         try:
             answer = ask(case)
-        except dl.DesignError as refusal:
-            answer = refusal
         except Exception as error:
-            return Verdict("raw exception", repr(error))
-    check = _judge_design if case.criterion else _judge_bias
-    given = _as_given(case)
+            answer = error
+    return answer, [str(each.message) for each in caught if "rounding" in str(each.message)]
+
+
+def judge(case: Case, answer: Any, doubts: list[str]) -> Verdict:
+    """An answer must be right for the floats given, or for numbers that round to them."""
+    if isinstance(answer, Exception) and not isinstance(answer, dl.DesignError):
+        return Verdict("raw exception", repr(answer))
+    check, given = _judge_design if case.criterion else _judge_bias, as_given(case)
     verdict = check(given, answer)
-    if verdict.outcome in (*FAULTS, "wrong refusal"):
-        as_meant = check(case, answer)
-        verdict = verdict if as_meant.outcome in (*FAULTS, "wrong refusal") else as_meant
-    doubts = [str(each.message) for each in caught if "rounding" in str(each.message)]
-    if doubts and verdict.outcome in FAULTS:
-        return Verdict("another question, with a warning", doubts[0])
-    return verdict
+    if verdict.is_right:
+        return verdict
+    if (as_meant := check(case, answer)).is_right:
+        return as_meant
+    if verdict.outcome == "wrong refusal":
+        is_explained = has_faint_direction(given, RANK_LIMIT)
+        return replace(verdict, outcome="refused at the rank limit") if is_explained else verdict
+    tolerances = [RANK_LIMIT, RANK_LIMIT / 10, RANK_LIMIT / 100] if doubts else []
+    for tolerance in *tolerances, ROUNDING:
+        if check(flattened(given, tolerance), answer).is_right:
+            remark = "with a warning" if doubts else "which is within the input's rounding"
+            return Verdict(f"true at a lower rank, {remark}")
+    return Verdict("unconfirmed, with a warning", doubts[0]) if doubts else verdict
+
+
+def try_seed(seed: int) -> Verdict:
+    case = draw(seed)
+    return judge(case, *hear(case))

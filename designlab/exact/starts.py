@@ -67,8 +67,10 @@ def _bases(landscape: Landscape, restrictions: Restrictions, guide: Guide) -> It
     orders = [np.concatenate([preferred, guide.ranked]) if restrictions.is_coupled else preferred]
     if restrictions.budget is not None:
         orders.append(restrictions.by_cost())
-    for order in orders:
-        basis = greedy_basis(landscape.problem.space, landscape.existing, restrictions, order, 1e-4)
+    space = landscape.problem.space
+    # A faint direction is a last resort, for when no other is within the restrictions.
+    for order, tolerance in *((order, 1e-4) for order in orders), (orders[-1], space.span.noise):
+        basis = greedy_basis(space, landscape.existing, restrictions, order, tolerance)
         yield basis
         if landscape.may_be_singular:
             yield basis[: shortest_prefix(landscape, basis)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from designlab.checks import Floats, Indices, require_finite
 from designlab.errors import DesignError, NotEstimableError
-from designlab.linalg import Information, Span, independent_rows, squared_norms
+from designlab.linalg import EPS, Information, Span, independent_rows, squared_norms
 from designlab.rows import scan
 from designlab.rows.pool import Pool, Survey, frozen
 from designlab.rows.source import RowSource, SelectedRows
@@ -22,6 +22,8 @@ _MAX_SCALE = 1e140
 SURVEY_ROWS = 2**24
 # How many roundings may have gone into a candidate's entries; and into the factor of many rows.
 _LEEWAY, _LEEWAY_OF_MANY = 2.0, 16.0
+# Below this share of one rounding a relation is exact. Above this condition number it must be.
+_EXACT, _FRAGILE = 1e-2, 1e6
 
 
 def rank_doubt(
@@ -29,8 +31,8 @@ def rank_doubt(
 ) -> str | None:
     """A warning if the span is smaller than that of these rows, beyond their rounding."""
     # Whole numbers carry no rounding. And after a very weak direction, a weaker one is no surprise.
-    if leeway < _LEEWAY_OF_MANY and (span.condition > 1e6 or (rows == rows.round()).all()):
-        leeway = 1e-2
+    if leeway < _LEEWAY_OF_MANY and (span.condition > _FRAGILE or (rows == rows.round()).all()):
+        leeway = _EXACT
     if (column := span.doubted_column(rows, leeway=leeway)) is None:
         return None
     return (
@@ -62,6 +64,9 @@ class Space:
         self.scans = 0
         self.doubt: str | None = None
         """A warning, if more than rounding explains was taken for rounding."""
+        self.slip = 0.0
+        """The share by which a variance may move, if rounding was left out of its contrast."""
+        self._outer_condition = 1.0
         self.scan_seconds = 0.0
         self._survey: Survey | None = None
         self._covered: tuple[Floats, Floats] | None = None
@@ -91,6 +96,7 @@ class Space:
         """The same candidates, whitened by another span."""
         other = copy.copy(self)
         other.span, other.doubt, other._survey, other._covered = span, None, None, None
+        other.slip, other._outer_condition = 0.0, self.span.condition
         del other.pool
         return other
 
@@ -248,11 +254,14 @@ class Space:
                     "apart. More runs cannot help; add candidates that break this relation"
                     f"{self.inexactness}"
                 )
-            column = self.span.doubted_column(contrasts, sizes)
-            if column is not None and not self.doubt:
-                self.doubt = (
-                    f"{name} can be estimated only if a part of it, small but more than rounding, "
-                    f"is left out: the runs have {self.span.relation(column, self.names)}, and it "
-                    "does not quite. The result leaves that part out. Give the numbers to full "
-                    "precision, or allow runs that break this relation"
+            if (column := self.span.doubted_column(contrasts, sizes, _EXACT)) is None:
+                return
+            condition = max(self.span.condition, self._outer_condition)
+            self.slip = 8 * EPS * min(condition, _FRAGILE)
+            if condition > _FRAGILE or self.span.doubted_column(contrasts, sizes) is not None:
+                self.doubt = self.doubt or (
+                    f"{name} can be estimated only if a small part of it is taken for rounding: "
+                    f"the runs have {self.span.relation(column, self.names)}, and it does not "
+                    "quite. The result leaves that part out. Give the numbers to full precision, "
+                    "centre them, or allow runs that break this relation"
                 )
