@@ -53,6 +53,8 @@ def level_like(values: Any, label: Any) -> Any:
 
 
 def _among(values: Any, labels: Any) -> Any:
+    if isinstance(labels, pd.Series) and np.isscalar(values):
+        raise DesignError("in would search the whole column; write == or .str.contains(...)")
     if not isinstance(values, pd.Series):
         return np.isin(values, list(labels))
     is_text = isinstance(labels, str)  # ("A") is no tuple

@@ -249,7 +249,7 @@ class FeatureMap:
         if isinstance(self.settings, Grid):
             return aliased, []
         numbers = [column for column in model.columns if not (column.levels or column.is_constant)]
-        if on_relations(checked_frame(self.sample.iloc[::step], numbers)):
+        if step == 1 or on_relations(checked_frame(self.sample.iloc[::step], numbers)):
             frame = checked_frame(self.sample, model.columns)
             if exact := on_relations(frame[[column.name for column in numbers]]):
                 with contextlib.suppress(DesignError):  # a spline may refuse the moved values

@@ -14,11 +14,18 @@ def _powers(node: ast.expr) -> Counter[str]:
             return Counter([name])
         case ast.BinOp(left, ast.Mult(), right):
             return _powers(left) + _powers(right)
-        case ast.BinOp(base, ast.Pow(), ast.Constant(int(power))) if 0 < power < 50:
-            return Counter({name: count * power for name, count in _powers(base).items()})
+        case ast.BinOp(inner, ast.Div(), ast.Constant()) | ast.UnaryOp(ast.USub(), inner):
+            return _powers(inner)
+        case ast.Call(ast.Attribute(attr="square"), [base]):
+            return _powers(base) + _powers(base)
+        case ast.BinOp(base, ast.Pow(), ast.Constant(float(power) | int(power))) | ast.Call(
+            ast.Name("pow") | ast.Attribute(attr="power"), [base, ast.Constant(int(power))]
+        ) if power in range(1, 50):
+            return Counter({name: count * int(power) for name, count in _powers(base).items()})
         case ast.Constant():
             return Counter()
-    return Counter([ast.unparse(node)])
+    text = ast.unparse(node)
+    return Counter([text if isinstance(node, ast.Name | ast.Call) else f"I({text})"])
 
 
 def missing_terms(terms: Sequence[Sequence[str]], shifted: Collection[str]) -> list[str]:

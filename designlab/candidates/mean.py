@@ -127,14 +127,22 @@ class MeanFunction(Model):
                 f"each argument of the mean function must be a parameter or a column, but {error}"
             ) from None
 
+    def _called(self, frame: pd.DataFrame, values: Floats) -> Floats:
+        settings = {name: np.asarray(frame[c.name]) for name, c in self._arguments.items()}
+        with np.errstate(all="ignore"):
+            means = self._mean(**settings, **dict(zip(self.terms, values, strict=True)))
+        return np.broadcast_to(np.asarray(means, dtype=float), len(frame))
+
     def means(self, frame: pd.DataFrame, values: Floats) -> Floats:
         if len(self._start) and (frame.iloc[0] != self._start.iloc[0][frame.columns]).any():
             return self.means(pd.concat([self._start, frame]), values)[1:]
-        settings = {name: np.asarray(frame[c.name]) for name, c in self._arguments.items()}
         try:
-            with np.errstate(all="ignore"):
-                means = self._mean(**settings, **dict(zip(self.terms, values, strict=True)))
-            return np.broadcast_to(np.asarray(means, dtype=float), len(frame))
+            try:
+                return self._called(frame, values)
+            except ValueError:  # solvers want each time once and in order, unlike a run sheet
+                codes = frame.groupby(list(frame), observed=True).ngroup().to_numpy()
+                firsts = np.unique(codes, return_index=True)[1]
+                return self._called(frame.iloc[firsts], values)[codes]
         except (TypeError, ValueError) as error:
             raise DesignError(
                 "the mean function gets whole columns and must return one number per row "

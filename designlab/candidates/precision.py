@@ -1,7 +1,9 @@
 """Linear relations among a table's numbers that only their own rounding hides.
 
-The test is on the columns and not on the terms, so no polynomial is taken for such a relation.
+The test is on the columns and not on the terms, so no model's powers are taken for a relation.
 """
+
+import functools
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from designlab.linalg import triangular_factor
 
 # A relation's error, as a share of the spread of its largest part, is at most this.
 _LOOSEST = 0.02
+# Exact data are often as close as this, so it holds only for blends that add up to 1 or 100.
 _LOOSEST_BLEND = 0.1
 # With few rows to spare, a relation may hold by chance. It must be less likely than this.
 _CHANCE = 1e-4
@@ -32,12 +35,10 @@ def _rounding(values: Floats) -> tuple[Floats, bool]:
     return 10.0**last_place / 2, bool(is_single)
 
 
-def _is_rounding(residual: Floats, values: Floats, weights: Floats) -> bool:
-    printed, is_single = zip(*map(_rounding, values.T), strict=True)
-    allowed = abs(weights) * np.column_stack(printed)
+def _is_rounding(residual: Floats, printed: Floats, single: Floats, most: float) -> bool:
+    """`printed` and `single` say how far each cell's rounding may move the residual."""
     # Levels such as 1, 2, 3 are exact: had they been rounded, the residual would show it.
-    allowed *= np.median(allowed, axis=0) <= 4 * abs(residual).max()
-    allowed += all(is_single) * 2.0**-23 * abs(weights * values)
+    allowed = single + printed * (np.median(printed, axis=0) <= min(4 * abs(residual).max(), most))
     return bool(
         abs(residual).max() <= 2 * allowed.sum(axis=1).max()
         and np.linalg.norm(residual) <= 1.5 * np.linalg.norm(allowed)
@@ -53,17 +54,35 @@ def _first_relation(values: Floats) -> tuple[int, Floats] | None:
     relations = linalg.solve_triangular(factor, np.diag(factor.diagonal()))
     errors = abs(factor.diagonal()) / np.sqrt(len(values))
     shares = errors / abs(relations).max(axis=0)
+    rounding = functools.cache(lambda at: _rounding(values[:, at]))
     for at in np.flatnonzero(shares <= _LOOSEST_BLEND).tolist():
-        parts = np.flatnonzero(abs(relations[:at, at]) > errors[at])
-        fitted = np.linalg.lstsq(centred[:, parts] / spreads[parts], centred[:, at])[0]
-        options = [fitted / spreads[parts]] * bool(shares[at] <= _LOOSEST)
-        involved = values[:, [*parts, at]]
-        if shares[at] ** max(len(np.unique(involved, axis=0)) - len(parts) - 1, 0) > _CHANCE:
+        parts = [*np.flatnonzero(abs(relations[:at, at]) > errors[at]), at]
+        involved = values[:, parts]
+        if shares[at] ** max(len(set(map(bytes, involved))) - len(parts), 0) > _CHANCE:
             continue
-        for weights in (-np.ones(len(parts)), *options):
-            residual = centred[:, at] - centred[:, parts] @ weights
+        places, is_single = zip(*map(rounding, parts), strict=True)
+        printed, single = np.column_stack(places), all(is_single) * 2.0**-23 * abs(involved)
+        totals, ones = involved.sum(axis=1), np.ones(len(parts))
+        # A far coarser column counts as exact, unless it is a measurement in other units. Else
+        # levels such as 10, 20, 30, or the large weights among powers, would excuse any residual.
+        if shares[at] > _LOOSEST:
+            whole = 1 if totals.mean() < 10 else 100
+            options = [(totals - whole, ones, 8 * np.median(printed, axis=0).min())]
+        else:
+            fitted = np.linalg.lstsq(factor[:, parts[:-1]], factor[:, at])[0]
+            weights = np.append(-fitted, 1.0) * spreads[at] / spreads[parts]
+            steps = np.diff(np.unique(involved[:, 0]))
+            is_conversion = len(parts) == 2 and np.ptp(steps) > 1e-9 * steps[0]
+            most = np.inf if is_conversion else 8 * np.median(places[-1])
+            options = [
+                (totals - totals.mean(), ones, np.inf),
+                (centred[:, parts] @ weights, weights, most),
+            ]
+        for residual, weights, most in options:
             is_close = residual.std() <= 3 * errors[at] * spreads[at]
-            if is_close and _is_rounding(residual, involved, np.append(weights, 1.0)):
+            if is_close and _is_rounding(
+                residual, printed * abs(weights), single * abs(weights), most
+            ):
                 return at, residual
     return None
 

@@ -145,8 +145,9 @@ class Grid(Settings):
         return {
             str(name): (cells[seen].min(), cells[seen].max())
             for axis, seen in zip(self.axes, self._reached, strict=True)
-            for name, cells in axis.select_dtypes("number").items()
-            if (cells[seen].min(), cells[seen].max()) != (cells.min(), cells.max())
+            for name, cells in axis.items()
+            if cells.dtype.kind in "fiu"
+            and (cells[seen].min(), cells[seen].max()) != (cells.min(), cells.max())
         }
 
     def _warn_of_missed_bounds(self, region: Region) -> None:

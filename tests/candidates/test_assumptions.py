@@ -23,6 +23,10 @@ TIMES = {"t": "0:10:11"}
         ("ph + I(ph**3)", r"I\(ph\*\*2\)"),
         ("temp + temp:k", "k"),
         ("0 + k + I(ph**2)", "ph"),
+        ("temp + I(-ph**2.0/2)", "ph"),
+        ("temp + np.square(ph)", "ph"),
+        ("temp + np.power(ph, 2)", "ph"),
+        ("temp + I(temp*(ph - 7))", r"I\(ph - 7\)"),
     ],
 )
 def test_a_missing_lower_term_is_named_with_both_remedies(model, missing):
@@ -86,8 +90,39 @@ def test_a_rounded_change_of_units_is_aliased_but_a_close_column_is_not():
     with pytest.raises(dl.NotEstimableError, match=r"inch is aliased with .*cm.*rounding"):
         dl.Candidates.from_table({"cm": cm, "inch": (cm / 2.54).round(2)}, "linear")
     noise = np.random.default_rng(0).normal(size=30)
+    with pytest.raises(dl.NotEstimableError, match=r"psi is aliased with .*bar.*rounding"):
+        dl.Candidates.from_table({"bar": noise.round(2), "psi": (14.5 * noise).round(2)}, "linear")
     for close in (cm + 1e-6 * noise, (cm + 0.02 * noise).round(3)):
         assert dl.Candidates.from_table({"cm": cm, "close": close}, "linear").shape == (30, 3)
+
+
+def powers(x, degree):
+    return np.vander(x, degree + 1, increasing=True)[:, 1:]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        pytest.param(powers(np.arange(1, 21), 5), id="whole powers"),
+        pytest.param(powers(np.linspace(1, 2, 21), 3).round(3), id="rounded powers"),
+        pytest.param(powers(np.arange(190, 211, 2), 2), id="a square"),
+        pytest.param([(a, 100 - a - k) for a in range(90) for k in (0, 1, 2)], id="a band"),
+        pytest.param(
+            [(a, b, 100 - a - b - k) for a in (20, 40, 60) for b in (10, 30) for k in (0, 1, 2)],
+            id="blends less an additive",
+        ),
+        pytest.param(
+            (
+                np.random.default_rng(0).dirichlet([2] * 4, 13) * np.linspace(96, 99, 13)[:, None]
+            ).round(),
+            id="assays that fall short of 100",
+        ),
+    ],
+)
+def test_columns_that_are_merely_close_to_a_relation_pass(rows):
+    table = pd.DataFrame(rows).add_prefix("x")
+    features = dl.Candidates.from_table(table, "linear", coding="raw")
+    np.testing.assert_array_equal(features, np.column_stack([np.ones(len(table)), table]))
 
 
 def test_an_ill_conditioned_polynomial_on_a_table_passes():
@@ -154,13 +189,25 @@ def test_a_mean_function_may_not_look_at_the_other_rows():
         late.transform({"t": [-1, 3]})
 
 
-def test_odeint_starts_at_the_first_candidate_for_other_runs_too():
-    def mean(t, rate):
-        return odeint(lambda y, _: -rate * y, [1.0], t)[:, 0]
+def by_odeint(t, rate):
+    return odeint(lambda y, _: -rate * y, [1.0], t)[:, 0]
 
+
+def over_the_times_given(t, rate):
+    span = t[0], t[-1]
+    return solve_ivp(lambda _, y: -rate * y, span, [1.0], "DOP853", t, rtol=1e-10, atol=1e-12).y[0]
+
+
+@pytest.mark.parametrize("mean", [by_odeint, over_the_times_given])
+@pytest.mark.parametrize("times", [[2.5, 7], [7, 0, 2.5, 7]])
+def test_a_solver_starts_at_the_first_candidate_for_other_runs_too(mean, times):
     candidates = dl.Candidates.from_factors(TIMES, mean, parameters={"rate": 0.3})
-    t = np.array([2.5, 7])
+    t = np.array(times)
     np.testing.assert_allclose(candidates.transform({"t": t})[:, 0], -t * np.exp(-0.3 * t), 1e-4)
+
+
+def test_a_condition_on_a_grid_with_truth_values_is_silent():
+    assert len(dl.Candidates.from_factors(TIMES | {"on": [True, False]}, "t*on", "t < 5")) == 10
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,12 @@ def test_other_spellings_of_a_condition(where, same):
 
 @pytest.mark.parametrize(
     ("where", "cause"),
-    [("-(a>0)", "true or false"), ("not a", "true or false"), ("(a>0)^(b>0)", "!=")],
+    [
+        ("-(a>0)", "true or false"),
+        ("not a", "true or false"),
+        ("(a>0)^(b>0)", "!="),
+        ("1 in a", "whole column"),
+    ],
 )
 def test_a_doubtful_condition_is_refused(where, cause):
     with pytest.raises(dl.DesignError, match=cause):
