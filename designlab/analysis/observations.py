@@ -11,7 +11,7 @@ import numpy as np
 
 from designlab.analysis.model import Model
 from designlab.analysis.response import link_of
-from designlab.analysis.roles import blocks_in, likely_results, sheet_column, warn_of_results
+from designlab.analysis.roles import blocks_in, sheet_column, warn_of_results
 from designlab.analysis.series import by_label
 from designlab.analysis.trials import OPTION, per_trial, require_single_trials
 from designlab.checks import Floats, Indices, real_array
@@ -157,7 +157,7 @@ def _sheet_of(design: ExactDesign) -> pd.DataFrame:
     """A row for each of `design.runs`, in that order."""
     if design.candidates is None:
         raise DesignError("this design was made on a plain array; fit it with least_squares")
-    table = design.candidates.settings(design.runs).reset_index(drop=True)
+    table = design.candidates.settings(design.runs)
     used = list(design.candidates.types)
     table = table.drop(
         columns=[
@@ -183,6 +183,11 @@ def observations_of(
             "a design has no responses; give them as response=, in the order of its runs"
         )
     table = as_table(_sheet_of(sheet) if isinstance(sheet, ExactDesign) else sheet)
+    if isinstance(sheet, ExactDesign):
+        # A Series that was computed from the runs' settings bears the candidates' labels.
+        if isinstance(response, pd.Series) and response.index.equals(table.index):
+            response = response.reset_index(drop=True)
+        table = table.reset_index(drop=True)
     responses = responses_in(model, table, response)
     name, is_filled = str(responses.name), responses.notna().to_numpy()
     if not is_filled.any():
@@ -202,7 +207,7 @@ def observations_of(
         )
     if name in model.column_names:  # the candidates are a table of results, such as this sheet
         factors = [factor for factor in model.unnamed_factors if factor in done]
-        warn_of_results(likely_results(done, factors, name), factors, is_factor=True)
+        warn_of_results(done, factors, name)
     missing = labels[~is_filled].tolist()
     return Observations(
         done, name, values, sizes, blocks, block_labels, labels[is_filled], missing, notes

@@ -77,7 +77,7 @@ def _looks_measured(cells: pd.Series[Any]) -> bool:
     return all(np.ptp(np.diff(each)) > 0.05 * np.diff(each).max() for each in scales)
 
 
-def likely_results(table: pd.DataFrame, factors: Sequence[str], response: str | None) -> list[str]:
+def _likely_results(table: pd.DataFrame, factors: Sequence[str], response: str | None) -> list[str]:
     """Those of the factors that lie beyond the response, or look measured and lie on its side."""
     place = {name: at for at, name in enumerate(table.columns)}
     own = place.get(response or "", len(place))
@@ -85,17 +85,24 @@ def likely_results(table: pd.DataFrame, factors: Sequence[str], response: str | 
     chosen = [place[name] for name in factors if is_from_table or not _looks_measured(table[name])]
     if own > min(chosen, default=own):
         last = max(at for at in chosen if at < own)
+        if sum(table[name].dtype.kind == "O" for name in factors if place[name] > own) > 1:
+            return []  # several columns of labels: the response merely stands among the factors
         return [name for name in factors if place[name] > last]
     if chosen:  # the results come first
         return [name for name in factors if place[name] < min(chosen)]
     return [name for name in factors if min(map(place.__getitem__, factors)) < own < place[name]]
 
 
-def warn_of_results(results: Sequence[str], factors: Sequence[str], *, is_factor: bool) -> None:
-    if results:
+def warn_of_results(
+    table: pd.DataFrame, factors: Sequence[str], response: str | None, *, is_factor: bool = True
+) -> list[str]:
+    """Returns those of the factors that are likely to be results."""
+    if results := _likely_results(table, factors, response):
         outcome = "but is taken as a factor" if is_factor else "so it is set aside"
         rest = ", ".join(name for name in factors if name not in results)
         warn(
-            f"{listing(results)} looks like a result, not a setting, {outcome}. To choose the "
-            f'factors, name them in the model, as in "linear({rest})"'
+            f"{'each of ' * (len(results) > 1)}{listing(results)} looks like a result, not a "
+            f"setting, {outcome}. To choose the factors, name them in the model, as in "
+            f'"linear({rest})"'
         )
+    return results

@@ -26,6 +26,11 @@ _ON_A_SHEET: dict[Role, str] = {
     "results": r"response(\d.*)?|(fits|resi|sres|tres)\d*",
     "notes": "comments?|rowstatus",
 }
+# These count only if they number the rows from 1, in any order.
+_IF_COUNTING: dict[Role, str] = {
+    "run order": "order|(trial|exp|experiment)(no|number)?",
+    "standard order": "std",
+}
 
 
 def _key(name: object) -> str:
@@ -62,8 +67,14 @@ def bookkeeping(table: pd.DataFrame) -> dict[str, Role]:
         roles[keys["run"]] = "run order"
         if "std" in keys and _are_whole(table[keys["std"]]):
             roles[keys["std"]] = "standard order"
-            # Design-Expert's name for a whole plot.
-            roles |= {name: "whole plots" for name in table.columns[:3] if name == "Group"}
+            # Design-Expert's names for a whole plot and for a point, which come before Run.
+            own: dict[str, Role] = {"Group": "whole plots", "ID": "notes"}
+            before = table.columns[: list(table).index(keys["run"])]
+            roles |= {name: own[name] for name in before if name in own}
+    for name in table.columns if len(table) > 5 else ():
+        role = _named_role(name, _IF_COUNTING)
+        if role and set(table[name]) == set(range(1, len(table) + 1)):
+            roles[name] = role
     if "Pattern" in roles and _are_patterns(table["Pattern"]):
         roles["Pattern"] = "notes"
     if "runnostdrp" in keys and "name" in keys:  # R's export.design

@@ -12,6 +12,7 @@ from designlab.candidates.candidates import Candidates
 from designlab.candidates.columns import as_table
 from designlab.errors import warn
 from designlab.files.names import folded, listing, matching_names
+from designlab.files.numbers import is_number
 
 
 def _others(model: Candidates, table: pd.DataFrame) -> list[str]:
@@ -23,7 +24,16 @@ def _own(name: str, model: Candidates, table: pd.DataFrame) -> list[str]:
     return [other for other in _others(model, table) if folded(other).rstrip("_") == name]
 
 
+def _are_numbers(cells: "pd.Series[Any]") -> NDArray[np.bool_]:
+    if cells.dtype.kind in "biuf":
+        return cells.notna().to_numpy()
+    return np.array([is_number(str(cell).strip()) for cell in cells], dtype=bool)
+
+
 def _are_blank(cells: "pd.Series[Any]") -> NDArray[np.bool_]:
+    """Among numbers, a word such as NA or "failed" is no result either."""
+    if (are_numbers := _are_numbers(cells)).any():
+        return ~are_numbers
     return (cells.isna() | (cells.astype(str).str.strip() == "")).to_numpy()
 
 
@@ -37,7 +47,8 @@ def without_response(model: Candidates, runs: Any) -> tuple[str | None, NDArray[
     added = [
         name
         for name in reversed(_others(model, table))
-        if table[name].dtype.kind in "biuf" and not matching_names(name, known)
+        if 2 * _are_numbers(table[name]).sum() > table[name].count()
+        and not matching_names(name, known)
     ]
     named = _own("response", model, table) + matching_names(model._response or "", table.columns)
     filled = [

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from designlab.analysis.blends import are_blends
 from designlab.analysis.display import counted
 from designlab.analysis.model import Model
-from designlab.analysis.roles import block_column, likely_results, warn_of_results
+from designlab.analysis.roles import block_column, warn_of_results
 from designlab.candidates.bookkeeping import bookkeeping, columns_for
 from designlab.cli.designs import changed, read_runs, stacked, worksheet
 from designlab.cli.experiment import Experiment, is_array_file, read_file
@@ -106,10 +106,9 @@ def _factors(args: argparse.Namespace, sheet: pd.DataFrame) -> dict[str, str]:
         roles += [name for name in beyond if is_run_sheet or is_unusable[name]]
     found = _read_as_model(loose, roles, sheet)
     factors = Model(found).unnamed_factors
-    results = likely_results(sheet, factors, response)
     # Another program's sheet ends in its results, so it has some there even if none is named.
     is_factor = bool(response) or all(folded(name) in _OWN for name in bookkeeping(sheet))
-    warn_of_results(results, factors, is_factor=is_factor)
+    results = warn_of_results(sheet, factors, response, is_factor=is_factor)
     return {name: kind for name, kind in found.types.items() if is_factor or name not in results}
 
 

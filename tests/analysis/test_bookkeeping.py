@@ -24,6 +24,13 @@ PROGRAMS = {
         "Run": ORDER,
         "Space Type": [["Center", "Factorial", "Axial"][kind] for kind in KINDS],
     },
+    "Design-Expert, with IDs": {
+        "Std": STANDARD,
+        "ID": [1, 2, 3, 4, 0, 0, 5, 6, 7, 8, 0, 0],
+        "Block": BLOCKS,
+        "Run": ORDER,
+    },
+    "by hand": {"Trial": STANDARD, "Order": ORDER, "Block": BLOCKS},
     "rsm": {"run.order": ORDER, "std.order": STANDARD, "Block": BLOCKS},
     "DoE.base": {
         "name": STANDARD,
@@ -48,7 +55,12 @@ def test_a_named_model_passes_over_the_columns_that_programs_add(program):
 
 @pytest.mark.parametrize(
     "column",
-    [{"Blocks": [2, 4, 8]}, {"Pattern": ["dots", "dots", "stripes"]}, {"run": [1, 1, 2]}],
+    [
+        {"Blocks": [2, 4, 8]},
+        {"Pattern": ["dots", "dots", "stripes"]},
+        {"run": [1, 1, 2]},
+        {"Order": [1, 2, 3]},
+    ],
 )
 def test_a_factor_may_have_the_name_of_such_a_column(column):
     table = pd.DataFrame(column).merge(pd.DataFrame({"x": [0, 1]}), how="cross")
@@ -111,6 +123,11 @@ def test_many_chosen_levels_pass_for_no_result(shell):
     sheet = pd.DataFrame({"arm": ["A", "B"] * 4, "dose": 2.0 ** np.arange(8), "time": ORDER[:8]})
     sheet.assign(time=np.arange(8)[::-1], response=KINDS[:8]).to_csv("runs.csv", index=False)
     assert warnings_of(shell, "fit runs.csv --model linear") == ""
+
+
+def test_a_response_among_the_factors_draws_no_warning(shell):
+    COMPOSITE.assign(site=["N", "S"] * 6, shift=list("abc") * 4).to_csv("runs.csv", index=False)
+    assert warnings_of(shell, "fit runs.csv --model 'Yield ~ linear'") == ""
 
 
 def test_what_follows_the_response_is_set_aside_if_it_cannot_be_a_factor(shell):

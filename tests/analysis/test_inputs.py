@@ -31,6 +31,8 @@ def test_an_exact_design_is_a_sheet_and_runs_already_done(design):
     sheet = MODEL.settings(design.runs).assign(block=design.blocks, response=RESPONSES)
     fits = dl.fit_model(MODEL, design, response=RESPONSES), dl.fit_model(MODEL, sheet)
     pd.testing.assert_frame_equal(*(fit.coefficients for fit in fits))
+    fit = dl.fit_model(MODEL, design, response=3 * sheet["x"])
+    np.testing.assert_allclose(fit.residuals["observed"], 3 * sheet["x"])
     terms = (dl.evaluate_design(MODEL, SHEET, "D", existing=each).terms for each in (design, sheet))
     pd.testing.assert_frame_equal(*terms)
 
@@ -97,3 +99,11 @@ def test_rounding_does_not_reorder_equal_correlations_or_biases():
     }
     assert len(texts) == 1
     assert "terms are a and b" in texts.pop()
+
+
+@pytest.mark.parametrize("name", ["response", "yield"])
+@pytest.mark.parametrize("word", ["NA", "failed"])
+def test_a_word_among_earlier_results_is_no_result(name, word):
+    done = SHEET[["x", "g"]].assign(**{name: [word, *map(str, RESPONSES[1:])], "note": "as usual"})
+    with pytest.warns(dl.DesignWarning, match=f"1 of 10 runs have no {name} "):
+        dl.evaluate_design(MODEL, SHEET, "D", existing=done)
