@@ -161,7 +161,7 @@ class _Relations:
         sizes = np.sqrt(np.square(np.abs(rows) @ np.abs(null)).sum(axis=0) / n_rows)
         return cls(null, tail, columns, whitener, sizes)
 
-    def departures(self, rows: Floats, sizes: Floats) -> Floats:
+    def departures(self, rows: Floats, tails: Floats, sizes: Floats) -> Floats:
         """How far each row is from obeying each relation, in units of what rounding explains.
 
         That is rounding in the row itself, and in the rows that must be combined to give it.
@@ -169,9 +169,8 @@ class _Relations:
         combined = np.sqrt(squared_norms(rows @ self.whitener))[:, None] * self.sizes
         combined = np.minimum(combined, 1e3 * sizes.max(axis=1, keepdims=True))
         explained = EPS * (sizes @ np.abs(self.null) + combined)
-        return np.asarray(
-            np.abs(accurate_product(rows, self.null) + rows @ self.tail) / (explained + 1e-300)
-        )
+        misses = accurate_product(rows, self.null) + rows @ self.tail + tails @ self.null
+        return np.asarray(np.abs(misses) / (explained + 1e-300))
 
 
 @dataclass(frozen=True)
@@ -204,15 +203,29 @@ class Span:
         square = factor[:, :rank]
         inverse = invert_triangle(square) if rank else square
         condition = float(abs(inverse).max() * abs(square).max()) if rank else 1.0
-        loadings, relations = np.eye(len(scale))[kept], None
-        if len(others):
-            null = np.eye(len(scale))[:, others] - loadings.T @ inverse @ factor[:, rank:]
-            relations = _Relations.of(scaled, null, others, loadings.T @ inverse, n_rows)
-            dependent = -relations.null[kept]
-            # Rounding noise here would be magnified by the ratio of the columns' scales.
-            dependent[abs(dependent) < min(64 * EPS * condition, 1e-9)] = 0.0
-            loadings[:, others] = dependent
-        return cls(scale, kept, square, inverse, loadings, condition, relations)
+        identity = np.eye(len(scale))
+        span = cls(scale, kept, square, inverse, identity[kept], condition, None)
+        if len(others) == 0:
+            return span
+        whitener = identity[:, kept] @ inverse
+        null = identity[:, others] - whitener @ factor[:, rank:]
+        return span._with(_Relations.of(scaled, null, others, whitener, n_rows))
+
+    def _with(self, relations: _Relations) -> Self:
+        dependent, loadings = -relations.null[self.kept], self.scaled_loadings.copy()
+        # Rounding noise here would be magnified by the ratio of the columns' scales.
+        dependent[abs(dependent) < min(64 * EPS * self.condition, 1e-9)] = 0.0
+        loadings[:, relations.columns] = dependent
+        return replace(self, scaled_loadings=loadings, relations=relations)
+
+    def refitted(self, rows: Floats) -> Self:
+        """With its relations taken from these spanning rows, and not from a rounded factor."""
+        assert self.relations is not None
+        old, root = self.relations, inverse_root(self.whiten(rows)) * np.sqrt(len(rows))
+        whitener = old.whitener @ root
+        return self._with(
+            _Relations.of(rows / self.scale, old.null, old.columns, whitener, len(rows))
+        )
 
     def refined(self, root: Floats) -> Self:
         """The same span, with its whitened coordinates multiplied by an upper triangle."""
@@ -318,7 +331,7 @@ class Span:
         return np.asarray(is_outside)
 
     def doubted_column(
-        self, rows: Floats, sizes: Floats | None = None, leeway: float = 2.0
+        self, rows: Floats | Split, sizes: Floats | None = None, leeway: float = 2.0
     ) -> int | None:
         """A column whose relation these rows break by more than rounding explains, if any.
 
@@ -326,8 +339,9 @@ class Span:
         """
         if self.relations is None:
             return None
-        sizes = np.abs(rows if sizes is None else sizes) / self.scale
-        worst = self.relations.departures(rows / self.scale, sizes).max(axis=0, initial=0)
+        rows = Split.of(rows)
+        parts = rows.head, rows.tail, np.abs(rows.head if sizes is None else sizes)
+        worst = self.relations.departures(*(p / self.scale for p in parts)).max(axis=0, initial=0)
         return int(self.relations.columns[worst.argmax()]) if worst.max() > leeway else None
 
     def contains(self, rows: Floats) -> np.typing.NDArray[np.bool_]:

@@ -11,8 +11,8 @@ from benchmarks.hunt.judge import hear, judge, try_seed
 from benchmarks.hunt.problems import draw
 
 # Beyond the first 600: earlier runs of low rank, contrasts that only rounding puts in a design's
-# span, and a budget that affords only a nearly singular design.
-RARE = (7842, 15392, 16679, 16362)
+# span, many rows of low rank, and a budget that affords only a nearly singular design.
+RARE = (7842, 15392, 16679, 21861, 22657, 16362)
 
 
 @pytest.mark.parametrize("seeds", [*np.arange(600).reshape(6, -1).tolist(), RARE], ids=min)

@@ -10,15 +10,15 @@ import numpy as np
 
 import designlab as dl
 from benchmarks.hunt.problems import Case, as_floats, draw
-from benchmarks.hunt.readings import as_given, flattened, has_faint_direction
+from benchmarks.hunt.readings import as_given, has_faint_direction, lower_ranks
 from benchmarks.hunt.truth import BiasTruth, Truth
 
 FAULTS = ("false bound", "wrong value", "raw exception")
 # How far a value may be from the truth, and a bound beyond it. The second is the judge's error.
 VALUE_TOLERANCE, BOUND_TOLERANCE = 1e-8, 1e-12
 # Directions, relative to the strongest: one that designlab may drop if it says so, and one that
-# two roundings of each entry can make.
-RANK_LIMIT, ROUNDING = 1e-12, 2 * 2.0**-52
+# the rounding of a row's entries can make.
+RANK_LIMIT, ROUNDING = 1e-12, 2e-15
 
 _CRITERIA = {
     "c": dl.COptimal,
@@ -37,6 +37,8 @@ class Verdict:
     detail: str = ""
     is_tight: bool = False
     """Whether the efficiency is within 1.1e-6 of the judge's figure, so that the test was sharp."""
+    design: Any = None
+    """After a wrong refusal, the runs per candidate of a design that would have done."""
 
     @property
     def is_right(self) -> bool:
@@ -93,11 +95,13 @@ def _verdict(answer: Any, values: dict[str, Any], bounds: dict[str, Any]) -> Ver
 
 def _judge_design(case: Case, answer: Any) -> Verdict:
     truth = Truth(case)
-    best = truth.best()
+    best, rival = truth.best()
     if isinstance(answer, dl.DesignError):
-        if not best:
-            return Verdict("right refusal")
-        return Verdict("wrong refusal", str(answer))
+        return (
+            Verdict("wrong refusal", str(answer), design=rival)
+            if best
+            else Verdict("right refusal")
+        )
     k = case.rows.nrows()
     if case.verb == "runs":
         amounts = np.zeros((len(case.limits.get("blocks", [0])), k), dtype=int)
@@ -112,7 +116,9 @@ def _judge_design(case: Case, answer: Any) -> Verdict:
     if not case.copies and truth.excess(amounts) > 1e-8:
         return Verdict("wrong value", f"the design breaks a constraint by {truth.excess(amounts)}")
     score, size = truth.score(amounts), answer.n_runs + truth.existing.nrows()
-    best = max(best or 0.0, score * (1 - 20 * max(truth.excess(amounts), 0) * (not case.copies)))
+    if answer.status == "not_estimable" and score:
+        return Verdict("wrong refusal", "the design is called not estimable", design=amounts)
+    best = max(best, score * (1 - 20 * max(truth.excess(amounts), 0) * (not case.copies)))
 
     def as_score(value: float) -> float:
         return size * (value if truth.is_maximised else 1 / value if value else math.inf)
@@ -195,11 +201,10 @@ def judge(case: Case, answer: Any, doubts: list[str]) -> Verdict:
     if (as_meant := check(case, answer)).is_right:
         return as_meant
     if verdict.outcome == "wrong refusal":
-        is_explained = has_faint_direction(given, RANK_LIMIT)
+        is_explained = has_faint_direction(given, verdict.design, RANK_LIMIT)
         return replace(verdict, outcome="refused at the rank limit") if is_explained else verdict
-    tolerances = [RANK_LIMIT, RANK_LIMIT / 10, RANK_LIMIT / 100] if doubts else []
-    for tolerance in *tolerances, ROUNDING:
-        if check(flattened(given, tolerance), answer).is_right:
+    for reading in lower_ranks(given, RANK_LIMIT if doubts else ROUNDING):
+        if check(reading, answer).is_right:
             remark = "with a warning" if doubts else "which is within the input's rounding"
             return Verdict(f"true at a lower rank, {remark}")
     return Verdict("unconfirmed, with a warning", doubts[0]) if doubts else verdict

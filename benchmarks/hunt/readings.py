@@ -1,12 +1,14 @@
 """The questions that a case's floats may fairly be taken to ask, beside the one that was meant."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from benchmarks.hunt.problems import Case, as_floats
-from benchmarks.hunt.rational import entries, exact, rounded, stacked
+from benchmarks.hunt.rational import entries, exact, gram, rounded, stacked
 
 
 def as_given(case: Case) -> Case:
@@ -17,48 +19,51 @@ def as_given(case: Case) -> Case:
     return replace(case, rows=given(case.rows), contrasts=given(case.contrasts), limits=limits)
 
 
-def _strong_axes(rows: Any, tolerance: float) -> tuple[Any, Any]:
-    """The columns' sizes, and the directions of the scaled rows above this share of the first."""
-    scale = np.abs(rounded(rows)).max(axis=0, initial=0.0)
-    scale[scale == 0] = 1
-    _, strengths, axes = np.linalg.svd(rounded(rows) / scale, full_matrices=False)
-    return scale, axes[strengths > tolerance * strengths.max(initial=0.0)]
+def _with_known(case: Case, used: Any = None) -> Any:
+    used = case.limits.get("max_repeats", np.ones(case.rows.nrows())) if used is None else used
+    known = [case.limits["existing"]] if "existing" in case.limits else []
+    if (prior := case.limits.get("prior")) is not None:
+        known.append(exact(np.diag(rounded(prior).diagonal().clip(1e-300) ** -0.5)) * prior)
+    return stacked(exact(entries(case.rows) * (used[:, None] > 0)), *known)
 
 
-def _usable_rows(case: Case) -> Any:
-    caps = case.limits.get("max_repeats", np.ones(case.rows.nrows()))
-    known = [case.limits[name] for name in ("existing", "prior") if name in case.limits]
-    return stacked(exact(entries(case.rows) * (caps[:, None] > 0)), *known)
+def _column_sizes(rows: Any) -> Any:
+    return np.abs(rounded(rows)).max(axis=0).clip(1e-300)
 
 
-def has_faint_direction(case: Case, tolerance: float) -> bool:
-    """Whether the rows, or the contrasts of Ds, owe some of their rank to one this weak."""
-    matrices = [_usable_rows(case), *[case.contrasts] * (case.criterion == "Ds")]
-    return any(len(_strong_axes(each, tolerance)[1]) < each.rank() for each in matrices)
+def has_faint_direction(case: Case, used: Any, tolerance: float) -> bool:
+    """Whether all rows, the used ones or Ds's contrasts owe some rank to a direction this weak."""
+    matrices = [_with_known(case), _with_known(case, used)]
+    return any(
+        np.linalg.matrix_rank(rounded(each) / _column_sizes(each), rtol=tolerance) < each.rank()
+        for each in matrices + [case.contrasts] * (case.criterion == "Ds")
+    )
 
 
-def flattened(case: Case, tolerance: float) -> Case:
-    """Without such directions. A contrast loses its part along them only if that is tiny."""
-    if not case.criterion:
-        covariates, groups = np.hsplit(entries(case.rows), [-1])
-        flat = flattened(replace(case, rows=exact(covariates), criterion="D"), tolerance)
-        return replace(case, rows=exact(np.hstack([entries(flat.rows), groups])))
-    scale, axes = _strong_axes(_usable_rows(case), tolerance)
-    if len(axes) in (0, _usable_rows(case).rank()):
-        return case
-    basis, units = exact(axes), exact(np.diag(scale))
-    projector = units.inv() * basis.transpose() * (basis * basis.transpose()).solve(basis) * units
+def lower_ranks(case: Case, tolerance: float) -> Iterator[Case]:
+    """With some columns replaced by their fit to the others, where that hardly moves any entry."""
+    rows = _with_known(case)
+    sizes, columns = _column_sizes(rows), np.eye(rows.ncols())
+    for rank in range(1, rows.rank()):
+        for kept in itertools.combinations(range(rows.ncols()), rank):
+            chosen = exact(columns[:, kept])
+            if (rows * chosen).rank() < rank:
+                continue
+            fit = chosen * gram(rows * chosen).solve((rows * chosen).transpose() * rows)
+            if (np.abs(rounded(rows * fit - rows)) <= tolerance * sizes).all():
+                yield _fitted(case, fit, sizes)
 
-    def project(rows: Any) -> Any:
-        scaled = rounded(rows) / scale
-        outside = np.linalg.norm(scaled - scaled @ axes.T @ axes, axis=1, keepdims=True)
-        is_near = outside <= 1e-10 * np.linalg.norm(scaled, axis=1, keepdims=True)
-        return exact(np.where(is_near, entries(rows * projector), entries(rows)))
+
+def _fitted(case: Case, fit: Any, sizes: Any) -> Case:
+    def moved(rows: Any) -> Any:
+        """A row that is clearly outside the span stays where it is."""
+        change, size = (np.abs(rounded(each) / sizes).max(1) for each in (rows * fit - rows, rows))
+        return exact(np.where((change <= 1e-10 * size)[:, None], *map(entries, (rows * fit, rows))))
 
     limits = dict(case.limits)
     if "existing" in limits:
-        limits["existing"] = limits["existing"] * projector
+        limits["existing"] = limits["existing"] * fit
     if "prior" in limits:
-        limits["prior"] = projector.transpose() * limits["prior"] * projector
-    contrasts = None if case.contrasts is None else project(case.contrasts)
-    return replace(case, rows=project(case.rows), contrasts=contrasts, limits=limits)
+        limits["prior"] = fit.transpose() * limits["prior"] * fit
+    contrasts = None if case.contrasts is None else moved(case.contrasts)
+    return replace(case, rows=moved(case.rows), contrasts=contrasts, limits=limits)

@@ -63,14 +63,16 @@ class Truth:
 
     def score_of(self, information: Any) -> float:
         spread = covariance(information, self.contrasts) if self.is_a_question else None
-        if spread is None:
+        if spread is None or not spread.rank():
             return 0.0
         if self.shape == "determinant":
             return self.unit * math.exp(-log(spread.det()) / spread.nrows())
         if self.shape == "eigenvalue":
-            return 1 / float(np.linalg.eigvalsh(rounded(spread))[-1])
+            return 1 / float(np.linalg.norm(rounded(spread), 2))
         variances = [spread[index, index] for index in range(spread.nrows())]
-        return self.unit / float((max if self.shape == "largest" else sum)(variances))
+        # A prior that has been rounded may be slightly indefinite.
+        total = float((max if self.shape == "largest" else sum)(variances))
+        return self.unit / total if total > 0 else 0.0
 
     def score(self, amounts: Any) -> float:
         """`amounts` has one row per block if there are blocks."""
@@ -156,10 +158,11 @@ class Truth:
         if self.excess(found) < 1e-9:
             yield found * (1 - 20 * max(self.excess(found), 0))
 
-    def best(self) -> float | None:
-        """The score of a feasible design, the very best for whole runs; None if there is none."""
+    def best(self) -> tuple[float, Any]:
+        """The score and the runs of a good feasible design, the very best for whole runs."""
         designs = self._whole_designs() if self.case.verb == "runs" else self._fractional_design()
-        return max(map(self.score, designs), default=None)
+        scored = ((self.score(each), np.atleast_2d(each).sum(axis=0)) for each in designs)
+        return max(scored, key=lambda pair: pair[0], default=(0.0, None))
 
 
 class BiasTruth:

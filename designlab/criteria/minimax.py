@@ -161,7 +161,7 @@ class MinimaxVariance(Criterion):
         differences = Split.difference(rows, rows[0])
         if self.targets is not None:
             name, sizes = "the difference from the first target", np.abs(rows) + np.abs(rows[0])
-            space.require_estimable(differences.head, name, sizes)
+            space.require_estimable(differences, name, sizes)
         points = space.span.whiten(differences)
         description = f"minimax variance over the differences of {len(rows)} rows"
         return LargestVariance(space, PairwiseTargets(points), description)

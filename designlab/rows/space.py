@@ -10,6 +10,7 @@ import numpy as np
 from designlab.checks import Floats, Indices, require_finite
 from designlab.errors import DesignError, NotEstimableError
 from designlab.linalg import EPS, Information, Span, independent_rows, squared_norms
+from designlab.precise import Split
 from designlab.rows import scan
 from designlab.rows.pool import Pool, Survey, frozen
 from designlab.rows.source import RowSource, SelectedRows
@@ -23,7 +24,7 @@ SURVEY_ROWS = 2**24
 # How many roundings may have gone into a candidate's entries; and into the factor of many rows.
 _LEEWAY, _LEEWAY_OF_MANY = 2.0, 16.0
 # Below this share of one rounding a relation is exact. Above this condition number it must be.
-_EXACT, _FRAGILE = 1e-2, 1e6
+_EXACT, _FRAGILE = 1e-4, 1e6
 
 
 def rank_doubt(
@@ -88,6 +89,7 @@ class Space:
             self.span = Span.of(factor, self.n_rows)
             self._require_information()
             if self.rank < source.n_columns:
+                self.span = self.span.refitted(np.vstack([source.take(self.spanning), self._known]))
                 rows = np.concatenate([scan.strays(source, self.span), self._known])
                 self.doubt = rank_doubt(self.span, rows, names, "the candidates", _LEEWAY_OF_MANY)
             self._rescan(self._first_witness())
@@ -241,10 +243,12 @@ class Space:
         self.require_estimable(contrasts, name)
         return self.span.whiten(contrasts)
 
-    def require_estimable(self, contrasts: Floats, name: str, sizes: Floats | None = None) -> None:
+    def require_estimable(
+        self, contrasts: Floats | Split, name: str, sizes: Floats | None = None
+    ) -> None:
         """`sizes` are those of the numbers that the contrasts are differences of."""
         if self.rank < self.source.n_columns:
-            broken = np.argwhere(self.span.outside(contrasts))
+            broken = np.argwhere(self.span.outside(Split.of(contrasts).head))
             if len(broken):
                 row, column = broken[0]
                 label = name if len(contrasts) == 1 else f"{name} (row {row})"

@@ -51,7 +51,7 @@ def test_differences_are_not_rounded_before_whitening():
     truth = truth_of(rows, "pairwise")
     assert design.status == "optimal"
     assert 1 / design.value == pytest.approx(truth.score(design.weights), rel=1e-12)
-    assert design.efficiency <= truth.score(design.weights) / truth.best()
+    assert design.efficiency <= truth.score(design.weights) / truth.best()[0]
 
 
 def test_a_rank_decided_within_the_noise_is_remarked():
@@ -137,7 +137,7 @@ def test_a_lying_solver_cannot_falsify_a_bound(name, quotas, monkeypatch):
     limits = {"groups": np.arange(7) % 2, "quotas": quotas} if quotas else {}
     contrasts = {"c": CONTRASTS[:1], **dict.fromkeys(["L", "Ds", "minimax"], CONTRASTS)}.get(name)
     truth = truth_of(rows, name, contrasts, **limits)
-    best, graded = truth.best(), []
+    best, graded = truth.best()[0], []
 
     def lying(problem, *options):
         honest = propose(problem, *options)
