@@ -134,3 +134,13 @@ def test_a_condition_sees_all_the_rows_or_is_refused():
     assert len(dl.Candidates.from_table({"x": range(9)}, "x", where="x > x.median()")) == 4
     with pytest.raises(dl.DesignError, match="depends on the other rows"):
         dl.Candidates.from_factors(dict.fromkeys("xy", "0:1:400"), "x", "x > x.median()")
+
+
+def test_the_best_eight_runs_with_at_most_two_factors_on():
+    where = "(a>0)+(b>0)+(c>0)+(d>0)<=2"
+    candidates = dl.Candidates.from_factors(dict.fromkeys("abcd", "0,1"), "linear", where)
+    rows = np.array([(1, *run) for run in itertools.product((-1, 1), repeat=4) if sum(run) <= 0])
+    designs = rows[list(itertools.combinations_with_replacement(range(11), 8))]
+    best = np.linalg.det(designs.transpose(0, 2, 1) @ designs / 8).max() ** (1 / 5)
+    assert best == pytest.approx(0.9440875, abs=5e-8)
+    assert dl.exact_design(candidates, 8).value == pytest.approx(best)
