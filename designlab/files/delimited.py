@@ -48,7 +48,7 @@ def delimited_lines(content: str) -> tuple[list[Line], str]:
         if len(spanned) > 1 and _swallows_rows(spanned, separator, width):
             raise DesignError(
                 f"a quote on line {line.number} makes one row of all the lines up to "
-                f"{following.number - 1}; {_ABOUT_QUOTES}"
+                f"{following.number - 1}; {_ABOUT_QUOTES}. If they are a note, put it on one line"
             )
     return lines[:-1], separator
 
@@ -63,12 +63,12 @@ def _swallows_rows(spanned: list[str], separator: str, width: int) -> bool:
     numeric = [position for position, text in enumerate(first[:width]) if is_number(text.strip())]
 
     def is_row(cells: list[str]) -> bool:
-        if numeric:
-            return all(is_number(cells[position].strip() or "0") for position in numeric)
-        if width == 1:
-            return len(spanned) > 2  # two may be a name and its unit
         # In prose, a comma is followed by a space.
-        return first[1].startswith(" ") or not all(text.startswith(" ") for text in cells[1:])
+        if width > 1 and first[1][:1] != " " and all(text[:1] == " " for text in cells[1:]):
+            return False
+        if numeric:
+            return any(is_number(cells[position].strip() or "0") for position in numeric)
+        return width > 1 or len(spanned) > 2  # two lines may be a name and its unit
 
     return len(first) >= width and any(len(cells) == width and is_row(cells) for cells in others)
 

@@ -31,6 +31,10 @@ def find_name(wanted: str, names: Iterable[str], kind: str = "column") -> str:
         return matches[0]
     if matches:
         raise DesignError(f"{wanted!r} could be the {kind} {matches[0]!r} or {matches[1]!r}")
+    if len(names) == 1 and wanted in names[0].replace('"', "").split() and kind == "column":
+        raise DesignError(
+            f"the only column is {names[0]!r}; for several, put commas or tabs between them"
+        )
     close = difflib.get_close_matches(wanted, names, n=1)
     guess = f" (did you mean {close[0]!r}?)" if close else ""
     raise DesignError(f"there is no {kind} {wanted!r}{guess}; the {kind}s are {listing(names)}")

@@ -169,16 +169,19 @@ def test_numbers_remember_how_they_were_written(read):
         ('x;y;note\n1;2,5;"about\n2;3;ok\n3;4;"a; b"\n', 2),
         ('name,site\nAl,"north\nBo,south\nCy,east"\nDi,west\n', 2),
         ('x\n1\n"2\n3\n4"\n5\n', 3),
+        ('x,y,note\n1,2,"late\n3,NA,late"\n5,6,ok\n', 2),
         ('x,note\n1,"a\n' + "2,b\n" * 40_000, 2),
     ],
-    ids=["inches", "ditto", "before a quoted cell", "no numbers", "one column", "long"],
+    ids=["inches", "ditto", "before a quoted cell", "no numbers", "one column", "NA", "long"],
 )
 def test_stray_quotes_swallow_no_rows(read, content, line):
     with pytest.raises(dl.DesignError, match=rf"quote on line {line} |line {line}: .* quote"):
         read(content)
 
 
-@pytest.mark.parametrize("note", ["cloudy,\nthen clear, dry, warm", 'a\n\n5"" pipe', "1\n2\n3"])
+@pytest.mark.parametrize(
+    "note", ["cloudy,\nthen clear, dry, warm", 'a\n\n5"" pipe', "1\n2\n3", "read\n3.1, 3.2, 3.3"]
+)
 def test_a_note_may_have_several_lines(read, note):
     table = read(f'x,y,note\n1,2,"{note}" \n3,4,5" pipe\n')
     assert table["note"].tolist() == [note.replace('""', '"'), '5" pipe']
@@ -203,3 +206,9 @@ def test_names_and_addresses_may_have_several_lines(read):
     assert read('name,address\nAl,"1 High St\nLeeds, UK"\nBo,York\n').shape == (2, 2)
     assert list(read('"Dose\n(mg)"\n1\n2\n')) == ["Dose\n(mg)"]
     assert read('"Dose\n(mg)","Yield\n(g)"\n1,2\n').shape == (1, 2)
+
+
+@pytest.mark.parametrize("content", ["site x\nnorth 1\nsouth 2\n", '"a" "x"\n"1" 5 2\n"2" 6 3\n'])
+def test_spaces_that_may_be_part_of_a_label_are_named(read, content):
+    with pytest.raises(dl.DesignError, match=r"the only column is .* put commas or tabs"):
+        dl.Candidates.from_table(read(content), "x")
