@@ -1,13 +1,17 @@
 """--existing: the runs already done, for every command that adds to them."""
 
 import argparse
+import functools
 from typing import Any
 
-from designlab.cli.designs import read_runs
+from designlab.cli.designs import worksheet
 from designlab.cli.experiment import Experiment, is_array_file
 from designlab.cli.sheets import require_distinct_sheets
 from designlab.errors import DesignError, warn
 from designlab.files.names import matching_names
+
+# The runs, their numbers and the report all need a file, and a pipe can be read only once.
+_read = functools.lru_cache(Experiment.read)
 
 
 def add_existing_options(add: Any) -> None:
@@ -24,7 +28,7 @@ def existing_runs(args: argparse.Namespace, experiment: Experiment) -> list[tupl
 
 
 def _counted(args: argparse.Namespace, experiment: Experiment, path: str) -> Any:
-    runs = read_runs(args, experiment, path)
+    runs = _read(experiment, path, worksheet(args, path))
     if is_array_file(path):
         return runs
     from designlab.candidates.earlier import warn_of_blank_responses, without_response
@@ -50,7 +54,7 @@ def next_numbers(
         if not is_array_file(path):
             from designlab.candidates.earlier import largest_number
 
-            table = read_runs(args, experiment, path)
+            table = _read(experiment, path, worksheet(args, path))
             runs.append(largest_number("run", "run order", experiment.candidates, table))
             blocks.append(largest_number("block", "blocks", experiment.candidates, table))
     return max(runs) + 1, max(blocks) + 1

@@ -17,12 +17,17 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
     Until then, and after any failure, the old file is untouched. Its permissions are kept, and a
     link to it is followed. An `OSError` in the block, such as a full disk, is a `DesignError`.
+    A pipe or a terminal, such as /dev/stdout, is written to directly.
     """
     target = Path(os.path.realpath(path))
     temporary = target.parent / f".{uuid.uuid4().hex}.tmp"
-    if os.path.lexists(target) and not os.path.isfile(target):
-        raise DesignError(f"cannot write {path}: it is not an ordinary file")
     try:
+        if Path(path).is_fifo() or Path(path).is_char_device():
+            with open(path, "wb") as stream:
+                yield stream
+            return
+        if os.path.lexists(target) and not target.is_file():
+            raise OSError("it is not an ordinary file")
         with temporary.open("xb") as stream:
             if target.exists():
                 _inherit_access(temporary, target.stat())

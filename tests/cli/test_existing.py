@@ -1,3 +1,5 @@
+import os
+
 import pandas as pd
 import pytest
 
@@ -60,3 +62,13 @@ def test_dropping_blanks_needs_a_column_of_results(shell):
     shell.write("old.csv", "x\n-1\n0\n")
     status, out, err = shell._run(f"solve {GRID} --runs 1 --existing old.csv --drop-blank")
     assert (status, "added to 2" in out, "no results in old.csv" in err) == (0, True, True)
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="pipes have no names here")
+def test_existing_runs_may_come_through_a_pipe(shell):
+    reader, writer = os.pipe()
+    os.write(writer, FAILED.encode())
+    os.close(writer)
+    shell.text(f"solve {GRID} --runs 1 --existing /dev/fd/{reader} --out new.csv")
+    os.close(reader)
+    assert dl.read_table("new.csv")["run"].tolist() == [10]

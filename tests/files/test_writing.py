@@ -77,3 +77,14 @@ def test_an_interrupted_write_leaves_nothing(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_half()
     assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="pipes have no names here")
+def test_a_pipe_is_written_to_and_a_folder_is_not(tmp_path):
+    reader, writer = os.pipe()
+    dl.write_table(pd.DataFrame({"a": [2]}), f"/dev/fd/{writer}")
+    os.close(writer)
+    with open(reader, "rb") as stream:
+        assert stream.read() == b"a\r\n2\r\n"
+    with pytest.raises(dl.DesignError, match="not an ordinary file"):
+        dl.write_table(pd.DataFrame({"a": [2]}), tmp_path)
