@@ -93,6 +93,11 @@ def _blank_sheet_at(path: str) -> bool:
     first, last = (old.columns[position].rstrip("_") for position in (0, -1))
     cells = old.iloc[:, -1]
     if (first, last) == ("run", "response") and cells.isna().all():
+        if old.iloc[:, 0].dtype.kind != "i":
+            raise DesignError(
+                f"{path} has a row without a run number, such as a note, which would be lost; "
+                "choose another name, or delete the file"
+            )
         return True
     if last == "weight" and cells.dtype.kind in "fi" and abs(cells.sum() - 1) < 1e-9:
         return False

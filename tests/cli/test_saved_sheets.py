@@ -35,15 +35,20 @@ def test_dates_and_durations_serve_as_labels(shell, extension):
 
 
 @pytest.mark.parametrize(
-    ("title", "entry", "cause"),
-    [("Sheet", "=1+2", "never calculated"), ("Notes", "ring back", "'Notes', which would be lost")],
+    ("title", "cell", "entry", "cause"),
+    [
+        ("Sheet", "C2", "=1+2", "never calculated"),
+        ("Notes", "C2", "ring back", "'Notes', which would be lost"),
+        ("Sheet", "A9", "ring back", "a note, which would be lost"),
+        ("Sheet", "B9", "ring back", "a note, which would be lost"),
+    ],
 )
-def test_a_sheet_that_only_looks_blank_is_not_replaced(shell, title, entry, cause):
+def test_a_sheet_that_only_looks_blank_is_not_replaced(shell, title, cell, entry, cause):
     command = "solve --factor x=-1,1 --model x --runs 2 --out runs.xlsx"
     shell.text(command)
     book = openpyxl.load_workbook("runs.xlsx")
     book.create_sheet("Notes")
-    book[title]["C2"] = entry
+    book[title][cell] = entry
     book.save("runs.xlsx")
     assert cause in shell.refusal(command)
-    assert openpyxl.load_workbook("runs.xlsx")[title]["C2"].value == entry
+    assert openpyxl.load_workbook("runs.xlsx")[title][cell].value == entry
