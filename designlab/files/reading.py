@@ -116,16 +116,18 @@ def _typed_table(
     may_group_by_points = "," in proven or (separator == ";" and not proven)
     columns, numeric = {}, {}
     for name, column in cells.items():
+        # Our workbooks carry 1.50 as text, whatever mark is stated for the files beside them.
+        stated = None if separator is None and marks[name] == "." else decimal
         dotted = next((cell for cell in distinct[name] if "." in cell), None)
         # Left as text, such cells would pass for labels, so they are refused here.
         if dotted and "." in marks[name] and "," not in dotted:
             in_doubt = marks[name] == ".," and decimal is None and may_group_by_points
-            if in_doubt or (marks[name], decimal) == (".", ","):
+            if in_doubt or (marks[name], stated) == (".", ","):
                 raise DesignError(
                     f"row {lines[column.index(dotted)]}, column {name!r}: {dotted} is ambiguous "
                     "here; use one decimal mark, or state it (--decimal , or --decimal .)"
                 )
-        mark = _decimal_mark(distinct[name], marks[name], proven, decimal)
+        mark = _decimal_mark(distinct[name], marks[name], proven, stated)
         values = _values(distinct[name], mark, name in as_text)
         columns[_unguarded(str(name))] = [values.get(cell, math.nan) for cell in column]
         if mark:

@@ -52,3 +52,11 @@ def test_a_sheet_that_only_looks_blank_is_not_replaced(shell, title, cell, entry
     book.save("runs.xlsx")
     assert cause in shell.refusal(command)
     assert openpyxl.load_workbook("runs.xlsx")[title][cell].value == entry
+
+
+def test_our_workbook_reads_back_beside_a_table_with_decimal_commas(shell):
+    shell.write("table.csv", "x;y;price\n1,5;1,125;1,50\n2,5;2,375;2,25\n3;1,625;1,10\n")
+    command = "solve table.csv --decimal , --model x+y --runs 3"
+    first = shell.json(f"{command} --out runs.xlsx")
+    again = shell.json(f"{command} --existing runs.xlsx")
+    assert (again["n_existing"], again["value"]) == (3, pytest.approx(first["value"]))
