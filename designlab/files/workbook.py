@@ -152,7 +152,9 @@ def _filled_cells(stream: IO[bytes]) -> Iterator[tuple[tuple[int, int], str, dic
             continue
         number, column = int(float(row.get("r", number + 1))), 0
         for cell in row:
-            column = _column_number(cell.get("r", "").rstrip("0123456789").upper()) or column + 1
+            letters = (name := cell.get("r", "")).rstrip("0123456789")
+            number = int(name.removeprefix(letters) or number)
+            column = _column_number(letters.upper()) or column + 1
             if len(cell):
                 content = {part.tag.rpartition("}")[2]: part.text or "" for part in cell}
                 yield (number, column), cell.get("t", "n"), content

@@ -84,6 +84,7 @@ SAVED_FORMS = {
     "unknown attribute": [("<cellStyle ", '<cellStyle xxid="3" ')],
     "no default style": [("<cellStyles.*</cellStyles>", "")],
     "wrong size": [('ref="A1:B3"', 'ref="A1"')],
+    "a gap before a row without a number": [('<row r="3"', "<row"), (r'(r="[AB])3', r"\g<1>7")],
     "no addresses": [(r' r="[A-Z]*\d"', "")],
 }
 
