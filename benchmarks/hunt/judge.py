@@ -203,7 +203,9 @@ def judge(case: Case, answer: Any, doubts: list[str]) -> Verdict:
     if verdict.outcome == "wrong refusal":
         is_explained = has_faint_direction(given, verdict.design, RANK_LIMIT)
         return replace(verdict, outcome="refused at the rank limit") if is_explained else verdict
-    for reading in lower_ranks(given, RANK_LIMIT if doubts else ROUNDING):
+    amounts = answer.counts if "runs" in case.verb else answer.allocation
+    used = np.bincount(_copies(case)[0], amounts)
+    for reading in lower_ranks(given, used, RANK_LIMIT if doubts else ROUNDING):
         if check(reading, answer).is_right:
             remark = "with a warning" if doubts else "which is within the input's rounding"
             return Verdict(f"true at a lower rank, {remark}")

@@ -166,6 +166,7 @@ def draw(seed: int) -> Case:
         d = int(rng.integers(2, 4))
         k = int(rng.integers(d + 1, 9 if verb == "delta" else 6))
         case = Case(seed, verb, family, _actions(rng, family, k, d))
+        case.contrasts = exact(np.eye(d + 1)[-1])
         case.amounts = rng.random(k) ** rng.choice([1, 1, 8]) * (
             rng.random(k) > rng.choice([0, 0.4])
         )

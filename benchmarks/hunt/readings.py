@@ -40,30 +40,39 @@ def has_faint_direction(case: Case, used: Any, tolerance: float) -> bool:
     )
 
 
-def lower_ranks(case: Case, tolerance: float) -> Iterator[Case]:
-    """With some columns replaced by their fit to the others, where that hardly moves any entry."""
-    rows = _with_known(case)
-    sizes, columns = _column_sizes(rows), np.eye(rows.ncols())
-    for rank in range(1, rows.rank()):
-        for kept in itertools.combinations(range(rows.ncols()), rank):
-            chosen = exact(columns[:, kept])
-            if (rows * chosen).rank() < rank:
-                continue
-            fit = chosen * gram(rows * chosen).solve((rows * chosen).transpose() * rows)
-            if (np.abs(rounded(rows * fit - rows)) <= tolerance * sizes).all():
-                yield _fitted(case, fit, sizes)
+def lower_ranks(case: Case, used: Any, tolerance: float) -> Iterator[Case]:
+    """With some columns replaced by their fit to the others, where that hardly moves any entry.
+
+    The fit is to all the rows, and then to the used ones together with the contrasts.
+    """
+    groups = [_with_known(case)]
+    sizes = _column_sizes(groups[0])
+    if case.contrasts is not None:
+        lengths = np.abs(rounded(case.contrasts) / sizes).max(axis=1).clip(1e-300)
+        groups.append(
+            stacked(_with_known(case, used), exact(np.diag(1 / lengths)) * case.contrasts)
+        )
+    for rows in groups:
+        subsets = (itertools.combinations(range(len(sizes)), n) for n in range(1, rows.rank()))
+        for kept in itertools.chain(*subsets):
+            chosen = exact(np.eye(len(sizes))[:, kept])
+            if (rows * chosen).rank() == len(kept):
+                fit = chosen * gram(rows * chosen).solve((rows * chosen).transpose() * rows)
+                if (np.abs(rounded(rows * fit - rows)) <= tolerance * sizes).all():
+                    yield _fitted(case, fit, sizes, tolerance)
 
 
-def _fitted(case: Case, fit: Any, sizes: Any) -> Case:
-    def moved(rows: Any) -> Any:
-        """A row that is clearly outside the span stays where it is."""
+def _fitted(case: Case, fit: Any, sizes: Any, tolerance: float) -> Case:
+    def moved(rows: Any, is_relative: bool = False) -> Any:
+        """A row that would have to move further stays where it is."""
         change, size = (np.abs(rounded(each) / sizes).max(1) for each in (rows * fit - rows, rows))
-        return exact(np.where((change <= 1e-10 * size)[:, None], *map(entries, (rows * fit, rows))))
+        is_near = change <= tolerance * (size if is_relative else 1)
+        return exact(np.where(is_near[:, None], entries(rows * fit), entries(rows)))
 
     limits = dict(case.limits)
     if "existing" in limits:
         limits["existing"] = limits["existing"] * fit
     if "prior" in limits:
         limits["prior"] = fit.transpose() * limits["prior"] * fit
-    contrasts = None if case.contrasts is None else moved(case.contrasts)
+    contrasts = None if case.contrasts is None else moved(case.contrasts, is_relative=True)
     return replace(case, rows=moved(case.rows), contrasts=contrasts, limits=limits)

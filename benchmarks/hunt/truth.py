@@ -144,7 +144,10 @@ class Truth:
             return
         rows, size = self.span.reduce(self.case.rows), -fullest.fun
         held = self.span.reduce(self.span.reduce(self.held).transpose()) / number(size)
-        transform = whitener(gram(rows) / k + held)
+        try:
+            transform = whitener(gram(rows) / k + held)
+        except ZeroDivisionError:  # rounding has made the prior indefinite
+            return
         contrasts = self.span.reduce(self.contrasts) * transform
         if self.shape == "determinant":
             contrasts = whitener(contrasts * contrasts.transpose()).transpose() * contrasts
@@ -155,8 +158,12 @@ class Truth:
         information += program.constant(rounded(transform.transpose() * held * transform))
         goal = rivals.loss(program, self.shape, information, rounded(contrasts))
         found = np.minimum(size * program.minimise(goal, shares).clip(1e-14), self.caps)
+        # The solver's slack in a constraint would give this design an edge over a feasible one.
+        is_tight = (matrix @ found - bounds > -1e-10 * size) & (np.arange(len(bounds)) >= k)
+        tight = matrix[is_tight]
+        found *= 1 - np.linalg.lstsq(tight * found, tight @ found - bounds[is_tight])[0]
         if self.excess(found) < 1e-9:
-            yield found * (1 - 20 * max(self.excess(found), 0))
+            yield found.clip(0) * (1 - 1000 * max(self.excess(found), 0))
 
     def best(self) -> tuple[float, Any]:
         """The score and the runs of a good feasible design, the very best for whole runs."""
@@ -169,8 +176,7 @@ class BiasTruth:
     """The same for the bias, by enumerating the bases of the actions."""
 
     def __init__(self, case: Case) -> None:
-        self.span = RowSpace(case.rows)
-        bias = exact(np.eye(case.rows.ncols())[-1])
+        self.span, bias = RowSpace(case.rows), case.contrasts
         self.is_estimable = self.span.holds(bias)
         self.rows, self.bias = self.span.reduce(case.rows), self.span.reduce(bias)
         self.points = self.rows - exact(entries(case.rows)[:, -1:]) * self.bias
