@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
-from threadpoolctl import threadpool_limits
-
 import designlab as dl
 
 if TYPE_CHECKING:
@@ -54,7 +52,7 @@ def run_all(
 
 def _run_chunk(tasks: Sequence[Callable[[], Result]]) -> list[Result]:
     # One BLAS thread everywhere, so that rounding does not depend on the number of workers.
-    with threadpool_limits(1, user_api="blas"):
+    with dl.single_threaded_blas():
         return [task() for task in tasks]
 
 

@@ -46,3 +46,4 @@ from .rounding import apportion as apportion
 from .rounding import round_up as round_up
 from .solution import Certificate as Certificate
 from .solution import Design as Design
+from .threads import single_threaded_blas as single_threaded_blas

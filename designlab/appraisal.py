@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from designlab.checks import Floats, Indices
-from designlab.errors import NotEstimableError
-from designlab.linalg import CHOLESKY_LIMIT, EPS, Information, Span, inverse_root
+from designlab.errors import DesignError
+from designlab.linalg import CHOLESKY_LIMIT, DUST, EPS, Information, Span, inverse_root
 from designlab.precise import Split
 from designlab.problem import Problem
-from designlab.rows.space import rank_doubt
+from designlab.rows.space import Space, rank_doubt
 
 _ACCURACY = 2e-11
 # No coordinates do much better than this.
@@ -53,6 +53,20 @@ weights them, once they are whitened in any way, so that their outer products ad
 def _magnification(weighted: Floats, matrix: Information) -> float:
     """About the condition number of the weighted rows."""
     return float(np.linalg.norm(matrix.root) * np.linalg.norm(weighted)) / len(matrix.root)
+
+
+def _dust(rows: Floats, space: Space) -> str | None:
+    """A warning, if a column of these rows holds only what looks like a rounded 0."""
+    sizes = np.abs(rows).max(axis=0)
+    is_dust = (sizes > 0) & (sizes < DUST * space.span.scale)
+    if not is_dust.any():
+        return None
+    column = int(is_dust.argmax())
+    return (
+        f"{space.names[column]} holds {sizes[column]:.1e}, which is taken as given, though it may "
+        "be a rounded 0. With 0 there, a design could estimate what is asked that now cannot. "
+        "Round such entries, as np.round(rows, 12) does"
+    )
 
 
 def plain_evidence(rows: Split, amounts: Floats) -> Evidence:
@@ -105,11 +119,13 @@ def appraise_rows(
         for _ in range(2):
             span = span.refined(inverse_root(weigh(span.whiten(rows))))
         own = space.in_coordinates(span)
-        own.doubt = rank_doubt(span, rows.head, space.names, "the runs of the design", leeway=2.0)
+        own.doubt = rank_doubt(span, rows.head, space.names, "the runs of the design")
         if span.rank < space.rank and problem.criterion._covers_all_candidates:
             return Appraisal(0.0, 0.0, own.doubt)
         rebound = problem.criterion._bind(problem.inputs, own, problem.is_constrained)
-    except (NotEstimableError, np.linalg.LinAlgError):
+    except (DesignError, np.linalg.LinAlgError):
+        return Appraisal(0.0, 0.0, _dust(rows.head, space) if objective.score(matrix) else None)
+    if own.doubt and span.rank < space.rank and not objective.score(matrix):
         return Appraisal(0.0, 0.0)
     weighted = weigh(span.whiten(rows))
     matrix = Information(inverse_root(weighted), None)

@@ -95,16 +95,17 @@ def grade(problem: Problem, proposal: Proposal, tol: float, timed_out: bool = Fa
     peak = _peak(problem, dual.witness, dual.multipliers)
     ceiling = objective.ceiling(peak, dual)
     worth = appraise(problem, support, weights)
-    score = worth.score
-    efficiency = proven_efficiency(score / ceiling if score and ceiling else 0.0, worth.error)
+    score, error = worth.score, worth.error
+    if problem.prior is not None and worth.root is not None:
+        error += _prior_effect(problem, problem.prior.remainder, worth.root.T)
+        _warn_if_rounded(_prior_effect(problem, problem.prior.uncertainty, worth.root.T))
+    efficiency = proven_efficiency(score / ceiling if score and ceiling else 0.0, error)
     status: Status = "time_limit" if timed_out else "suboptimal"
     if efficiency >= 1 - tol:
         status = "optimal"
     elif score == 0:
         status = "not_estimable"
     warn_of_doubts(problem, worth.doubt)
-    if problem.prior is not None and worth.root is not None:
-        _warn_if_rounded(_prior_effect(problem, problem.prior.uncertainty, worth.root.T))
 
     if region.lower is not None:
         amounts = region.lower.copy()

@@ -16,8 +16,9 @@ from designlab.checks import (
     positive_number,
     proper_fraction,
 )
-from designlab.errors import DesignError, NotEstimableError
+from designlab.errors import DesignError, NotEstimableError, warn
 from designlab.linalg import Span, inverse_root, squared_norms
+from designlab.rows.space import rank_doubt
 
 
 def _width_factor(noise: float, failure_probability: float, n_estimates: int) -> float:
@@ -62,6 +63,10 @@ class LeastSquares:
         # Counts may differ by many orders of magnitude, so they have no say in the rank.
         self._span = Span.of(rows)
         self.rank = self._span.rank
+        self._names = [f"column {index}" for index in range(rows.shape[1])]
+        # Rows that have been transformed may carry any number of roundings.
+        if doubt := rank_doubt(self._span, rows, self._names, "the observed rows", leeway=np.inf):
+            warn(doubt)
         self._root, self._solution = np.zeros((0, 0)), np.zeros(0)
         if self.rank:
             sizes = np.sqrt(counts[used])
@@ -109,10 +114,9 @@ class LeastSquares:
         rows = self._rows(contrasts)
         if self.rank < rows.shape[1] and len(broken := np.argwhere(self._span.outside(rows))):
             row, column = broken[0]
-            names = [f"column {index}" for index in range(rows.shape[1])]
             raise NotEstimableError(
                 f"contrast {row} cannot be estimated: in every observed row, "
-                f"{self._span.relation(column, names)}"
+                f"{self._span.relation(column, self._names)}"
             )
         return _shaped_like(contrasts, self._span.whiten(rows) @ self._solution)
 

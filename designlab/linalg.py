@@ -21,6 +21,10 @@ RANK_TOLERANCE = 1e-13
 # Above these condition numbers, whitening uses products with about 20 extra bits, and with 53.
 _PLAIN_PRODUCT_LIMIT = 1e4
 _ACCURATE_PRODUCT_LIMIT = 1e9
+# An entry this small beside the largest of its column, such as cos(π/2), is likely to mean 0.
+DUST = 16 * EPS
+# After a direction this weak, a weaker one is no surprise, and so no sign of rounding.
+FRAGILE = 1e6
 # Forming XᵀX squares the condition number, so it is done only below this one.
 CHOLESKY_LIMIT = 300.0
 
@@ -148,6 +152,8 @@ class _Relations:
     whitener: Floats
     sizes: Floats
     """The typical size of the terms that cancel in each relation."""
+    misfit: float = 0.0
+    """The largest departure among the rows that it was fitted to."""
 
     @classmethod
     def of(
@@ -159,7 +165,8 @@ class _Relations:
             null = null + tail
             tail = -whitener @ (whitened.T @ accurate_product(rows, null)) / n_rows
         sizes = np.sqrt(np.square(np.abs(rows) @ np.abs(null)).sum(axis=0) / n_rows)
-        return cls(null, tail, columns, whitener, sizes)
+        fitted = cls(null, tail, columns, whitener, sizes)
+        return replace(fitted, misfit=float(fitted.departures(rows, 0 * rows, abs(rows)).max()))
 
     def departures(self, rows: Floats, tails: Floats, sizes: Floats) -> Floats:
         """How far each row is from obeying each relation, in units of what rounding explains.
@@ -191,6 +198,8 @@ class Span:
     relations: "_Relations | None"
     """How the other columns follow from the kept ones, if there are others."""
     is_refined: bool = False
+    is_whole: bool = False
+    """Whether those relations come from whole numbers, which carry no rounding."""
 
     @classmethod
     def of(cls, matrix: Floats, n_rows: int | None = None) -> Self:
@@ -209,14 +218,15 @@ class Span:
             return span
         whitener = identity[:, kept] @ inverse
         null = identity[:, others] - whitener @ factor[:, rank:]
-        return span._with(_Relations.of(scaled, null, others, whitener, n_rows))
+        return span._with(matrix, _Relations.of(scaled, null, others, whitener, n_rows))
 
-    def _with(self, relations: _Relations) -> Self:
+    def _with(self, rows: Floats, relations: _Relations) -> Self:
         dependent, loadings = -relations.null[self.kept], self.scaled_loadings.copy()
         # Rounding noise here would be magnified by the ratio of the columns' scales.
         dependent[abs(dependent) < min(64 * EPS * self.condition, 1e-9)] = 0.0
         loadings[:, relations.columns] = dependent
-        return replace(self, scaled_loadings=loadings, relations=relations)
+        is_whole = bool((rows == rows.round()).all())
+        return replace(self, scaled_loadings=loadings, relations=relations, is_whole=is_whole)
 
     def refitted(self, rows: Floats) -> Self:
         """With its relations taken from these spanning rows, and not from a rounded factor."""
@@ -224,7 +234,7 @@ class Span:
         old, root = self.relations, inverse_root(self.whiten(rows)) * np.sqrt(len(rows))
         whitener = old.whitener @ root
         return self._with(
-            _Relations.of(rows / self.scale, old.null, old.columns, whitener, len(rows))
+            rows, _Relations.of(rows / self.scale, old.null, old.columns, whitener, len(rows))
         )
 
     def refined(self, root: Floats) -> Self:
@@ -316,7 +326,12 @@ class Span:
     def unwhiten(self, rows: Floats) -> Floats:
         return rows @ self.factor @ self.scaled_loadings * self.scale
 
-    def outside(self, rows: Floats) -> np.typing.NDArray[np.bool_]:
+    def needs_exactness(self, rows: Floats) -> np.typing.NDArray[np.bool_]:
+        """For each row: would even a small departure from the span be more than lost digits?"""
+        is_whole = self.is_whole & (rows == rows.round()).all(axis=1)
+        return np.asarray(is_whole | (self.condition > FRAGILE))
+
+    def outside(self, rows: Floats, sizes: Floats | None = None) -> np.typing.NDArray[np.bool_]:
         """For each entry: does it break the linear relation that its column obeys in the span?"""
         scaled = rows / self.scale
         kept = scaled[:, self.kept]
@@ -328,6 +343,12 @@ class Span:
             null, others = self.relations.null, self.relations.columns
             tolerated = self.range_tolerance * (np.abs(scaled) @ np.abs(null))
             is_outside[:, others] &= np.abs(scaled @ null) > tolerated
+        if self.relations is not None and (strict := self.needs_exactness(rows)).any():
+            sizes = np.abs(rows if sizes is None else sizes)[strict] / self.scale
+            departures = self.relations.departures(scaled[strict], 0 * sizes, sizes)
+            is_outside[np.ix_(strict, self.relations.columns)] |= departures > max(
+                64, 16 * self.relations.misfit
+            )
         return np.asarray(is_outside)
 
     def doubted_column(

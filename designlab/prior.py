@@ -6,16 +6,19 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import lapack
 
 from designlab.checks import Floats, finite_matrix
 from designlab.errors import DesignError
 from designlab.linalg import EPS
-from designlab.precise import Split
+from designlab.precise import Split, split_product
 
 # XᵀX has the square of X's condition number, so it is factored in whole numbers of this length.
 _BITS = 192
 # Floats will do while the least eigenvalue, with the diagonal scaled to 1, is above this.
 _PLAIN_LIMIT = 1e-3
+# With more columns whole numbers take too long, and what floats lose counts against the bound.
+_MOST_EXACT_COLUMNS = 100
 
 
 def _to_floats(fixed: np.typing.NDArray[np.object_]) -> Floats:
@@ -45,6 +48,12 @@ def _pivoted_cholesky(matrix: Floats) -> tuple[Split, Floats]:
     return Split(head, tail), remainder * (np.abs(remainder) > 2.0 ** (64 - _BITS))
 
 
+def _float_cholesky(matrix: Floats) -> tuple[Split, Floats]:
+    factor, order, rank, _ = lapack.dpstrf(matrix)
+    rows = np.triu(factor)[:rank, np.argsort(order)]
+    return Split.of(rows), matrix - (square := split_product(rows.T, rows)).head - square.tail
+
+
 @dataclass(frozen=True)
 class Prior:
     rows: Split
@@ -66,11 +75,8 @@ class Prior:
         if np.abs(scaled - scaled.T).max() > 1e-9 or weakest < -1e-9:
             raise DesignError("prior must be symmetric and positive semidefinite")
         symmetric = (scaled + scaled.T) / 2
-        if weakest > _PLAIN_LIMIT:
-            rows = Split.of(np.linalg.cholesky(symmetric).T.astype(float))
-            remainder = EPS * np.eye(n_columns)
-        else:
-            rows, remainder = _pivoted_cholesky(scaled)
+        is_plain = weakest > _PLAIN_LIMIT or n_columns > _MOST_EXACT_COLUMNS
+        rows, remainder = _float_cholesky(symmetric) if is_plain else _pivoted_cholesky(scaled)
         remainder = np.abs(remainder) * scale * scale[:, None]
         # Sums of products of whole numbers are exact while they fit.
         is_exact = (prior == prior.round()) & (np.abs(prior) < 2.0**53)

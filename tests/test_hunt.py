@@ -11,8 +11,9 @@ from benchmarks.hunt.judge import hear, judge, try_seed
 from benchmarks.hunt.problems import draw
 
 # Beyond the first 600: earlier runs of low rank, contrasts that only rounding puts in a design's
-# span, many rows of low rank, and a budget that affords only a nearly singular design.
-RARE = (7842, 15392, 16679, 21861, 22657, 16362)
+# span, many rows of low rank, a budget that affords only a nearly singular design, a prior that
+# rounding made indefinite, and a linear program that fails.
+RARE = (7842, 15392, 16679, 21861, 22657, 16362, 53917, 86178, 86336)
 
 
 @pytest.mark.parametrize("seeds", [*np.arange(600).reshape(6, -1).tolist(), RARE], ids=min)
@@ -38,6 +39,7 @@ def test_the_judge_notices_a_lie(verb):
     assert not judge(case, replace(answer, efficiency=1 + 1e-5), []).is_right
     figure = "cost" if verb.startswith("delta") else "value"
     shaded = replace(answer, **{figure: getattr(answer, figure) * (1 - 1e-5)})
-    assert judge(case, shaded, []).outcome == "wrong value"
+    assert judge(case, shaded, ["a warning about rounding"]).outcome == "wrong value"
+    assert not judge(case, replace(answer, status="optimal", efficiency=0.1), []).is_right
     assert judge(case, dl.NotEstimableError("no"), []).outcome == "wrong refusal"
     assert judge(case, np.linalg.LinAlgError(), []).outcome == "raw exception"

@@ -27,7 +27,7 @@ def main() -> int:
         tally[verdict.outcome] += 1
         n_tight += verdict.is_tight
         is_plain = verdict.outcome in ("true", "right refusal")
-        if verdict.outcome in FAULTS or (args.list and not is_plain):
+        if not verdict.is_right or (args.list and not is_plain):
             case = draw(seed)
             parts = [
                 case.verb,
@@ -41,7 +41,7 @@ def main() -> int:
     for outcome, count in tally.most_common():
         print(f"{count:>8,}  {outcome}")
     print(f"{n_tight:>8,}  of the true bounds are within 1.1e-6 of the judge's own figure")
-    return int(any(tally[fault] for fault in FAULTS))
+    return int(any(tally[fault] for fault in (*FAULTS, "wrong refusal")))
 
 
 if __name__ == "__main__":

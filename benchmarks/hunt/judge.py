@@ -10,7 +10,7 @@ import numpy as np
 
 import designlab as dl
 from benchmarks.hunt.problems import Case, as_floats, draw
-from benchmarks.hunt.readings import as_given, has_faint_direction, lower_ranks
+from benchmarks.hunt.readings import as_given, hangs_on_rounding, has_faint_direction, lower_ranks
 from benchmarks.hunt.truth import BiasTruth, Truth
 
 FAULTS = ("false bound", "wrong value", "raw exception")
@@ -80,7 +80,7 @@ def ask(case: Case) -> Any:
     )
 
 
-def _verdict(answer: Any, values: dict[str, Any], bounds: dict[str, Any]) -> Verdict:
+def _verdict(answer: Any, tol: float, values: dict[str, Any], bounds: dict[str, Any]) -> Verdict:
     """`values` pairs figures with their truths. In each pair of `bounds` the first is no larger."""
     for name, (claimed, true) in values.items():
         if not math.isclose(claimed, true, rel_tol=VALUE_TOLERANCE):
@@ -89,6 +89,8 @@ def _verdict(answer: Any, values: dict[str, Any], bounds: dict[str, Any]) -> Ver
         if not low <= high * (1 + BOUND_TOLERANCE):
             return Verdict("false bound", f"{name}: {low!r} is above {high!r}")
     low, high = bounds["efficiency"]
+    if answer.status == "optimal" and low < 1 - tol:
+        return Verdict("false bound", f"optimal at an efficiency of {low!r}")
     is_short = answer.status in ("suboptimal", "time_limit")
     return Verdict("true, short of tol" if is_short else "true", is_tight=high - low < 1e-6 + 1e-7)
 
@@ -125,6 +127,7 @@ def _judge_design(case: Case, answer: Any) -> Verdict:
 
     verdict = _verdict(
         answer,
+        case.tol,
         {"the score": (as_score(answer.value), score)},
         {"efficiency": (answer.efficiency, score / (best or 1)), "bound": (best, as_score(bound))},
     )
@@ -155,7 +158,7 @@ def _judge_bias(case: Case, answer: Any) -> Verdict:
         }
         values["the variance reached"] = answer.variance, variance
         bounds = {"efficiency": (answer.efficiency, least / cost if cost else 1)}
-        return _verdict(answer, values, bounds | {"bound": (answer.bound, least)})
+        return _verdict(answer, case.tol, values, bounds | {"bound": (answer.bound, least)})
     values = {"the variance": (1.0, truth.variance(answer.allocation))}
     if case.verb == "delta":
         least, cost = truth.kappa(gaps), float(gaps @ answer.allocation)
@@ -175,7 +178,7 @@ def _judge_bias(case: Case, answer: Any) -> Verdict:
         "efficiency": (answer.efficiency, efficiency),
         "bound": (answer.certificate.bound, least),
     }
-    return _verdict(answer, values, bounds)
+    return _verdict(answer, case.tol, values, bounds)
 
 
 def hear(case: Case) -> tuple[Any, list[str]]:
@@ -209,7 +212,9 @@ def judge(case: Case, answer: Any, doubts: list[str]) -> Verdict:
         if check(reading, answer).is_right:
             remark = "with a warning" if doubts else "which is within the input's rounding"
             return Verdict(f"true at a lower rank, {remark}")
-    return Verdict("unconfirmed, with a warning", doubts[0]) if doubts else verdict
+    if doubts and hangs_on_rounding(given, used):
+        return Verdict("unconfirmed, with a warning", doubts[0])
+    return verdict
 
 
 def try_seed(seed: int) -> Verdict:

@@ -31,13 +31,34 @@ def _column_sizes(rows: Any) -> Any:
     return np.abs(rounded(rows)).max(axis=0).clip(1e-300)
 
 
+def _is_faint(rows: Any, tolerance: float) -> bool:
+    return np.linalg.matrix_rank(rounded(rows) / _column_sizes(rows), rtol=tolerance) < rows.rank()
+
+
+def _unit_contrasts(case: Case) -> Any:
+    lengths = np.abs(rounded(case.contrasts) / _column_sizes(_with_known(case))).max(axis=1)
+    return exact(np.diag(1 / lengths.clip(1e-300))) * case.contrasts
+
+
 def has_faint_direction(case: Case, used: Any, tolerance: float) -> bool:
     """Whether all rows, the used ones or Ds's contrasts owe some rank to a direction this weak."""
     matrices = [_with_known(case), _with_known(case, used)]
-    return any(
-        np.linalg.matrix_rank(rounded(each) / _column_sizes(each), rtol=tolerance) < each.rank()
-        for each in matrices + [case.contrasts] * (case.criterion == "Ds")
-    )
+    matrices += [case.contrasts] * (case.criterion == "Ds")
+    return any(_is_faint(each, tolerance) for each in matrices)
+
+
+def hangs_on_rounding(case: Case, used: Any) -> bool:
+    """Whether a prior that is nearly singular, or a direction near the rank limit, is in play."""
+    if (prior := case.limits.get("prior")) is not None:
+        sizes = np.sqrt(rounded(prior).diagonal().clip(1e-300))
+        strengths = np.linalg.eigvalsh(rounded(prior) / sizes / sizes[:, None])
+        if np.count_nonzero(strengths > 1e-7) < prior.rank():
+            return True
+    if case.contrasts is not None:
+        rows = stacked(_with_known(case, used), _unit_contrasts(case))
+        if _is_faint(rows, 1e-7):
+            return True
+    return has_faint_direction(case, used, 1e-12)
 
 
 def lower_ranks(case: Case, used: Any, tolerance: float) -> Iterator[Case]:
@@ -48,10 +69,7 @@ def lower_ranks(case: Case, used: Any, tolerance: float) -> Iterator[Case]:
     groups = [_with_known(case)]
     sizes = _column_sizes(groups[0])
     if case.contrasts is not None:
-        lengths = np.abs(rounded(case.contrasts) / sizes).max(axis=1).clip(1e-300)
-        groups.append(
-            stacked(_with_known(case, used), exact(np.diag(1 / lengths)) * case.contrasts)
-        )
+        groups.append(stacked(_with_known(case, used), _unit_contrasts(case)))
     for rows in groups:
         subsets = (itertools.combinations(range(len(sizes)), n) for n in range(1, rows.rank()))
         for kept in itertools.chain(*subsets):

@@ -1,5 +1,6 @@
 """What a case's criterion is worth on any design, and the best designs that can be found for it."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -84,7 +85,7 @@ class Truth:
                 totals = stacked(totals, exact(np.ones(n_existing)) * self.existing)
                 sizes.append(n_existing)
             information -= gram(totals, [1 / number(size) for size in sizes])
-            usable = np.concatenate([entries(rows)[self.caps > 0], entries(self.existing)])
+            usable = np.concatenate([entries(rows)[self._may_be_run], entries(self.existing)])
             if (
                 exact(np.column_stack([usable, np.ones(len(usable))])).rank()
                 == exact(usable).rank()
@@ -124,6 +125,10 @@ class Truth:
         matrix, bounds = self.inequalities()
         amounts = np.atleast_2d(amounts).sum(axis=0)
         return float((matrix @ amounts - bounds).max() / max(amounts.sum(), 1))
+
+    @functools.cached_property
+    def _may_be_run(self) -> Any:
+        return sum(each.sum(axis=0) for each in self._whole_designs()) > 0
 
     def _whole_designs(self) -> Iterator[Any]:
         sizes = self.limits.get("blocks", [self.limits["n_runs"]])

@@ -24,6 +24,7 @@ from designlab.files.numbers import (
     to_numbers,
 )
 from designlab.files.spelling import as_written, remember_spelling
+from designlab.linalg import EPS
 
 TYPES = ("number", "category")
 # Beside plain numbers, these are numbers with a unit, or marks for a missing number.
@@ -56,7 +57,9 @@ class Column:
         if self.is_constant:
             return values
         # In this form both ends come out as exactly ±1.
-        return ((values - self.low) - (self.high - values)) / (self.high - self.low)
+        twice = (values - self.low) - (self.high - values)
+        is_middle = abs(twice) <= 4 * EPS * max(abs(self.low), abs(self.high))
+        return np.where(is_middle, 0.0, twice) / (self.high - self.low)
 
     def natural(self, coded: Floats) -> Floats:
         return (self.low * (1 - coded) + self.high * (1 + coded)) / 2
@@ -96,7 +99,9 @@ class Column:
         text = label_text(label)
         if text in self._codes:
             return self._codes[text]
-        found = [self._codes[match] for match in matching_names(text, self._codes)]
+        # A workbook's dates are times at midnight.
+        spellings = matching_names(text, self._codes) or {f"{text} 00:00:00"} & set(self._codes)
+        found = [self._codes[match] for match in spellings]
         if not found and is_number(text, "."):
             # A spreadsheet saves 0.50 as 0.5 and 1/3 in fewer digits, but never 1.1 as 1.10.
             number = float(to_number(text, "."))
@@ -211,6 +216,8 @@ def _guess_type(cells: "pd.Series[Any]") -> str:
     if pd.api.types.is_numeric_dtype(cells):
         return "number"
     if cells.dtype.kind in "mM":
+        if cells.index.name == "line":  # as labels, like the dates of a text file
+            return "category"
         raise DesignError(
             f"column {cells.name!r} holds dates or times; turn them into numbers, "
             f"or {declare_category(cells.name)}"

@@ -1,5 +1,6 @@
 """The features of a linear model, and the rule that decides whether numbers are coded."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -12,10 +13,12 @@ from designlab.candidates.rowwise import ROUNDING, dependence, dependence_error
 from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.files.names import listing
-from designlab.linalg import RANK_TOLERANCE
+from designlab.linalg import DUST, RANK_TOLERANCE
 from designlab.rows.source import require_solvable_size
 
 CODINGS = ("auto", "coded", "raw")
+# These give about 1e-16 where they mean 0, which among a few runs would pass for information.
+_CANCELLING = re.compile(r"\b(sin|cos|tan|poly|center|scale|standardize)\(")
 
 
 class Model(ABC):
@@ -65,8 +68,10 @@ class LinearModel(Model):
         else:
             self.coding = "raw: natural units"
         self.accuracy = 1e-11 if self._is_coded else RANK_TOLERANCE
-        self._specification = formula.fit(self._scaled(reference))[1]
+        matrix, self._specification = formula.fit(self._scaled(reference))
         names = formula.term_names(self._specification)
+        sizes = abs(matrix).max(axis=0, where=np.isfinite(matrix), initial=0.0)
+        self._dust = DUST * sizes * [bool(_CANCELLING.search(name)) for name in names]
         self._skip = int(formula.omits_intercept and names[:1] == ["Intercept"])
         self.terms = names[self._skip :]
         require_solvable_size(1, len(self.terms))
@@ -137,4 +142,7 @@ class LinearModel(Model):
         ]
 
     def gradients(self, frame: pd.DataFrame) -> Floats:
-        return self.formula.apply(self._specification, self._scaled(frame))[:, self._skip :]
+        rows = self.formula.apply(self._specification, self._scaled(frame))
+        if self._dust.any():
+            rows = np.where(abs(rows) < self._dust, 0.0, rows)
+        return rows[:, self._skip :]

@@ -57,8 +57,10 @@ class Polytope:
     def violations(self, weights: Floats) -> Floats:
         """By how much each constraint of `system` is broken."""
         matrix, rhs, is_limit = self.system()
+        # Under a budget the others bound shares, however few runs are bought.
+        units = np.where((rhs == 0) & (self.prices is not None), min(weights.sum(), 1) or 1, 1)
         # Huge terms that cancel cannot do so to the usual tolerance.
-        excess = (matrix @ weights - rhs) / np.maximum(1e-4 * np.abs(matrix) @ np.abs(weights), 1)
+        excess = (matrix @ weights - rhs) / np.maximum(1e-4 * abs(matrix) @ abs(weights), units)
         return np.where(is_limit, excess.clip(0), np.abs(excess))
 
     def admissible(self, multipliers: Floats) -> Floats:

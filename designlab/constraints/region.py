@@ -17,6 +17,7 @@ from designlab.constraints.specification import Constraints
 from designlab.errors import DesignError, InfeasibleError
 
 _LEAST_FREE_SHARE = 1e-12
+_NEGLIGIBLE = 1e-13
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def _implied_caps(polytope: Polytope, upper: Floats) -> Floats:
             dear = usable & (row > 1e-12) & (row / prices > 1e4 * offer)
             if (row[usable] < 1e-15).any():
                 implied = offer * polytope.total / row[dear]
-                upper[dear] = np.minimum(upper[dear], 2 * implied * (implied > 1e-13))
+                upper[dear] = np.minimum(upper[dear], 2 * implied * (implied > _NEGLIGIBLE))
         if np.array_equal(upper > 0, usable):
             return upper
 
@@ -156,6 +157,7 @@ def feasible_region(constraints: Constraints, n_rows: int) -> Region:
         return _pinned_region(Polytope(1.0, matrix, rhs / scale, is_limit), rows, unit, lower)
     total = 1 - float(lower.sum())
     rhs = rhs / scale - (matrix @ lower if total < 1 else 0)
+    rhs[np.abs(rhs) <= _NEGLIGIBLE] = 0
     if total < 1:
         upper = upper - lower
     if rows:

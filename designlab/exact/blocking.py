@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import block_diag, null_space
+from scipy.linalg import null_space
 
 from designlab.appraisal import Evidence
 from designlab.checks import Floats, Indices
@@ -60,14 +60,16 @@ class Blocking:
         others = np.setdiff1d(np.arange(len(rows)), firsts)
         differences = Split.difference(rows[others], rows[firsts[blocks[others]]])
         total = Split.of(rows).combined(amounts[None])[: int(self.is_centred)]
-        shared = (blocks[others, None] == blocks[others]) / np.bincount(blocks, amounts)[
-            blocks[others]
-        ]
-        spread = np.diag(amounts[others]) - shared * np.outer(amounts[others], amounts[others])
-        mixing = block_diag(
-            np.linalg.cholesky(spread).T, np.eye(len(total)) / np.sqrt(amounts.sum())
-        )
-        return Split.stack(differences, total), lambda whitened: mixing @ whitened
+        sizes = np.bincount(blocks, amounts)
+
+        def weigh(whitened: Floats) -> Floats:
+            spread = np.zeros((len(rows), whitened.shape[1]))
+            spread[others], sums = whitened[: len(others)], np.zeros_like(spread[firsts])
+            np.add.at(sums, blocks, spread * amounts[:, None])
+            spread = (spread - (sums / sizes[:, None])[blocks]) * np.sqrt(amounts)[:, None]
+            return np.concatenate([spread, whitened[len(others) :] / np.sqrt(amounts.sum())])
+
+        return Split.stack(differences, total), weigh
 
 
 def usable_rows(problem: Problem) -> NDArray[np.bool_]:

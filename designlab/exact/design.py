@@ -11,6 +11,7 @@ from designlab.candidates.levels import Levels
 from designlab.certificate import proven_efficiency, warn_of_doubts
 from designlab.checks import positive_integer, positive_number, proper_fraction
 from designlab.criteria import Criterion, MinimaxVariance, resolve_criterion
+from designlab.errors import warn
 from designlab.exact.blocking import Blocking
 from designlab.exact.guide import Guide
 from designlab.exact.landscape import Landscape, Trial
@@ -123,6 +124,8 @@ def exact_design(
         search = Search(landscape, restrictions, guide, starts, goal, seed, describe)
         # However long the preparations took, a rounded relaxation is no fair answer.
         outcome = search.run(effort, max(started + seconds, time.monotonic() + seconds / 4))
+        if landscape.doubt and outcome.stopped != "tolerance":
+            warn(landscape.doubt)
         if outcome.best.score == 0:
             raise none_found(landscape, restrictions, guide)
         return _graded(problem, restrictions, outcome, relaxation, guide, tol)

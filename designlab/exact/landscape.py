@@ -67,6 +67,8 @@ class Landscape:
         self.problem = problem
         self.blocking = blocking
         self.existing = existing
+        self.doubt: str | None = None
+        """A warning about a design that was passed over."""
         self.required = required_directions(problem)
         rank, n_extra = problem.space.rank, blocking.n_columns
         self.may_be_singular = len(self.required) < rank
@@ -191,6 +193,8 @@ class Landscape:
             self._learn_targets(self._all_targets.worst(worth.root, _NEW_TARGETS))
         working = self._to_working(whitened - self._centre) + self.shifts[slots[:, BLOCK]]
         weakest = np.linalg.eigvalsh(self.base + (working.T * counts) @ working)[0]
+        if worth.doubt and not worth.score:
+            self.doubt = worth.doubt
         score = worth.score * (_LAST_RESORT if worth.doubt else 1)
         return Trial(slots, score, bool(weakest > _WEAKEST_REGULAR**2), worth)
 

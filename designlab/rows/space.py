@@ -9,7 +9,7 @@ import numpy as np
 
 from designlab.checks import Floats, Indices, require_finite
 from designlab.errors import DesignError, NotEstimableError
-from designlab.linalg import EPS, Information, Span, independent_rows, squared_norms
+from designlab.linalg import EPS, FRAGILE, Information, Span, independent_rows, squared_norms
 from designlab.precise import Split
 from designlab.rows import scan
 from designlab.rows.pool import Pool, Survey, frozen
@@ -21,19 +21,17 @@ _SAMPLE_LEVERAGE_LIMIT = 1e8
 _MAX_SCALE = 1e140
 # Up to this many rows, a scan's scores are kept, at four bytes each.
 SURVEY_ROWS = 2**24
-# How many roundings may have gone into a candidate's entries; and into the factor of many rows.
-_LEEWAY, _LEEWAY_OF_MANY = 2.0, 16.0
-# Below this share of one rounding a relation is exact. Above this condition number it must be.
-_EXACT, _FRAGILE = 1e-4, 1e6
+# Below this share of one rounding, a relation is exact.
+_EXACT = 1e-4
 
 
 def rank_doubt(
-    span: Span, rows: Floats, names: list[str], subject: str, leeway: float
+    span: Span, rows: Floats, names: list[str], subject: str, leeway: float = 2.0
 ) -> str | None:
-    """A warning if the span is smaller than that of these rows, beyond their rounding."""
-    # Whole numbers carry no rounding. And after a very weak direction, a weaker one is no surprise.
-    if leeway < _LEEWAY_OF_MANY and (span.condition > _FRAGILE or (rows == rows.round()).all()):
-        leeway = _EXACT
+    """A warning if the span is smaller than that of these rows, by more than `leeway` roundings."""
+    if span.relations is None:
+        return None
+    leeway = _EXACT if span.needs_exactness(rows).all() else leeway
     if (column := span.doubted_column(rows, leeway=leeway)) is None:
         return None
     return (
@@ -81,7 +79,7 @@ class Space:
         self._sample_spans = True
         if len(sample) == self.n_rows:
             self._require_information()
-            self.doubt = rank_doubt(self.span, rows, names, "the candidates", _LEEWAY)
+            self.doubt = rank_doubt(self.span, rows, names, "the candidates")
             self.pool = Pool(self._first_witness(), self._sample, self.span.whiten(sample), -np.inf)
         elif not self._sample_is_representative():
             self._sample_spans = False
@@ -91,7 +89,7 @@ class Space:
             if self.rank < source.n_columns:
                 self.span = self.span.refitted(np.vstack([source.take(self.spanning), self._known]))
                 rows = np.concatenate([scan.strays(source, self.span), self._known])
-                self.doubt = rank_doubt(self.span, rows, names, "the candidates", _LEEWAY_OF_MANY)
+                self.doubt = rank_doubt(self.span, rows, names, "the candidates")
             self._rescan(self._first_witness())
 
     def in_coordinates(self, span: Span) -> Self:
@@ -248,7 +246,7 @@ class Space:
     ) -> None:
         """`sizes` are those of the numbers that the contrasts are differences of."""
         if self.rank < self.source.n_columns:
-            broken = np.argwhere(self.span.outside(Split.of(contrasts).head))
+            broken = np.argwhere(self.span.outside(Split.of(contrasts).head, sizes))
             if len(broken):
                 row, column = broken[0]
                 label = name if len(contrasts) == 1 else f"{name} (row {row})"
@@ -261,8 +259,8 @@ class Space:
             if (column := self.span.doubted_column(contrasts, sizes, _EXACT)) is None:
                 return
             condition = max(self.span.condition, self._outer_condition)
-            self.slip = 8 * EPS * min(condition, _FRAGILE)
-            if condition > _FRAGILE or self.span.doubted_column(contrasts, sizes) is not None:
+            self.slip = 8 * EPS * min(condition, FRAGILE)
+            if condition > FRAGILE or self.span.doubted_column(contrasts, sizes) is not None:
                 self.doubt = self.doubt or (
                     f"{name} can be estimated only if a small part of it is taken for rounding: "
                     f"the runs have {self.span.relation(column, self.names)}, and it does not "

@@ -163,7 +163,7 @@ def solve_elfving_by_cone_program(
     cones = _variance_cones(coefficients, spending, parts)
     goal = cp.Minimize(costs @ (spending + parts) / 2)
     if not _run(cp.Problem(goal, [unbiased, cones]), backend, watch):
-        return np.linalg.lstsq(rows.T, target)[0].astype(float), target
+        return np.zeros(len(rows)), target
     dual = np.atleast_1d(unbiased.dual_value)
     return np.asarray(coefficients.value), dual if dual @ target >= 0 else -dual
 

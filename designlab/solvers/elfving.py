@@ -69,6 +69,8 @@ def _solve_scaled(
     for _ in range(4):
         # Lowering a prohibitive cost keeps the dual feasible.
         coefficients, dual = method(rows, np.minimum(costs / unit, 1e8), target, watch)
+        if not coefficients.any():  # the method has failed
+            coefficients, dual = np.linalg.lstsq(rows.T, target)[0].astype(float), target
         spent = float(costs @ np.abs(coefficients))
         solution = coefficients * size / lengths, dual * unit
         if spent == 0 or 1e-2 < spent / unit < 1e4:

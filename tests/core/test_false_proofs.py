@@ -91,6 +91,7 @@ def test_a_tiny_part_of_a_contrast_is_still_observed():
     assert dl.certify(rows, [1, 0], contrast).efficiency == 0
 
 
+@pytest.mark.filterwarnings("ignore:.*rounded 0")
 def test_what_a_design_estimates_is_what_least_squares_says():
     actions = np.array([[1, 0, 1], [6.123e-17, 1, -1], [-1, 1.225e-16, 1]])
     for counts in dl.optimal_design(actions, dl.COptimal([0, 0, 1])).weights, [1, 0, 1]:
@@ -188,3 +189,65 @@ def test_the_ellipsoid_of_a_thin_cloud_has_its_exact_volume():
     least = log(lifted.det()) + np.log(2 * np.pi / 27**0.5)
     assert 0.99 < np.exp(least - ellipsoid.log_volume) < 1 + 1e-12
     assert ellipsoid.efficiency == pytest.approx(np.exp(least - ellipsoid.log_volume), rel=1e-12)
+
+
+def powers(values, count):
+    return np.vander(np.asarray(values, dtype=float), count, increasing=True)
+
+
+@pytest.mark.parametrize("n_rows", [301, 2401, 60_000])
+@pytest.mark.parametrize(("start", "width", "count"), [(1.7e9, 600, 3), (30_000, 3, 4)])
+def test_a_dropped_direction_is_remarked_however_many_rows_there_are(n_rows, start, width, count):
+    rows = powers(start + np.linspace(0, width, n_rows), count)
+    with pytest.warns(dl.DesignWarning, match=f"taken to have rank {count - 1}"):
+        dl.optimal_design(rows)
+    with pytest.warns(dl.DesignWarning, match=f"taken to have rank {count - 1}"):
+        dl.least_squares(rows, np.zeros(n_rows))
+
+
+def test_three_years_do_not_extrapolate_a_cubic():
+    rows, ahead = powers(range(2020, 2026), 4), powers([2026], 4)[0]
+    assert not dl.least_squares(rows[[0, 3, 5]], [1, 2, 4]).estimable(ahead)
+    assert dl.certify(rows, [1, 0, 0, 1, 0, 1], dl.COptimal(ahead)).status == "not_estimable"
+    with pytest.raises(dl.NotEstimableError, match="room for 4 runs"):
+        dl.exact_design(rows, 3, dl.COptimal(ahead))
+
+
+@pytest.mark.parametrize("levels", [[0.1, 0.2, 0.3], [5.5, 6.4, 7.3], [100.1, 100.2, 100.3]])
+def test_the_middle_level_is_coded_as_exactly_0(levels):
+    candidates = dl.Candidates.from_factors({"x": levels}, "quadratic")
+    intercept = dl.COptimal("Intercept")
+    assert dl.optimal_design(candidates, intercept).weights.tolist() == [0, 1, 0]
+    assert dl.exact_design(candidates, 6, intercept).counts.tolist() == [0, 6, 0]
+
+
+def test_a_wave_is_exactly_0_where_it_crosses():
+    hours = dl.Candidates.from_factors({"x": "0:23:24"}, "cos(2*pi*x/24) + sin(2*pi*x/24)")
+    assert dl.optimal_design(hours, dl.COptimal([0, 1, 0])).support.tolist() == [0, 12]
+
+
+def test_a_rounded_0_in_an_array_is_named_where_it_costs_something():
+    rows, intercept = powers([-1, 2.2e-16, 1], 3), dl.COptimal([1, 0, 0])
+    with pytest.warns(dl.DesignWarning, match="column 1 holds 2.2e-16"):
+        assert dl.certify(rows, [0, 6, 0], intercept).status == "not_estimable"
+    with pytest.warns(dl.DesignWarning, match="may be a rounded 0"):
+        assert dl.exact_design(rows, 6, intercept).counts.tolist() == [1, 4, 1]
+    assert dl.exact_design(rows.round(12), 6, intercept).counts.tolist() == [0, 6, 0]
+
+
+def test_a_wide_prior_of_low_rank_counts_as_its_runs_do():
+    rng = np.random.default_rng(0)
+    rows, earlier = rng.standard_normal((300, 110)), rng.standard_normal((40, 110))
+    by_prior, by_runs = (
+        dl.optimal_design(rows, constraints=dl.Constraints(n_runs=200, **given))
+        for given in ({"prior": earlier.T @ earlier}, {"existing": earlier})
+    )
+    assert by_prior.status == "optimal"
+    assert 200 * by_prior.value == pytest.approx(240 * by_runs.value, rel=1e-6)
+
+
+def test_shares_bind_however_little_of_the_budget_is_spent():
+    limits = {"cost": [1, 1, 1, 1e10], "budget": 1e11, "groups": list("aaab")}
+    constraints = dl.Constraints(quotas={"b": (0.5, None)}, **limits)
+    with pytest.raises(dl.InfeasibleError, match="breaks the quota"):
+        dl.certify(powers([-1, 0, 1, 0.5], 2), [5, 0, 5, 0], constraints=constraints)

@@ -144,3 +144,15 @@ def test_the_last_digits_do_not_decide_who_gets_a_spare_run(n_runs):
     assert {tuple(dl.apportion(each, n_runs)) for each in nudged} == {
         tuple(dl.apportion(weights, n_runs))
     }
+
+
+@pytest.mark.parametrize("share", [1e-6, 1e-10, 1e-14])
+def test_a_tiny_quota(share):
+    rows, groups = np.vander(np.linspace(-1, 1, 9), 3), np.arange(9) % 3
+    tiny, none = (
+        dl.optimal_design(
+            rows, constraints=dl.Constraints(groups=groups, quotas={0: each, 1: (0.2, 0.5)})
+        )
+        for each in (share, 0)
+    )
+    assert tiny.value == pytest.approx(none.value, rel=1e-4)

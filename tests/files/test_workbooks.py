@@ -171,3 +171,12 @@ def test_a_workbook_that_holds_more_than_the_table_is_not_replaced(path, additio
     save(path, ROWS, change=lambda book: book.create_sheet("Empty"))
     dl.write_table(pd.DataFrame(TABLE)[:1], path)
     assert len(dl.read_table(path)) == 1
+
+
+def test_dates_serve_as_labels_and_in_conditions(tmp_path):
+    days = [dt.datetime(2024, 1, day) for day in (2, 3, 4) for _ in range(2)]
+    dl.write_table(pd.DataFrame({"day": days, "x": [0, 1] * 3}), tmp_path / "days.xlsx")
+    table = dl.read_table(tmp_path / "days.xlsx")
+    assert dl.Candidates.from_table(table, "day + x").types["day"] == "category"
+    for where, count in {"day != '2024-01-03'": 4, "day in ['2024-01-03']": 2}.items():
+        assert len(dl.Candidates.from_table(table, "x", where=where)) == count

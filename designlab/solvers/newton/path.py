@@ -144,7 +144,7 @@ class CentralPath(ABC):
         reached = float((slacks + reach * moves) @ (prices + reach * changes))
         reached += self._cone_product(reach)
         # The criterion is not quadratic: a barrier far below the true gap would jam the steps.
-        least = min(0.7 * current, 0.003 * gap, 10 * gap**2)
+        least = min(0.7 * current, 0.003 * gap, 10 * gap * gap)
         target = max(current * (reached / current) ** 3, least)
         level = target / (len(slacks) + self.cone_order)
         self._aim_cone(level, reach)
