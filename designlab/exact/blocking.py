@@ -1,6 +1,7 @@
 """Blocks: each adds an unknown constant to its runs, which costs information about the model."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.linalg import null_space
 from designlab.appraisal import Evidence
 from designlab.checks import Floats, Indices
 from designlab.exact.layout import Counts
+from designlab.exact.restrictions import Restrictions
 from designlab.precise import Split
 from designlab.problem import Problem
 
@@ -32,11 +34,12 @@ class Blocking:
     is_centred: bool = True
 
     @classmethod
-    def of(cls, sizes: Counts | None, problem: Problem, existing: Floats) -> Self:
+    def of(cls, restrictions: Restrictions, problem: Problem, existing: Floats) -> Self:
         """`existing` holds the whitened rows of the earlier runs."""
-        if sizes is None:
+        if restrictions.block_sizes is None:
             return cls(np.zeros((1, 0)), np.zeros(0))
-        return cls._sized(sizes, len(existing), _fits_a_constant(problem, existing))
+        is_centred = _fits_a_constant(problem, restrictions.may_be_run(), existing)
+        return cls._sized(restrictions.block_sizes, len(existing), is_centred)
 
     @classmethod
     def _sized(cls, sizes: Counts, n_existing: int, is_centred: bool) -> Self:
@@ -77,14 +80,22 @@ def usable_rows(problem: Problem) -> NDArray[np.bool_]:
     return np.broadcast_to(True if upper is None else upper > 0, problem.space.n_rows)
 
 
-def _fits_a_constant(problem: Problem, existing: Floats) -> bool:
-    space, usable = problem.space, usable_rows(problem)
-    rows = np.concatenate([space.take(problem.spanning_space.spanning), existing])
-    coefficients = np.linalg.lstsq(rows, np.ones(len(rows)))[0]
+def _fits_a_constant(problem: Problem, usable: NDArray[np.bool_], existing: Floats) -> bool:
+    """Fit some of the rows, and add the one that is missed by most, until none is missed."""
+    space, some = problem.space, problem.spanning_space.spanning
+    some = some[usable[some]]
 
-    def misfit(chunk: Floats, start: int) -> float:
-        misfits = np.abs(space.span.whiten(chunk) @ coefficients - 1)
-        return float(misfits.max(initial=0, where=usable[start : start + len(chunk)]))
+    def worst_miss(coefficients: Floats, chunk: Floats, start: int) -> tuple[float, int]:
+        misses = np.abs(space.span.whiten(chunk) @ coefficients - 1)
+        misses *= usable[start : start + len(chunk)]
+        return float(misses.max()), start + int(misses.argmax())
 
-    worst = space.source.reduce(misfit, lambda misfits: max(misfits))
-    return bool(worst < 1e-6 and np.abs(rows @ coefficients - 1).max(initial=0) < 1e-6)
+    while True:
+        rows = np.concatenate([space.take(some), existing])
+        coefficients = np.linalg.lstsq(rows, np.ones(len(rows)))[0]
+        if np.abs(rows @ coefficients - 1).max(initial=0) >= 1e-6:
+            return False
+        miss, row = space.source.reduce(partial(worst_miss, coefficients), lambda each: max(each))
+        if miss < 1e-6 or row in some:
+            return miss < 1e-6
+        some = np.append(some, row)

@@ -282,7 +282,7 @@ def _least_variance(
         support, wanted[support], math.inf, np.arange(n_rows), shortfalls.clip(0), np.zeros(n_rows)
     )
     none = np.empty((0, problem.space.rank))
-    landscape = Landscape(problem, Blocking.of(None, problem, none), none, guide)
+    landscape = Landscape(problem, Blocking.of(restrictions, problem, none), none, guide)
     starts = first_trials(landscape, restrictions, guide, np.random.default_rng(seed))
     goal = problem.objective.value(1.0) / (task.variance * _ROUNDING)
     line = f"looking for a cost below {prices @ best:.7g}"

@@ -103,7 +103,7 @@ def exact_design(
         earlier = problem.space.span.whiten(features)
         if restrictions.block_sizes is not None:
             require_unweighted(problem)
-        blocking = Blocking.of(restrictions.block_sizes, problem, earlier)
+        blocking = Blocking.of(restrictions, problem, earlier)
         require_enough(problem, blocking, earlier, restrictions)
         relaxed = with_block_effects(problem, blocking, features)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from designlab import ties
 from designlab.checks import (
@@ -146,6 +146,20 @@ class Restrictions:
         """All the runs that the caps and quotas allow, whatever they cost, earlier rows first."""
         whole = replace(self, n_runs=self.n_runs or NO_CAP)
         return whole.fill(np.zeros(len(self.caps), np.int64), order)
+
+    def may_be_run(self) -> NDArray[np.bool_]:
+        """The rows that some design of `n_runs` holds, once the caps are tightened."""
+        if self.budget is None:
+            return self.caps > 0
+        # The cheapest design that holds a row is one swap away from the cheapest of all.
+        counts = self.cheapest()
+        totals, dearest = self.group_runs(counts), np.full(len(self.lows), -np.inf)
+        np.maximum.at(dearest, self.groups[counts > 0], self.costs[counts > 0])
+        spared = dearest.max(initial=-np.inf, where=totals > self.lows)
+        leaving = np.where(totals < self.highs, np.maximum(dearest, spared), dearest)
+        least = self.costs @ counts + self.costs - leaving[self.groups]
+        is_usable: NDArray[np.bool_] = (self.caps > 0) & (least <= self.budget * BUDGET_SLACK)
+        return is_usable
 
     def require_feasible(self) -> None:
         """Refuse restrictions that no design meets, whatever the model."""

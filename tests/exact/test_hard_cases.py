@@ -64,6 +64,22 @@ def test_a_candidate_that_may_not_be_run_does_not_change_the_block_effects(crite
     assert capped.value == pytest.approx(without.value)
 
 
+@pytest.mark.parametrize("criterion", ["D", "E", dl.COptimal([1, 0])])
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"cost": [1, 1, 3], "budget": 6},
+        {"cost": [1, 2, 3], "budget": 8, "groups": [0, 1, 0], "quotas": {1: (2, None)}},
+    ],
+)
+def test_a_candidate_that_no_design_affords_does_not_change_the_block_effects(criterion, limits):
+    rows, options = np.array([[1, 0], [0, 1], [9, 9]]), {"blocks": [2, 3], "restarts": 4}
+    priced = dl.exact_design(rows, None, criterion, **limits, **options)
+    fewer = {name: each[:2] if isinstance(each, list) else each for name, each in limits.items()}
+    without = dl.exact_design(rows[:2], None, criterion, **fewer, **options)
+    assert priced.value == pytest.approx(without.value)
+
+
 def test_a_contrast_that_the_blocks_absorb_is_refused():
     with pytest.raises(dl.NotEstimableError, match="effects of the blocks"):
         dl.exact_design([[1, 0], [1, 1]], None, blocks=[3, 3], existing=[[2, 0]])
