@@ -12,8 +12,9 @@ from benchmarks.hunt.problems import draw
 
 # Beyond the first 600: earlier runs of low rank, contrasts that only rounding puts in a design's
 # span, many rows of low rank, a budget that affords only a nearly singular design, a prior that
-# rounding made indefinite, and a linear program that fails.
-RARE = (7842, 15392, 16679, 21861, 22657, 16362, 53917, 86178, 86336)
+# rounding made indefinite, a linear program that fails, blocks under a budget, and a rank that is
+# lowered among rows that may not be run or that have no gap.
+RARE = (7842, 15392, 16679, 21861, 22657, 16362, 53917, 86178, 86336, 7097, 83626, 61334, 47320)
 
 
 @pytest.mark.parametrize("seeds", [*np.arange(600).reshape(6, -1).tolist(), RARE], ids=min)

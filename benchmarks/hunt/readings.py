@@ -64,10 +64,15 @@ def hangs_on_rounding(case: Case, used: Any) -> bool:
 def lower_ranks(case: Case, used: Any, tolerance: float) -> Iterator[Case]:
     """With some columns replaced by their fit to the others, where that hardly moves any entry.
 
-    The fit is to all the rows, and then to the used ones together with the contrasts.
+    The fit is to each set of rows whose rank matters: those that may be run, all of them (a row
+    that may not be run is still a target), those with no gap, and the used ones with the contrasts.
     """
     groups = [_with_known(case)]
     sizes = _column_sizes(groups[0])
+    if "max_repeats" in case.limits:
+        groups.append(_with_known(case, np.ones(case.rows.nrows())))
+    if case.verb.startswith("delta"):
+        groups.append(_with_known(case, case.amounts == 0))
     if case.contrasts is not None:
         groups.append(stacked(_with_known(case, used), _unit_contrasts(case)))
     for rows in groups:
