@@ -12,6 +12,8 @@ from designlab.linear_program import minimise_linear
 from designlab.rows.scan import largest
 
 FEASIBILITY_TOLERANCE = 1e-9
+# Beyond this, a dense projection costs more than a sparse linear program.
+_MANY_CONSTRAINTS = 500
 
 
 @dataclass(frozen=True)
@@ -119,9 +121,17 @@ class Polytope:
         """Nearby feasible weights with no new support, or None if none were found."""
         if self.is_simplex:
             return weights * (self.total / weights.sum()) if weights.any() else None
+        weights = np.clip(weights, 0, self.upper)
+        moves = [self._projected] if len(self.rhs) <= _MANY_CONSTRAINTS else []
+        for move in (*moves, self._shifted):
+            if self.violations(moved := move(weights)).max() < FEASIBILITY_TOLERANCE / 2:
+                return moved
+        return None
+
+    def _projected(self, weights: Floats) -> Floats:
+        """Quick and gentle, but it holds each broken limit tight, which may be too many."""
         matrix, rhs, is_limit = self.system()
         upper = np.inf if self.upper is None else self.upper
-        weights = np.clip(weights, 0, upper)
         binding = ~is_limit
         for _ in range(8):
             binding |= matrix @ weights > rhs
@@ -131,4 +141,23 @@ class Polytope:
             freedom = np.sqrt(np.minimum(weights, upper - weights))
             step = np.linalg.lstsq(matrix[binding] * freedom, residual, rcond=1e-12)[0]
             weights = np.clip(weights + freedom * step, 0, upper)
-        return weights if self.violations(weights).max() < FEASIBILITY_TOLERANCE / 2 else None
+        return weights
+
+    def _shifted(self, weights: Floats) -> Floats:
+        """Move the least weight that meets the constraints. No row is emptied, so M keeps rank."""
+        if len(support := np.flatnonzero(weights)) == 0:
+            return weights
+        face, held = self.restrict(support), weights[support]
+        matrix, rhs, is_limit = face.system()
+        residual = rhs - matrix @ held
+        room = np.full(len(held), np.inf) if face.upper is None else face.upper - held
+        gains, losses = minimise_linear(
+            np.ones(2 * len(held)),
+            np.concatenate([matrix.T, -matrix.T]),
+            np.where(is_limit, -np.inf, residual),
+            residual,
+            np.concatenate([room, 0.99 * held]),
+        )[0].reshape(2, -1)
+        shifted = np.zeros(len(weights))
+        shifted[support] = np.clip(held + gains - losses, 0, face.upper)
+        return shifted

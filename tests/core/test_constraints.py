@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 import designlab as dl
+from designlab.constraints.polytope import Polytope
 from tests.oracles import quadratic
 
 LINE = np.column_stack([np.ones(21), np.linspace(-1, 1, 21)])
@@ -170,3 +171,14 @@ def test_a_design_cut_short_by_the_clock_still_meets_the_constraints(criterion):
         design = dl.optimal_design(rows, criterion, constraints=limits, time_limit=1e-9)
     assert design.weights.max() <= 0.02 + 1e-9
     assert design.weights[groups == 0].sum() == approx(0.6)
+
+
+@pytest.mark.parametrize("size", [3, 600])
+def test_repair_succeeds_when_the_broken_limits_cannot_all_be_tight(size):
+    floors = Polytope(1.0, -np.eye(size), np.full(size, -0.9 / size), np.ones(size, dtype=bool))
+    weights = np.full(size, 0.1 / size)
+    repaired = floors.repair(weights)
+    assert repaired.sum() == approx(1, abs=1e-12)
+    assert repaired.min() >= 0.9 / size - 1e-12
+    # Only new support could meet the first floor.
+    assert floors.repair(weights * (np.arange(size) > 0)) is None
