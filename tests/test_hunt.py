@@ -15,6 +15,9 @@ from benchmarks.hunt.problems import draw
 # rounding made indefinite, a linear program that fails, blocks under a budget, and a rank that is
 # lowered among rows that may not be run or that have no gap.
 RARE = (7842, 15392, 16679, 21861, 22657, 16362, 53917, 86178, 86336, 7097, 83626, 61334, 47320)
+# A budget with nothing to spare, gradient steps onto singular weights, a part of κ too small for
+# the linear program, and a bound that rounding puts beyond the design's own value.
+RARE += (110605, 118885, 158526, 121733, 163687)
 
 
 @pytest.mark.parametrize("seeds", [*np.arange(600).reshape(6, -1).tolist(), RARE], ids=min)

@@ -192,7 +192,12 @@ def delta_optimal_design(
         else:
             found, amounts, attained = _propose(space, contrast, costs, free, method, tol)
             indices, amounts, worth = completed(problem, found.indices, amounts, prices, tol)
-            least = float(costs[found.indices] @ np.abs(found.coefficients)) ** 2
+            coefficients = found.coefficients
+            if len(indices) > len(coefficients):
+                # The part that the linear program missed has a cost too.
+                whitened = space.span.whiten(given)[0]
+                coefficients = np.linalg.lstsq(space.take(indices).T, whitened)[0].astype(float)
+            least = float(costs[indices] @ np.abs(coefficients)) ** 2
             bound, witness = kappa_lower_bound(space, contrast, costs, found, free)
     variance = problem.objective.value(worth.score)
     allocation = np.zeros(space.n_rows)
@@ -208,5 +213,5 @@ def delta_optimal_design(
         cost=cost,
         efficiency=efficiency,
         status="optimal" if efficiency >= 1 - tol else "suboptimal",
-        certificate=DeltaCertificate(bound, space.span.whitener @ witness),
+        certificate=DeltaCertificate(min(bound, cost), space.span.whitener @ witness),
     )

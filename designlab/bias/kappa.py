@@ -158,7 +158,7 @@ def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "au
         bias_variance=bias_variance,
         max_gap=max_gap,
         certificate=KappaCertificate(
-            bound=mixture.bound,
+            bound=min(mixture.bound, plan.regret),
             parameters=mixture.parameters @ whitener.T,
             probabilities=mixture.probabilities,
             witness=whitener @ mixture.witness,

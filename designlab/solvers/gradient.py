@@ -1,10 +1,12 @@
 """Spectral projected gradient: cheaper than Newton's method when the support is large."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from designlab.checks import Floats
 from designlab.criteria.objective import Dual, SmoothObjective
-from designlab.linalg import inverse_root
+from designlab.linalg import RANK_TOLERANCE, inverse_root
 from designlab.problem import Subproblem
 from designlab.progress import Watch
 
@@ -37,17 +39,17 @@ def solve_by_gradient(
     objective, has_held = problem.objective, len(problem.held) > 0
     assert isinstance(objective, SmoothObjective)
 
-    def evaluate(weights: Floats) -> tuple[float, Floats, Floats]:
+    def root_at(weights: Floats) -> Floats:
         used = weights.nonzero()[0]
         weighted = problem.rows.take(used, axis=0)
         weighted *= np.sqrt(weights.take(used))[:, None]
-        root = inverse_root(np.concatenate([problem.held, weighted]) if has_held else weighted)
-        return (*objective.gradient_witness(root), root)
+        return inverse_root(np.concatenate([problem.held, weighted]) if has_held else weighted)
 
     is_warm = start.any() and problem.matrix(start).basis is None
     weights = start if is_warm else start + 0.5 / len(start)
     weights = weights / weights.sum()
-    height, witness, root = evaluate(weights)
+    root = root_at(weights)
+    height, witness = objective.gradient_witness(root)
     scores = problem.scores(witness)
     # The inverse of the Hessian's diagonal, up to a factor.
     curvature = np.maximum(scores, scores @ weights) * problem.scores(root.T)
@@ -66,10 +68,11 @@ def solve_by_gradient(
         move = _project(weights + length * freedom * (scores - earned), freedom) - weights
         slope = float((scores - earned) @ move)
         for _ in range(20):
-            try:
-                height, witness, _ = evaluate(weights + move)
-            except np.linalg.LinAlgError:
-                height = -np.inf
+            height = -np.inf
+            with suppress(np.linalg.LinAlgError):
+                # Rounding can make a singular M look regular, and its height is then noise.
+                if np.abs(root := root_at(weights + move)).max() < 1 / RANK_TOLERANCE:
+                    height, witness = objective.gradient_witness(root)
             if height >= min(heights[-_MEMORY:]) + 1e-4 * slope - 1e-14:
                 break
             move, slope = 0.3 * move, 0.3 * slope
