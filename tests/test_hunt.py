@@ -16,8 +16,9 @@ from benchmarks.hunt.problems import draw
 # lowered among rows that may not be run or that have no gap.
 RARE = (7842, 15392, 16679, 21861, 22657, 16362, 53917, 86178, 86336, 7097, 83626, 61334, 47320)
 # A budget with nothing to spare, gradient steps onto singular weights, a part of κ too small for
-# the linear program, and a bound that rounding puts beyond the design's own value.
-RARE += (110605, 118885, 158526, 121733, 163687)
+# the linear program, a bound that rounding puts beyond the design's own value, a row that the
+# budget rules out, and one affordable design that is faint only once it is whitened.
+RARE += (110605, 118885, 158526, 121733, 163687, 206552, 244098)
 
 
 @pytest.mark.parametrize("seeds", [*np.arange(600).reshape(6, -1).tolist(), RARE], ids=min)

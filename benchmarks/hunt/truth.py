@@ -167,7 +167,7 @@ class Truth:
         is_tight = (matrix @ found - bounds > -1e-10 * size) & (np.arange(len(bounds)) >= k)
         tight = matrix[is_tight]
         found *= 1 - np.linalg.lstsq(tight * found, tight @ found - bounds[is_tight])[0]
-        if self.excess(found) > 1e-13:
+        if self.excess(found) > 1e-13 or "budget" in self.limits:
             # A trace on a row that no feasible design uses can be worth more than the penalty.
             for row in np.flatnonzero(found < 1e-6):
                 found[row] *= linprog(-np.eye(k)[row], matrix, bounds).fun != 0

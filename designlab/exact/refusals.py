@@ -24,7 +24,7 @@ def _free_basis(
     existing: Floats,
     restrictions: Restrictions,
     order: Indices,
-    tolerance: float = 1e-8,
+    tolerance: float | None = 1e-8,
 ) -> Indices:
     """Independent rows in this order, regardless of the quotas and the number of runs."""
     highs = np.full_like(restrictions.highs, NO_CAP)
@@ -66,17 +66,20 @@ def require_enough(
         )
     if restrictions.budget is None:
         return
-    counts = np.zeros(problem.space.n_rows, np.int64)
-    # Passing over a cheap row that adds a direction, however faintly, would overstate the cost.
-    noise = problem.space.span.noise
-    counts[_free_basis(problem, existing, restrictions, restrictions.by_cost(), noise)] = 1
     unquoted = replace(restrictions, lows=0 * restrictions.lows, highs=restrictions.highs + NO_CAP)
-    counts = unquoted.cheapest(counts)
-    if not restrictions.affords(counts):
-        raise InfeasibleError(
-            f"the budget of {restrictions.budget:g} is too small: {_counted(counts.sum(), 'run')} "
-            f"that can estimate the model cost at least {restrictions.costs @ counts:.12g}"
-        )
+    designs = []
+    # Passing over a cheap row that adds a direction, however faintly, would overstate the cost.
+    for tolerance in problem.space.span.noise, None:
+        counts = np.zeros(problem.space.n_rows, np.int64)
+        counts[_free_basis(problem, existing, restrictions, restrictions.by_cost(), tolerance)] = 1
+        designs.append(unquoted.cheapest(counts))
+        if restrictions.affords(designs[-1]):
+            return
+    counts = min(designs, key=restrictions.costs.dot)
+    raise InfeasibleError(
+        f"the budget of {restrictions.budget:g} is too small: {_counted(counts.sum(), 'run')} "
+        f"that can estimate the model cost at least {restrictions.costs @ counts:.12g}"
+    )
 
 
 def none_found(landscape: Landscape, restrictions: Restrictions, guide: Guide) -> NotEstimableError:

@@ -10,7 +10,7 @@ from designlab.exact.guide import Guide
 from designlab.exact.landscape import Landscape, Trial
 from designlab.exact.layout import Counts
 from designlab.exact.restrictions import Restrictions
-from designlab.linalg import independent_rows, orthonormal_basis, squared_norms
+from designlab.linalg import RANK_TOLERANCE, independent_rows, orthonormal_basis, squared_norms
 from designlab.rounding import apportion
 from designlab.rows.space import Space
 
@@ -69,7 +69,8 @@ def _bases(landscape: Landscape, restrictions: Restrictions, guide: Guide) -> It
         orders.append(restrictions.by_cost())
     space = landscape.problem.space
     # A faint direction is a last resort, for when no other is within the restrictions.
-    for order, tolerance in *((order, 1e-4) for order in orders), (orders[-1], space.span.noise):
+    faint = (orders[-1], space.span.noise), (orders[-1], None)
+    for order, tolerance in *((order, 1e-4) for order in orders), *faint:
         basis = greedy_basis(space, landscape.existing, restrictions, order, tolerance)
         yield basis
         if landscape.may_be_singular:
@@ -92,13 +93,22 @@ def shortest_prefix(landscape: Landscape, basis: Indices) -> int:
 
 
 def greedy_basis(
-    space: Space, existing: Floats, restrictions: Restrictions, order: Indices, tolerance: float
+    space: Space,
+    existing: Floats,
+    restrictions: Restrictions,
+    order: Indices,
+    tolerance: float | None,
 ) -> Indices:
     """Take each row in turn that adds a direction and leaves the quotas within reach.
 
     In order of cost, and without quotas, this is the cheapest basis (Rado–Edmonds).
+    `tolerance` is for whitened rows. With None, a direction need only be above rounding in the
+    caller's columns: whitening magnifies that rounding in some directions, but not in all.
     """
-    spanned = orthonormal_basis(existing, space.span.noise)
+    axes, noise = np.eye(space.rank), space.span.noise
+    if tolerance is None:
+        axes, noise, tolerance = space.span.factor, RANK_TOLERANCE, RANK_TOLERANCE
+    spanned = orthonormal_basis(existing @ axes, noise)
     totals = np.zeros(len(restrictions.lows), np.int64)
     spare = (restrictions.n_runs or restrictions.max_runs) - int(restrictions.lows.sum())
     chosen: list[int] = []
@@ -106,7 +116,7 @@ def greedy_basis(
         if spanned.shape[1] == space.rank:
             break
         chunk = order[start : start + _CHUNK]
-        rows, groups = space.take(chunk), restrictions.groups[chunk]
+        rows, groups = space.take(chunk) @ axes, restrictions.groups[chunk]
         least = np.where(restrictions.caps[chunk] > 0, tolerance**2 * squared_norms(rows), np.inf)
         residuals = rows - rows @ spanned @ spanned.T
         while spanned.shape[1] < space.rank:

@@ -87,3 +87,14 @@ def test_blocks_are_refused_for_runs_of_unequal_variance():
     candidates = dl.Candidates.from_factors({"x": [1, 2, 3]}, "linear", variance="x")
     with pytest.raises(dl.DesignError, match="equal variance"):
         dl.exact_design(candidates, None, blocks=[2, 2])
+
+
+@pytest.mark.parametrize("criterion", "DGAIE")
+def test_a_budget_buys_the_one_design_that_is_faint_only_once_whitened(criterion):
+    rows = np.array([[1, 1, 1, 1], [1, -1, 1, -1], [1, 1, -1, -1]])[[0, 1, 2, 0, 1]].astype(float)
+    rows[[3, 4], [0, 1]] += 2.0**-26
+    cost = [3, 2, 5, 4, 4]
+    design = dl.exact_design(rows, None, criterion, cost=cost, budget=13)
+    assert design.counts.tolist() == [1, 1, 0, 1, 1]
+    with pytest.raises(dl.InfeasibleError, match="cost at least 13"):
+        dl.exact_design(rows, None, "D", cost=cost, budget=12)
