@@ -10,7 +10,12 @@ from designlab.exact.blocking import Blocking
 from designlab.exact.guide import Guide
 from designlab.exact.landscape import Landscape, required_directions
 from designlab.exact.restrictions import NO_CAP, Restrictions
-from designlab.exact.starts import greedy_basis, preferred_rows, shortest_prefix
+from designlab.exact.starts import (
+    faintest_tolerances,
+    greedy_basis,
+    preferred_rows,
+    shortest_prefix,
+)
 from designlab.linalg import orthonormal_basis
 from designlab.problem import Problem
 
@@ -67,11 +72,11 @@ def require_enough(
     if restrictions.budget is None:
         return
     unquoted = replace(restrictions, lows=0 * restrictions.lows, highs=restrictions.highs + NO_CAP)
-    designs = []
+    order, designs = restrictions.by_cost(), []
     # Passing over a cheap row that adds a direction, however faintly, would overstate the cost.
-    for tolerance in problem.space.span.noise, None:
+    for tolerance in faintest_tolerances(problem.space):
         counts = np.zeros(problem.space.n_rows, np.int64)
-        counts[_free_basis(problem, existing, restrictions, restrictions.by_cost(), tolerance)] = 1
+        counts[_free_basis(problem, existing, restrictions, order, tolerance)] = 1
         designs.append(unquoted.cheapest(counts))
         if restrictions.affords(designs[-1]):
             return

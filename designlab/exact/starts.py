@@ -69,7 +69,7 @@ def _bases(landscape: Landscape, restrictions: Restrictions, guide: Guide) -> It
         orders.append(restrictions.by_cost())
     space = landscape.problem.space
     # A faint direction is a last resort, for when no other is within the restrictions.
-    faint = (orders[-1], space.span.noise), (orders[-1], None)
+    faint = ((orders[-1], tolerance) for tolerance in faintest_tolerances(space))
     for order, tolerance in *((order, 1e-4) for order in orders), *faint:
         basis = greedy_basis(space, landscape.existing, restrictions, order, tolerance)
         yield basis
@@ -92,6 +92,11 @@ def shortest_prefix(landscape: Landscape, basis: Indices) -> int:
     return int(np.flatnonzero(shares[len(earlier) :] > 1e-10).max(initial=-1)) + 1
 
 
+def faintest_tolerances(space: Space) -> tuple[float, None]:
+    """For `greedy_basis`. Both are needed, because each sees directions that the other misses."""
+    return space.span.noise, None
+
+
 def greedy_basis(
     space: Space,
     existing: Floats,
@@ -105,10 +110,10 @@ def greedy_basis(
     `tolerance` is for whitened rows. With None, a direction need only be above rounding in the
     caller's columns: whitening magnifies that rounding in some directions, but not in all.
     """
-    axes, noise = np.eye(space.rank), space.span.noise
+    axes, noise = None, space.span.noise
     if tolerance is None:
         axes, noise, tolerance = space.span.factor, RANK_TOLERANCE, RANK_TOLERANCE
-    spanned = orthonormal_basis(existing @ axes, noise)
+    spanned = orthonormal_basis(existing if axes is None else existing @ axes, noise)
     totals = np.zeros(len(restrictions.lows), np.int64)
     spare = (restrictions.n_runs or restrictions.max_runs) - int(restrictions.lows.sum())
     chosen: list[int] = []
@@ -116,7 +121,9 @@ def greedy_basis(
         if spanned.shape[1] == space.rank:
             break
         chunk = order[start : start + _CHUNK]
-        rows, groups = space.take(chunk) @ axes, restrictions.groups[chunk]
+        rows, groups = space.take(chunk), restrictions.groups[chunk]
+        if axes is not None:
+            rows = rows @ axes
         least = np.where(restrictions.caps[chunk] > 0, tolerance**2 * squared_norms(rows), np.inf)
         residuals = rows - rows @ spanned @ spanned.T
         while spanned.shape[1] < space.rank:
