@@ -10,7 +10,7 @@ import designlab as dl
 from designlab import checks
 
 Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+Counts = NDArray[np.int64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class Actions:
 
     covariates: Floats
     labels: tuple[Hashable, ...]
-    membership: Integers
+    membership: Counts
     codes: Floats
     features: Floats
 
@@ -55,8 +55,9 @@ class Actions:
     @property
     def identifiable(self) -> bool:
         """Whether feedback can tell the rewards of different groups apart from their biases."""
-        fit = dl.least_squares(self.features, np.zeros(len(self.features)))
-        return len(self.labels) == 1 or bool(np.all(fit.estimable(self.bias_rows)))
+        return len(self.labels) == 1 or bool(
+            dl.Precision(self.features).estimable(self.bias_rows).all()
+        )
 
     def require_identifiable(self) -> None:
         if not self.identifiable:
@@ -76,11 +77,10 @@ class Actions:
 
 def whitening(features: Floats) -> Floats:
     """W (d × rank) such that the rows of `features @ W` have the identity as mean outer product."""
-    fit = dl.least_squares(features, np.zeros(len(features)))
-    return np.asarray(fit.covariance_factor * np.sqrt(len(features)))
+    return np.asarray(dl.Precision(features).covariance_factor * np.sqrt(len(features)))
 
 
-def _sorted_labels(groups: ArrayLike, n_actions: int) -> tuple[tuple[Hashable, ...], Integers]:
+def _sorted_labels(groups: ArrayLike, n_actions: int) -> tuple[tuple[Hashable, ...], Counts]:
     given = np.asarray(groups, dtype=object)
     if given.shape != (n_actions,):
         raise dl.DesignError(

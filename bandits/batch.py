@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 import designlab as dl
-from bandits.actions import Integers
+from bandits.actions import Counts
 from designlab import checks
 
 Purpose = Literal["elimination", "bias", "commitment", "adaptive"]
@@ -24,8 +24,8 @@ class Batch:
     the design that was begun, whichever optimal design it would find today.
     """
 
-    arms: Integers
-    counts: Integers
+    arms: Counts
+    counts: Counts
     _: KW_ONLY
     index: int | None = None
     purpose: Purpose | None = None
@@ -51,7 +51,7 @@ class Batch:
         return np.array_equal(self.arms, other.arms) and np.array_equal(self.counts, other.counts)
 
 
-def _whole_numbers(values: object, name: str, lowest: int, length: int | None = None) -> Integers:
+def _whole_numbers(values: object, name: str, lowest: int, length: int | None = None) -> Counts:
     numbers = checks.finite_vector(values, name, length)
     if not all(lowest <= n <= MAX_PULLS and n.is_integer() for n in numbers.tolist()):
         raise dl.DesignError(f"{name} must be whole numbers from {lowest} to 2**53")

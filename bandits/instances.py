@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 import designlab as dl
 from bandits.actions import Actions, Floats
 from bandits.seeds import Seed, entropy_of, stream
-from bandits.tables import actions_of_table, numeric_column
+from bandits.tables import actions_of_table
 from bandits.tolerance import ROUNDING
 from designlab import checks
 
@@ -152,7 +152,8 @@ class Instance:
         A fitted group coefficient does not show that anyone is biased: this is a simulation.
         `types` and `drop_aliased` are those of `designlab.Candidates`.
         """
-        outcome, observed = numeric_column(table, outcome)
+        column = dl.checked_column(table, outcome, {outcome: "number"})
+        outcome, observed = str(column.name), column.to_numpy()
         rows, terms, _ = actions_of_table(
             table, group, model, types=types, drop_aliased=drop_aliased, outcome=outcome
         )

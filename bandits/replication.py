@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 
 import designlab as dl
-from bandits.actions import Floats, Integers
+from bandits.actions import Counts, Floats
 from bandits.batch import Purpose
 from bandits.environments import Environment
 from bandits.instances import Instance
@@ -45,7 +45,7 @@ def replicate(
     instance: Instance,
     factory: PolicyFactory,
     horizon: int,
-    checkpoints: Integers,
+    checkpoints: Counts,
     entropy: int,
     replication: int,
 ) -> Trace:

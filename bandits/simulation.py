@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import designlab as dl
-from bandits.actions import Floats, Integers
+from bandits.actions import Counts, Floats
 from bandits.instances import Instance
 from bandits.policies.catalogue import PolicyFactory, factory_of, name_of
 from bandits.policies.protocol import checked_horizon
@@ -94,7 +94,7 @@ def _factories(
     return {name: factory_of(policy) for name, policy in named}
 
 
-def _checkpoints(checkpoints: ArrayLike | None, horizon: int) -> Integers:
+def _checkpoints(checkpoints: ArrayLike | None, horizon: int) -> Counts:
     if checkpoints is None:
         times = np.geomspace(1, horizon, _N_CHECKPOINTS).round().clip(1, horizon)
     else:
@@ -105,7 +105,7 @@ def _checkpoints(checkpoints: ArrayLike | None, horizon: int) -> Integers:
 
 
 def _curves(
-    instance: Instance, traces: list[Trace], times: Integers, horizon: int
+    instance: Instance, traces: list[Trace], times: Counts, horizon: int
 ) -> dict[str, Floats]:
     """Each column's values, replications × checkpoints."""
     regret = np.array([trace.regret for trace in traces])
@@ -119,7 +119,7 @@ def _curves(
     }
 
 
-def _each_run(curves: dict[str, Floats], times: Integers) -> dict[str, ArrayLike]:
+def _each_run(curves: dict[str, Floats], times: Counts) -> dict[str, ArrayLike]:
     n_runs = len(curves["regret"])
     return {
         "replication": np.repeat(np.arange(n_runs), len(times)),
@@ -128,7 +128,7 @@ def _each_run(curves: dict[str, Floats], times: Integers) -> dict[str, ArrayLike
     }
 
 
-def _summary(curves: dict[str, Floats], times: Integers) -> dict[str, ArrayLike]:
+def _summary(curves: dict[str, Floats], times: Counts) -> dict[str, ArrayLike]:
     from scipy.special import stdtrit
 
     regret = curves["regret"]

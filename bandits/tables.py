@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import designlab as dl
-from bandits.actions import Actions, Floats
+from bandits.actions import Actions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,8 +25,7 @@ def actions_of_table(
 
     `outcome` is a column's exact name.
     """
-    grouping = dl.Candidates.from_table(table, _term(group), types=types, drop_aliased=True)
-    (group,) = grouping.types
+    group = str(dl.checked_column(table, group, types).name)
     if group == outcome:
         raise dl.DesignError(f"{group!r} cannot be both the outcome and the group")
     reserved = [group] if outcome is None else [group, outcome]
@@ -37,21 +36,7 @@ def actions_of_table(
         role = "group, whose bias is added to every model" if name == group else "outcome"
         raise dl.DesignError(f"leave {name!r} out of the model: it is the {role}")
     whole = candidates.settings()
-    whole.attrs = getattr(table, "attrs", {})  # where read_table keeps the spelling of numbers
+
     labels = [name for name in whole.columns if candidates.types.get(name) != "number"]
     whole = dl.as_written(whole, labels)
     return Actions.of(np.asarray(candidates), whole[group]), candidates.terms, whole
-
-
-def numeric_column(table: "pd.DataFrame", name: str) -> tuple[str, Floats]:
-    """The column's exact name, and its values."""
-    column = dl.Candidates.from_table(
-        table, f"0 + {_term(name)}", types={name: "number"}, coding="raw"
-    )
-    return next(iter(column.types)), np.asarray(column)[:, 0]
-
-
-def _term(name: str) -> str:
-    if "`" in str(name):
-        raise dl.DesignError(f"rename the column {name!r}: a formula cannot quote a backtick")
-    return f"`{name}`"

@@ -4,13 +4,14 @@ There, what it can estimate is decided by the rule that `least_squares` uses on 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from designlab.checks import Floats, Indices
 from designlab.errors import DesignError
 from designlab.linalg import CHOLESKY_LIMIT, DUST, EPS, Information, Span, inverse_root
+from designlab.nuisance import Evidence
 from designlab.precise import Split
 from designlab.problem import Problem
 from designlab.rows.space import Space, rank_doubt
@@ -45,11 +46,6 @@ def _adjusted(weighted: Floats, nuisance: Floats, noise: float) -> Floats:
     return rows
 
 
-Evidence = tuple[Split, Callable[[Floats], Floats]]
-"""Unweighted rows that span the range of M, in the caller's coordinates; and the function that
-weights them, once they are whitened in any way, so that their outer products add up to M."""
-
-
 def _magnification(weighted: Floats, matrix: Information) -> float:
     """About the condition number of the weighted rows."""
     return float(np.linalg.norm(matrix.root) * np.linalg.norm(weighted)) / len(matrix.root)
@@ -73,19 +69,53 @@ def plain_evidence(rows: Split, amounts: Floats) -> Evidence:
     return rows, lambda whitened: whitened * np.sqrt(amounts)[:, None]
 
 
-def appraise(problem: Problem, indices: Indices, weights: Floats) -> Appraisal:
-    """`weights` are a point of the problem's polytope."""
+def appraise(
+    problem: Problem, indices: Indices, weights: Floats, blocks: Indices | None = None
+) -> Appraisal:
+    """`weights` are a point of the problem's polytope, each in its block if there are blocks."""
+    if blocks is not None and problem.nuisance.n_columns:
+        return _in_blocks(problem, indices, weights, blocks)
     indices, weights = indices[weights > 0], weights[weights > 0]
 
     def evidence() -> Evidence:
         rows, shares = indices, weights
-        if (lower := problem.region.lower) is not None:
+        if (lower := problem.relaxation.lower) is not None:
             floored = np.flatnonzero(lower)
             rows, shares = np.append(rows, floored), np.append(shares, lower[floored])
-        shares = np.append(shares, np.full(len(problem.known), 1 / problem.region.unit))
+        shares = np.append(shares, np.full(len(problem.known), 1 / problem.relaxation.unit))
         return plain_evidence(Split.stack(problem.space.source.take(rows), problem.known), shares)
 
-    return appraise_rows(problem, problem.restrict(indices).weighted(weights), evidence)
+    worth = appraise_rows(problem, problem.restrict(indices).weighted(weights), evidence)
+    if problem.prior is None or worth.root is None:
+        return worth
+    lost = prior_effect(problem, problem.prior.remainder, worth.root.T)
+    return replace(worth, error=worth.error + lost)
+
+
+def _in_blocks(problem: Problem, indices: Indices, weights: Floats, blocks: Indices) -> Appraisal:
+    nuisance, space, unit = problem.nuisance, problem.space, problem.relaxation.unit
+    # Whole numbers of runs add up exactly, where their shares would leave dust.
+    runs = np.append(np.ones(problem.n_existing), weights * unit)
+    runs = np.where(np.abs(runs - runs.round()) < 4 * EPS * runs, runs.round(), runs)
+    blocks, roots = (
+        np.append(np.full(problem.n_existing, -1), blocks),
+        np.sqrt(runs / unit)[:, None],
+    )
+
+    def evidence() -> Evidence:
+        given = np.concatenate([problem.known.head, space.source.take(indices)])
+        rows, weigh = nuisance.evidence(given, blocks, runs)
+        return rows, lambda whitened: weigh(whitened) / np.sqrt(unit)
+
+    whitened = np.concatenate([space.span.whiten(problem.known), space.take(indices)])
+    columns = np.vstack([nuisance.columns, nuisance.existing])[blocks]
+    return appraise_rows(problem, whitened * roots, evidence, columns * roots)
+
+
+def prior_effect(problem: Problem, change: Floats, witness: Floats) -> float:
+    """The most that entries of this size in the prior can add to trace(H M Hᵀ)."""
+    whitener = np.abs(problem.space.span.whitener @ witness.T)
+    return float((whitener * (change @ whitener)).sum()) / problem.relaxation.unit
 
 
 def appraise_rows(
@@ -106,7 +136,9 @@ def appraise_rows(
     error = space.span.rounding_error * magnification + squared
     is_plain = matrix.basis is None and (error < _ACCURACY or magnification < _MILD)
     if is_plain or problem.criterion is None or evidence is None:
-        return Appraisal(objective.score(matrix), error + space.slip, root=matrix.root)
+        score = objective.score(matrix)
+        error += space.slip + (objective.rounding(matrix.root) if score else 0)
+        return Appraisal(score, error, root=matrix.root)
 
     (rows, weigh), root = evidence(), matrix.root
     if not rows.head.any():
@@ -122,7 +154,7 @@ def appraise_rows(
         own.doubt = rank_doubt(span, rows.head, space.names, "the runs of the design")
         if span.rank < space.rank and problem.criterion._covers_all_candidates:
             return Appraisal(0.0, 0.0, own.doubt)
-        rebound = problem.criterion._bind(problem.inputs, own, problem.is_constrained)
+        rebound = problem.criterion._bind(problem.candidates, own, problem.is_constrained)
     except (DesignError, np.linalg.LinAlgError):
         return Appraisal(0.0, 0.0, _dust(rows.head, space) if objective.score(matrix) else None)
     if own.doubt and span.rank < space.rank and not objective.score(matrix):
@@ -132,5 +164,9 @@ def appraise_rows(
     score = objective.score_for(rebound.value(rebound.score(matrix)))
     # A doubt about the candidates explains any about the design.
     doubt = None if space.doubt else own.doubt
-    error = span.rounding_error * _magnification(weighted, matrix) + own.slip
+    error = (
+        span.rounding_error * _magnification(weighted, matrix)
+        + own.slip
+        + rebound.rounding(matrix.root)
+    )
     return Appraisal(score, error, doubt, root)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from designlab.appraisal import appraise
+from designlab.appraisal import Appraisal, appraise, prior_effect
 from designlab.checks import Floats, Indices
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE
 from designlab.errors import InfeasibleError, ToleranceWarning, warn
 from designlab.problem import Problem, Proposal
-from designlab.solution import Certificate, Design, Status
+from designlab.results import Certificate, Design, ProofStatus
 
 
 def proven_efficiency(ratio: float, rounding_error: float) -> float:
@@ -15,6 +15,22 @@ def proven_efficiency(ratio: float, rounding_error: float) -> float:
     if not ratio > 0:
         return 0.0
     return max(min(ratio, 1 / ratio) - rounding_error, 0.0)
+
+
+def status_of(
+    efficiency: float,
+    tol: float,
+    *,
+    is_whole: bool = False,
+    is_late: bool = False,
+    is_estimable: bool = True,
+) -> ProofStatus:
+    """The status of every result. Whole runs seldom match their bound, so theirs blames nobody."""
+    if efficiency >= 1 - tol:
+        return "optimal"
+    if not is_estimable:
+        return "not_estimable"
+    return "feasible" if is_whole else "time_limit" if is_late else "suboptimal"
 
 
 def warn_if_short(efficiency: float, tol: float, reason: str = "the solver stalled") -> None:
@@ -33,7 +49,7 @@ def require_feasible(problem: Problem, indices: Indices, weights: Floats) -> Non
         raise InfeasibleError(f"the design breaks a bound on candidate {indices[excess.argmax()]}")
     violations = face.violations(weights)
     if not violations.max() <= FEASIBILITY_TOLERANCE:
-        labels = ["the total" if face.prices is None else "the budget", *problem.region.labels]
+        labels = ["the total" if face.prices is None else "the budget", *problem.relaxation.labels]
         raise InfeasibleError(f"the design breaks {labels[int(violations.argmax())]}")
 
 
@@ -43,18 +59,12 @@ def _tidied(problem: Problem, proposal: Proposal) -> tuple[Indices, Floats]:
     indices, places = np.unique(positions, return_inverse=True)
     weights = np.bincount(places, proposal.weights, len(indices)).astype(float)
     require_feasible(problem, indices, weights)
-    used = (weights > 0) & (not problem.region.is_pinned)
+    used = (weights > 0) & (not problem.relaxation.is_pinned)
     indices, weights, polytope = indices[used], weights[used], problem.polytope
     size = weights.sum() if polytope.prices is None else weights @ polytope.prices[indices]
     if size > (0 if polytope.prices is None else polytope.total):
         weights = weights * (polytope.total / size)
     return indices, weights
-
-
-def _prior_effect(problem: Problem, change: Floats, witness: Floats) -> float:
-    """The most that entries of this size in the prior can add to trace(H M Hᵀ)."""
-    whitener = np.abs(problem.space.span.whitener @ witness.T)
-    return float((whitener * (change @ whitener)).sum()) / problem.region.unit
 
 
 def _peak(problem: Problem, witness: Floats, multipliers: Floats) -> float:
@@ -65,21 +75,20 @@ def _peak(problem: Problem, witness: Floats, multipliers: Floats) -> float:
         np.square(problem.held @ witness.T).sum()
     )
     if problem.prior is not None:
-        peak += _prior_effect(problem, problem.prior.remainder, witness)
+        peak += prior_effect(problem, problem.prior.remainder, witness)
     # A whitened row is off by a share of its length, however small its score is.
     length = np.sqrt(space.rank + np.square(problem.held).sum())
     slip = space.span.rounding_error * float(np.linalg.norm(witness) * length) / space.rank
     return float(np.sqrt(max(peak, 0)) + slip) ** 2
 
 
-def warn_of_doubts(problem: Problem, own: str | None) -> None:
+def warn_of_doubts(problem: Problem, own: str | None, root: Floats | None = None) -> None:
     """`own` is a doubt about the design, which one about the candidates would explain."""
     if doubt := problem.space.doubt or problem.spanning_space.doubt or own:
         warn(doubt)
-
-
-def _warn_if_rounded(effect: float) -> None:
-    if effect > 1e-7:
+    if problem.prior is None or root is None:
+        return
+    if (effect := prior_effect(problem, problem.prior.uncertainty, root.T)) > 1e-7:
         warn(
             "the prior is so ill-conditioned that the rounding of its entries may have changed the "
             f"result by a share of {min(effect, 1):.0e}. Give the earlier runs as existing, or "
@@ -87,40 +96,42 @@ def _warn_if_rounded(effect: float) -> None:
         )
 
 
-def grade(problem: Problem, proposal: Proposal, tol: float, timed_out: bool = False) -> Design:
-    """Check a proposal against the constraints and against every candidate."""
-    space, objective, region = problem.space, problem.objective, problem.region
+def grade(
+    problem: Problem,
+    proposal: Proposal,
+    tol: float,
+    timed_out: bool = False,
+    worth: Appraisal | None = None,
+) -> Design:
+    """Check a proposal against the constraints and against every candidate.
+
+    `worth` is given where the runs are in blocks, which the weights alone do not show.
+    """
+    space, objective, relaxation = problem.space, problem.objective, problem.relaxation
     support, weights = _tidied(problem, proposal)
     dual = objective.vetted(proposal.dual)
     peak = _peak(problem, dual.witness, dual.multipliers)
     ceiling = objective.ceiling(peak, dual)
-    worth = appraise(problem, support, weights)
-    score, error = worth.score, worth.error
-    if problem.prior is not None and worth.root is not None:
-        error += _prior_effect(problem, problem.prior.remainder, worth.root.T)
-        _warn_if_rounded(_prior_effect(problem, problem.prior.uncertainty, worth.root.T))
-    efficiency = proven_efficiency(score / ceiling if score and ceiling else 0.0, error)
-    status: Status = "time_limit" if timed_out else "suboptimal"
-    if efficiency >= 1 - tol:
-        status = "optimal"
-    elif score == 0:
-        status = "not_estimable"
-    warn_of_doubts(problem, worth.doubt)
+    worth = worth or appraise(problem, support, weights)
+    score = worth.score
+    efficiency = proven_efficiency(score / ceiling if score and ceiling else 0.0, worth.error)
+    warn_of_doubts(problem, worth.doubt, worth.root)
 
-    if region.lower is not None:
-        amounts = region.lower.copy()
+    if relaxation.lower is not None:
+        amounts = relaxation.lower.copy()
         amounts[support] += weights
         support = np.flatnonzero(amounts)
         weights = amounts[support]
     size = float(weights.sum())
-    n_runs = region.unit * (1.0 if problem.polytope.prices is None else size)
-    per_run = region.unit / (n_runs + problem.n_existing)
+    n_runs = relaxation.unit * (1.0 if problem.polytope.prices is None else size)
+    per_run = problem.per_run(n_runs)
     witness, contrasts = objective.published(dual)
     certificate = Certificate(
         bound=objective.value(max(ceiling, score) * per_run),
         witness=witness @ space.span.whitener.T,
         contrasts=contrasts,
         peak=peak * per_run,
+        _is_shown_by_variances=objective.is_shown_by_variances,
     )
     return Design(
         criterion=objective.description,
@@ -128,11 +139,11 @@ def grade(problem: Problem, proposal: Proposal, tol: float, timed_out: bool = Fa
         support_weights=weights / size,
         value=objective.value(score * per_run),
         efficiency=efficiency,
-        status=status,
+        status=status_of(efficiency, tol, is_late=timed_out, is_estimable=score > 0),
         certificate=certificate,
         rank=space.rank,
         n_candidates=space.n_rows,
         n_runs=n_runs,
         scans=space.scans,
-        candidates=problem.inputs.model,
+        candidates=problem.candidates.public,
     )

@@ -11,6 +11,7 @@ from designlab.errors import DesignError
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
+Counts = NDArray[np.int64]
 
 _MAX_SPARSE_ENTRIES = 2 * 10**8
 

@@ -34,6 +34,10 @@ def squared_norms(rows: Floats) -> Floats:
     return norms
 
 
+def outer_products(rows: Floats) -> Floats:
+    return (rows[:, :, None] * rows[:, None, :]).reshape(len(rows), -1)
+
+
 def triangular_factor(matrix: Floats) -> Floats:
     """R with RᵀR = matrixᵀ matrix, and at most as many rows as columns."""
     packed = lapack.dgeqrf(matrix, lwork=32 * matrix.shape[1])[0]

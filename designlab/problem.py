@@ -1,27 +1,26 @@
 """A design problem, checked and put into whitened coordinates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
-from designlab.checks import Floats, Indices, nonnegative_vector
+from designlab.checks import Floats, Indices
+from designlab.constraints.feasible import FeasibleSet
 from designlab.constraints.polytope import Polytope
-from designlab.constraints.region import Region, feasible_region
-from designlab.constraints.specification import Constraints
-from designlab.criteria import Criterion, resolve_criterion
+from designlab.constraints.relaxation import Relaxation, relaxation_of
+from designlab.criteria.criterion import Criterion
 from designlab.criteria.objective import Dual, Objective
-from designlab.errors import DesignError, NotEstimableError
+from designlab.errors import NotEstimableError
 from designlab.linalg import Information, squared_norms, triangular_factor
+from designlab.models.candidate_set import CandidateSet
+from designlab.nuisance import Nuisance
 from designlab.precise import Split
 from designlab.prior import Prior
 from designlab.rows import scan
-from designlab.rows.inputs import CandidatesLike, Inputs
 from designlab.rows.source import MaskedRows
 from designlab.rows.space import Space
-from designlab.solution import Design
-from designlab.ties import leading
 
 
 @dataclass(frozen=True)
@@ -65,10 +64,10 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Problem:
-    inputs: Inputs
+    candidates: CandidateSet
     space: Space
     objective: Objective
-    region: Region
+    relaxation: Relaxation
     held: Floats
     """Whitened rows with the information of earlier runs, the prior and the lower bounds."""
     n_existing: int
@@ -81,80 +80,45 @@ class Problem:
     prior: Prior | None = None
     initial: tuple[Indices, Floats] | None = None
     """Rows and weights to start from."""
+    nuisance: Nuisance = field(default_factory=Nuisance.none)
 
     @classmethod
     def of(
         cls,
-        candidates: CandidatesLike,
-        criterion: str | Criterion,
-        constraints: Constraints | None,
-        initial: Design | ArrayLike | None = None,
+        candidates: CandidateSet,
+        criterion: Criterion,
+        feasible: FeasibleSet | None = None,
+        existing: Floats | None = None,
+        prior: Prior | None = None,
+        initial: tuple[Indices, Floats] | None = None,
+        space: Space | None = None,
     ) -> Self:
-        chosen = resolve_criterion(criterion)
-        if not isinstance(constraints, Constraints | None):
-            raise DesignError(
-                f"constraints must be a Constraints, not {type(constraints).__name__}"
-            )
-        constraints = constraints or Constraints()
-        inputs = Inputs.of(candidates)
-        region = feasible_region(constraints, inputs.source.n_rows)
-        existing = inputs.earlier_runs(constraints.existing)
-        known, spanning, prior = Split.of(existing), existing, None
-        if constraints.prior is not None:
-            prior = Prior.of(inputs.aligned(constraints.prior), inputs.source.n_columns)
-            known, spanning = (
-                Split.stack(known, prior.rows),
-                np.concatenate([existing, prior.spanning]),
-            )
-        start = _warm_start(inputs, initial)
-        space = Space(inputs.source, inputs.names, spanning, start)
-        usable = _usable_space(space, region, spanning)
+        """`existing` holds feature rows. `space` saves a scan if the candidates' is at hand."""
+        relaxation = (
+            Relaxation.simplex(len(candidates)) if feasible is None else relaxation_of(feasible)
+        )
+        existing = np.empty((0, len(candidates.terms))) if existing is None else existing
+        known, spanning = Split.of(existing), existing
+        if prior is not None:
+            known, spanning = Split.stack(known, prior.rows), np.vstack([existing, prior.spanning])
+        space = space or Space(candidates.source, candidates.terms, spanning, initial)
+        usable = _usable_space(space, relaxation, spanning)
         if usable.rank < space.rank:
-            if chosen._covers_all_candidates:
+            if criterion._covers_all_candidates:
                 raise NotEstimableError(
                     f"the constraints rule out too many candidates: those left have rank "
                     f"{usable.rank}, and the model needs {space.rank}"
                 )
             space = usable
-        held = space.span.whiten(known) / np.sqrt(region.unit)
-        if region.lower is not None:
-            held = np.concatenate([held, _floor_rows(space, region.lower)])
+        held = space.span.whiten(known) / np.sqrt(relaxation.unit)
+        if relaxation.lower is not None:
+            held = np.concatenate([held, _floor_rows(space, relaxation.lower)])
         if len(held) > space.rank:
             held = triangular_factor(held)
-        constrained = len(held) > 0 or not region.polytope.is_simplex
-        objective = chosen._bind(inputs, space, constrained)
-        return cls(
-            inputs,
-            space,
-            objective,
-            region,
-            held,
-            len(existing),
-            usable,
-            known,
-            chosen,
-            prior,
-            start,
-        )
-
-    @classmethod
-    def unconstrained(cls, inputs: Inputs, space: Space, criterion: Criterion) -> Self:
-        region = feasible_region(Constraints(), space.n_rows)
-        objective, none = (
-            criterion._bind(inputs, space, False),
-            np.empty((0, space.source.n_columns)),
-        )
-        return cls(
-            inputs,
-            space,
-            objective,
-            region,
-            space.span.whiten(none),
-            0,
-            space,
-            Split.of(none),
-            criterion,
-        )
+        constrained = len(held) > 0 or not relaxation.polytope.is_simplex
+        objective = criterion._bind(candidates, space, constrained)
+        parts = candidates, space, objective, relaxation, held, len(existing), usable, known
+        return cls(*parts, criterion, prior, initial)
 
     @property
     def is_constrained(self) -> bool:
@@ -162,41 +126,28 @@ class Problem:
 
     @property
     def polytope(self) -> Polytope:
-        return self.region.polytope
+        return self.relaxation.polytope
+
+    @property
+    def usable(self) -> NDArray[np.bool_]:
+        """For each candidate, whether it may have any weight."""
+        upper = self.polytope.upper
+        return np.broadcast_to(True if upper is None else upper > 0, self.space.n_rows)
+
+    def per_run(self, n_runs: float) -> float:
+        """From the score of a design of so many new runs to its score per run, earlier ones too."""
+        return self.relaxation.unit / (n_runs + self.n_existing)
 
     def restrict(self, indices: Indices, rows: Floats | None = None) -> Subproblem:
         rows = self.space.take(indices) if rows is None else rows
         return Subproblem(self.objective, rows, self.held, self.polytope.restrict(indices))
 
 
-def _warm_start(
-    inputs: Inputs, initial: Design | ArrayLike | None
-) -> tuple[Indices, Floats] | None:
-    if initial is None:
-        return None
-    n_rows, n_columns = inputs.source.n_rows, inputs.source.n_columns
-    if isinstance(initial, Design):
-        if initial.n_candidates != n_rows:
-            raise DesignError(
-                f"initial is a design on {initial.n_candidates} candidates, not {n_rows}; "
-                "after dropping candidates, pass initial.weights[kept]"
-            )
-        indices, weights = initial.support, initial.support_weights
-    else:
-        dense = nonnegative_vector(initial, "initial", n_rows)
-        indices = np.flatnonzero(dense > 0)
-        weights = dense[indices]
-    if len(indices) == 0:
-        return None
-    heaviest = leading(weights, max(n_columns * (n_columns + 1), 64))
-    return indices[heaviest], weights[heaviest] / weights[heaviest].sum()
-
-
-def _usable_space(space: Space, region: Region, known: Floats) -> Space:
-    upper = region.polytope.upper
+def _usable_space(space: Space, relaxation: Relaxation, known: Floats) -> Space:
+    upper = relaxation.polytope.upper
     if upper is None or upper.all():
         return space
-    usable = upper > 0 if region.lower is None else (upper > 0) | (region.lower > 0)
+    usable = upper > 0 if relaxation.lower is None else (upper > 0) | (relaxation.lower > 0)
     return Space(MaskedRows(space.source, usable), space.names, known)
 
 

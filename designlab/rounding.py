@@ -3,15 +3,15 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from designlab.allocation import Allocated, amounts_of
 from designlab.checks import nonnegative_vector, positive_integer
 from designlab.errors import DesignError
-from designlab.rows.inputs import amounts_of
 from designlab.ties import TOLERANCE, descending
 
 MAX_RUNS = 2**53
 
 
-def round_up(allocation: ArrayLike) -> NDArray[np.int64]:
+def round_up(allocation: ArrayLike | Allocated) -> NDArray[np.int64]:
     """The ceiling of each entry.
 
     For an allocation n·w on s support points this gives V >= nM in the Loewner order, from at most
@@ -23,7 +23,7 @@ def round_up(allocation: ArrayLike) -> NDArray[np.int64]:
     return np.ceil(amounts).astype(np.int64)
 
 
-def apportion(weights: ArrayLike, n_runs: int) -> NDArray[np.int64]:
+def apportion(weights: ArrayLike | Allocated, n_runs: int) -> NDArray[np.int64]:
     """Counts that sum to `n_runs`, by efficient apportionment (Pukelsheim and Rieder).
 
     No counts have a larger min(count / weight). With s support points, V >= (n_runs - s) M in the

@@ -9,6 +9,7 @@ __all__ = ["main"]
 
 
 def _configure(parser: argparse.ArgumentParser) -> None:
+
     from importlib import metadata
 
     from bandits.cli import simulate, study
@@ -17,6 +18,7 @@ def _configure(parser: argparse.ArgumentParser) -> None:
         "Find the best action when the feedback is biased by group: "
         "in simulation, or in a live study."
     )
+
     version = f"bandits (designlab {metadata.version('designlab')})"
     parser.add_argument("--version", action="version", version=version)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -5,19 +5,13 @@ from pathlib import Path
 from typing import Any, get_args
 
 import designlab as dl
-from bandits.cli.arguments import (
-    Commands,
-    add_model,
-    check_output,
-    model_options,
-    read_table,
-    whole_number,
-)
+from bandits.cli.arguments import Commands, add_model
 from bandits.instances import Instance, NoiseModel
 from bandits.plots import plot_regret
 from bandits.policies.catalogue import POLICIES
 from bandits.simulation import simulate
 from bandits.theory import guarantees
+from designlab import command_line
 
 _OWN_OPTIONS = {
     "toy": ("gap", "sign", "noise"),
@@ -33,7 +27,12 @@ def add_command(commands: Commands) -> None:
     parser.set_defaults(run=_run)
     add = parser.add_argument
     add("instance", metavar="INSTANCE", help="toy, random, or a table to fit a linear model to")
-    add("--horizon", type=whole_number, default=10**6, help="pulls per run (default: 1e6)")
+    add(
+        "--horizon",
+        type=command_line.values.whole,
+        default=10**6,
+        help="pulls per run (default: 1e6)",
+    )
     add(
         "--policy",
         action="extend",
@@ -42,7 +41,12 @@ def add_command(commands: Commands) -> None:
         metavar="NAME",
         help=f"any of {', '.join(POLICIES)} (default: ids, fair, naive, phased, thompson)",
     )
-    add("--replications", type=whole_number, default=20, help="runs per policy (default: 20)")
+    add(
+        "--replications",
+        type=command_line.values.whole,
+        default=20,
+        help="runs per policy (default: 20)",
+    )
     add("--seed", type=int, default=0, help="decides the runs and a random instance (default: 0)")
     add("--noise-model", choices=get_args(NoiseModel), default="gaussian")
     add("--out", type=Path, metavar="CSV", help="write the regret curves here")
@@ -52,23 +56,23 @@ def add_command(commands: Commands) -> None:
     add("--noise", type=float, help="toy, random: the noise's standard deviation (default: 1)")
     add("--gap", type=float, help="toy: the gap h (default: 0.1)")
     add("--sign", type=int, choices=(1, -1), help="toy: which world (default: 1)")
-    add("--actions", type=whole_number, help="random: how many (default: 20)")
-    add("--covariates", type=whole_number, help="random: how many (default: 3)")
+    add("--actions", type=command_line.values.whole, help="random: how many (default: 20)")
+    add("--covariates", type=command_line.values.whole, help="random: how many (default: 3)")
     add("--separation", type=float, help="random: of the groups, in [0, 1) (default: 0.5)")
     add("--outcome", metavar="COLUMN", help="table: the column of the feedback")
     add_model(parser, required=False)
-    dl.command_line.add_file_options(parser)
+    command_line.add_file_options(parser)
 
 
 def _run(arguments: argparse.Namespace) -> str:
-    for path in arguments.out, arguments.plot:
-        check_output(path, Path(arguments.instance))
+    command_line.require_new_targets(
+        {"--out": arguments.out, "--plot": arguments.plot}, [arguments.instance]
+    )
     if arguments.out and not _is_simulation(arguments.out):
         raise dl.DesignError(f"{arguments.out} holds other data, and is not overwritten")
     if arguments.plot and arguments.plot.suffix.lower() not in _PLOT_FORMATS:
         raise dl.DesignError(f"--plot must end in one of {', '.join(_PLOT_FORMATS)}")
-    if arguments.out and arguments.plot and arguments.out.resolve() == arguments.plot.resolve():
-        raise dl.DesignError("--out and --plot name the same file")
+
     instance = _instance(arguments)
     two_groups = len(instance.labels) <= 2
     default = ["ids", *["fair"] * two_groups, "naive", "phased", "thompson"]
@@ -101,7 +105,7 @@ def _run(arguments: argparse.Namespace) -> str:
 
 
 def _is_simulation(path: Path) -> bool:
-    old = dl.command_line.replaced_table(path)
+    old = command_line.replaced_table(path)
     return old is None or {"policy", "t", "regret"} <= set(old.columns)
 
 
@@ -129,5 +133,5 @@ def _instance(arguments: argparse.Namespace) -> Instance:
             f"n_{name}": given.pop(name) for name in ("actions", "covariates") if name in given
         }
         return Instance.random(**sizes, **given, rng=arguments.seed)
-    table = read_table(Path(arguments.instance), arguments)
-    return Instance.from_table(table, **given, **model_options(arguments))
+    table = command_line.read_file(arguments, Path(arguments.instance), sheet=arguments.sheet)
+    return Instance.from_table(table, **given, **command_line.model_options(arguments))

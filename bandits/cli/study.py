@@ -1,21 +1,14 @@
 """The commands of a live study: init, ask, tell, withdraw, status and export."""
 
 import argparse
-import json
 from collections.abc import Callable
 from pathlib import Path
 
 import designlab as dl
-from bandits.cli.arguments import (
-    Commands,
-    add_model,
-    check_output,
-    model_options,
-    read_table,
-    whole_number,
-)
+from bandits.cli.arguments import Commands, add_model
 from bandits.policies.catalogue import POLICIES
 from bandits.study.study import Study
+from designlab import command_line
 
 
 def add_commands(commands: Commands) -> None:
@@ -31,22 +24,32 @@ def add_commands(commands: Commands) -> None:
     add = init.add_argument
     add("actions", type=Path, metavar="TABLE", help="one row per action")
     add_model(init, required=True)
-    add("--horizon", type=whole_number, required=True, help="the number of evaluations in all")
+    add(
+        "--horizon",
+        type=command_line.values.whole,
+        required=True,
+        help="the number of evaluations in all",
+    )
     add("--noise", type=float, required=True, help="standard deviation of one score, at most")
     add("--seed", type=int, help="decides every random choice (default: a fresh one, recorded)")
     add("--policy", choices=POLICIES, default="ids", help="(default: ids)")
-    add("--batch-size", type=whole_number, default=50, help="evaluations at a time (default: 50)")
+    add(
+        "--batch-size",
+        type=command_line.values.whole,
+        default=50,
+        help="evaluations at a time (default: 50)",
+    )
     add("--max-gap", type=float, default=2.0, help="for elimination policies (default: 2)")
     add("--failure-probability", type=float, help="for elimination and linucb (default: 1/horizon)")
-    dl.command_line.add_file_options(init)
+    command_line.add_file_options(init)
 
     ask = command("ask", _ask, "write the evaluations to do now, in random order")
     ask.add_argument("--out", type=Path, required=True, metavar="CSV", help="the sheet to write")
-    dl.command_line.add_file_options(ask, sheet=False)
+    command_line.add_file_options(ask, sheet=False)
 
     tell = command("tell", _tell, "record the scores in a sheet, or none if a row is faulty")
     tell.add_argument("scores", type=Path, metavar="CSV", help="with the columns id and score")
-    dl.command_line.add_file_options(tell)
+    command_line.add_file_options(tell)
 
     withdraw = command("withdraw", _withdraw, "give up on evaluations, and issue them again")
     withdraw.add_argument("ids", nargs="+", metavar="ID")
@@ -60,7 +63,7 @@ def add_commands(commands: Commands) -> None:
 
 
 def _init(arguments: argparse.Namespace) -> str:
-    table = read_table(arguments.actions, arguments)
+    table = command_line.read_file(arguments, arguments.actions, sheet=arguments.sheet)
     study = Study.create(
         arguments.study,
         table,
@@ -73,7 +76,7 @@ def _init(arguments: argparse.Namespace) -> str:
         batch_size=arguments.batch_size,
         max_gap=arguments.max_gap,
         failure_probability=arguments.failure_probability,
-        **model_options(arguments),
+        **command_line.model_options(arguments),
     )
     status = study.status()
     groups = ", ".join(map(repr, status.groups["group"]))
@@ -85,7 +88,7 @@ def _init(arguments: argparse.Namespace) -> str:
 
 def _ask(arguments: argparse.Namespace) -> str:
     study, out = Study(arguments.study), arguments.out
-    check_output(out, study.path)
+    command_line.require_new_targets({"--out": out}, [study.path])
     sheet = study.ask()
     if sheet.empty:
         return "The study is complete: there is nothing left to evaluate."
@@ -97,7 +100,7 @@ def _ask(arguments: argparse.Namespace) -> str:
 def _require_nothing_new(arguments: argparse.Namespace, study: Study, columns: list[str]) -> None:
     """The old sheet may go once the study knows all that it holds."""
     out = arguments.out
-    old = dl.command_line.replaced_table(
+    old = command_line.replaced_table(
         out, columns, decimal=arguments.decimal, encoding=arguments.encoding
     )
     if old is None:
@@ -117,7 +120,11 @@ def _require_nothing_new(arguments: argparse.Namespace, study: Study, columns: l
 
 
 def _tell(arguments: argparse.Namespace) -> str:
-    return str(Study(arguments.study).tell(read_table(arguments.scores, arguments)))
+    return str(
+        Study(arguments.study).tell(
+            command_line.read_file(arguments, arguments.scores, sheet=arguments.sheet)
+        )
+    )
 
 
 def _withdraw(arguments: argparse.Namespace) -> str:
@@ -129,11 +136,8 @@ def _status(arguments: argparse.Namespace) -> str:
     status = Study(arguments.study).status(confidence=arguments.confidence)
     if not arguments.json:
         return str(status)
-    tables = {
-        name: json.loads(table.to_json(orient="records", double_precision=15))
-        for name, table in [("groups", status.groups), ("ranking", status.ranking)]
-    }
-    return json.dumps(vars(status) | tables | {"done": status.done})
+    tables = {name: getattr(status, name).to_dict("records") for name in ("groups", "ranking")}
+    return command_line.as_json(vars(status) | tables | {"done": status.done})
 
 
 def _export(arguments: argparse.Namespace) -> str:

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from bandits.actions import Floats, Integers
+from bandits.actions import Counts, Floats
 from bandits.batch import MAX_PULLS
 from bandits.tolerance import steadied
 from designlab import apportion, optimal_design, round_up
@@ -29,7 +29,7 @@ def _solve(data: bytes, n_rows: int) -> Floats:
     return weights
 
 
-def whole_pulls(scale: float, allocation: Floats) -> Integers:
+def whole_pulls(scale: float, allocation: Floats) -> Counts:
     """⌈scale × allocation⌉, with at least one pull on the support however small the scale.
 
     A step longer than any horizon keeps its proportions but is capped, so that it fits int64.
@@ -38,7 +38,7 @@ def whole_pulls(scale: float, allocation: Floats) -> Integers:
     return np.maximum(round_up(steadied(capped * allocation)), allocation > 0).astype(np.int64)
 
 
-def scale_down(counts: Integers, limit: int) -> Integers:
+def scale_down(counts: Counts, limit: int) -> Counts:
     """At most `limit` of these pulls, in proportion; below the support size, the largest first."""
     total = int(counts.sum())
     if total <= limit:

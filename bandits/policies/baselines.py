@@ -4,8 +4,8 @@ from abc import abstractmethod
 
 import numpy as np
 
-from bandits.actions import Floats, Integers
-from bandits.confidence import anytime_widths
+import designlab as dl
+from bandits.actions import Counts, Floats
 from bandits.policies.pooled import PooledPolicy
 from bandits.tolerance import ceiling, exceeds, first_best, trails
 
@@ -16,10 +16,10 @@ class _Baseline(PooledPolicy):
     """Shares a batch evenly among some choices, and ends it once one of them has doubled det V."""
 
     @abstractmethod
-    def _choices(self, theta: Floats, factor: Floats, size: int) -> Integers:
+    def _choices(self, theta: Floats, factor: Floats, size: int) -> Counts:
         """Up to `size` actions, with repeats."""
 
-    def _allocate(self, theta: Floats, factor: Floats, size: int) -> Integers:
+    def _allocate(self, theta: Floats, factor: Floats, size: int) -> Counts:
         choices, n_actions = self._choices(theta, factor, size), len(self._counts)
         votes = np.bincount(choices, minlength=n_actions)
         each, extra = divmod(size, len(choices))
@@ -35,8 +35,8 @@ class LinUCB(_Baseline):
     The bounds are self-normalised, at level δ. For `blind` and `batch_size`, see `PooledPolicy`.
     """
 
-    def _choices(self, theta: Floats, factor: Floats, size: int) -> Integers:
-        widths = anytime_widths(
+    def _choices(self, theta: Floats, factor: Floats, size: int) -> Counts:
+        widths = dl.anytime_widths(
             self._reward_rows,
             factor,
             horizon=self.horizon,
@@ -53,7 +53,7 @@ class ThompsonSampling(_Baseline):
     For `blind` and `batch_size`, see `PooledPolicy`.
     """
 
-    def _choices(self, theta: Floats, factor: Floats, size: int) -> Integers:
+    def _choices(self, theta: Floats, factor: Floats, size: int) -> Counts:
         # A draw refits the data with fresh noise on each action's sum. That takes V⁻¹ alone,
         # where normals times the factor would depend on its arbitrary signs and pivots.
         pulled = np.flatnonzero(self._counts)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import designlab as dl
-from bandits.actions import Actions, Floats, Integers
+from bandits.actions import Actions, Counts, Floats
 from bandits.batch import Batch, Purpose
 from bandits.policies.allocation import g_optimal_weights, whole_pulls
 from bandits.policies.protocol import Policy, PolicyOptions
@@ -71,7 +71,7 @@ class EliminationPolicy(Policy):
         return tuple(self._phases)
 
     @property
-    def survivors(self) -> Integers:
+    def survivors(self) -> Counts:
         """The actions not yet eliminated."""
         return np.flatnonzero(self._alive)
 
@@ -84,14 +84,14 @@ class EliminationPolicy(Policy):
         return self._phases[-1]
 
     @abstractmethod
-    def _advance(self, counts: Integers, sums: Floats) -> None:
+    def _advance(self, counts: Counts, sums: Floats) -> None:
         """Draw the conclusions of a complete step, and choose the next."""
 
-    def _sets(self) -> list[Integers]:
+    def _sets(self) -> list[Counts]:
         """The sets of survivors within which actions are explored and compared."""
         return [self.survivors]
 
-    def _plan(self) -> Integers:
+    def _plan(self) -> Counts:
         counts = np.zeros_like(self._counts)
         if self._step == "commitment":
             counts[self._committed_to] = self.horizon - self._spent
@@ -114,7 +114,7 @@ class EliminationPolicy(Policy):
             self._committed_to = int(batch.arms[0])
         super()._record(batch, sums, rest)
 
-    def _learn(self, counts: Integers, sums: Floats) -> None:
+    def _learn(self, counts: Counts, sums: Floats) -> None:
         self._note(**{f"{self._step}_pulls": int(counts.sum())})
         if self._step == "commitment":
             return
@@ -124,24 +124,23 @@ class EliminationPolicy(Policy):
         if self.done and self._phase.stopped is None:
             self._note(stopped="the horizon is spent")
 
-    def _lacking(self, counts: Integers) -> Integers:
+    def _lacking(self, counts: Counts) -> Counts:
         """The rest of the plan or, failing that, one pull of each action that the step left out."""
         lacking = np.zeros_like(counts)
         for members, targets in [] if self._step == "commitment" else self._estimands():
             unpulled, rows = counts[members] == 0, self._features[members]
             if not unpulled.any():
                 continue
-            fit = dl.least_squares(rows, counts=counts[members], sums=np.zeros(len(members)))
-            if unpulled.all() or not fit.estimable(targets).all():
+            if unpulled.all() or not dl.Precision(rows, counts[members]).estimable(targets).all():
                 planned = np.maximum(self._plan() - counts, 0)[members]
                 lacking[members] = planned if planned.any() else unpulled
         return lacking
 
-    def _estimands(self) -> list[tuple[Integers, Floats]]:
+    def _estimands(self) -> list[tuple[Counts, Floats]]:
         """For each fit of the current step: the actions that it uses, and what it estimates."""
         return [(members, self._features[members]) for members in self._sets()]
 
-    def _fit(self, members: Integers, counts: Integers, sums: Floats) -> Floats:
+    def _fit(self, members: Counts, counts: Counts, sums: Floats) -> Floats:
         """The minimum-norm θ̂ from the pulls of these actions."""
         if not counts[members].any():
             return np.zeros(self._features.shape[1])
@@ -151,7 +150,7 @@ class EliminationPolicy(Policy):
     def _fit_all_data(self) -> Floats:
         return self._fit(np.arange(len(self._features)), self._counts, self._sums)
 
-    def _eliminate(self, members: Integers, scores: Floats) -> None:
+    def _eliminate(self, members: Counts, scores: Floats) -> None:
         self._alive[members[trails(scores, self._level, by=2 * self._phase.epsilon)]] = False
         self._note(survivors=tuple(self.survivors.tolist()))
 
@@ -196,7 +195,7 @@ class _SingleSetElimination(EliminationPolicy):
         theta = self._fit_all_data() if self._theta is None else self._theta
         return self._best_survivor(self._score_rows @ theta)
 
-    def _advance(self, counts: Integers, sums: Floats) -> None:
+    def _advance(self, counts: Counts, sums: Floats) -> None:
         members = self.survivors
         self._theta = self._fit(members, counts, sums)
         self._eliminate(members, self._score_rows[members] @ self._theta)

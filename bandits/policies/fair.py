@@ -6,7 +6,7 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bandits.actions import Actions, Floats, Integers
+from bandits.actions import Actions, Counts, Floats
 from bandits.policies.allocation import whole_pulls
 from bandits.policies.elimination import EliminationPolicy
 from bandits.policies.protocol import PolicyOptions
@@ -53,21 +53,21 @@ class FairPhasedElimination(EliminationPolicy):
             return self._best_survivor(self._actions.reward_rows @ self._fit_all_data())
         return self._best_survivor(self._fitted_feedback - self._sides * self._omega)
 
-    def _sets(self) -> list[Integers]:
+    def _sets(self) -> list[Counts]:
         groups = [np.flatnonzero(self._alive & (self._sides == side)) for side in (-1, 1)]
         return [members for members in groups if len(members)]
 
-    def _estimands(self) -> list[tuple[Integers, Floats]]:
+    def _estimands(self) -> list[tuple[Counts, Floats]]:
         if self._step == "bias":
             return [(np.arange(len(self._sides)), self._actions.bias_rows)]
         return super()._estimands()
 
-    def _plan(self) -> Integers:
+    def _plan(self) -> Counts:
         if self._step == "bias":
             return whole_pulls(self._sample_size(1), self._bias_allocation)
         return super()._plan()
 
-    def _advance(self, counts: Integers, sums: Floats) -> None:
+    def _advance(self, counts: Counts, sums: Floats) -> None:
         if self._step == "bias":
             self._compare_groups(counts, sums)
             self._open_phase()
@@ -92,7 +92,7 @@ class FairPhasedElimination(EliminationPolicy):
         else:
             self._step, self._bias_allocation = "bias", design.allocation
 
-    def _compare_groups(self, counts: Integers, sums: Floats) -> None:
+    def _compare_groups(self, counts: Counts, sums: Floats) -> None:
         self._omega = float(self._fit(np.flatnonzero(counts), counts, sums)[-1])
         contenders, margin = self._contenders, 4 * self._phase.epsilon
         sides = self._sides[contenders]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import designlab as dl
-from bandits.actions import Floats, Integers
+from bandits.actions import Counts, Floats
 from bandits.policies.pooled import PooledPolicy
 from bandits.policies.protocol import PolicyOptions
 from bandits.tolerance import ceiling, exceeds, trails
@@ -52,7 +52,7 @@ class InformationDirectedSampling(PooledPolicy):
     ) -> None:
         super().__init__(covariates, groups, batch_size=batch_size, **options)
 
-    def _allocate(self, theta: Floats, factor: Floats, size: int) -> Integers:
+    def _allocate(self, theta: Floats, factor: Floats, size: int) -> Counts:
         rewards = self._reward_rows @ theta
         behind = trails(rewards, self._level)
         leader = int(np.argmin(behind))

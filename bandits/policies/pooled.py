@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import designlab as dl
-from bandits.actions import Actions, Floats, Integers, whitening
+from bandits.actions import Actions, Counts, Floats, whitening
 from bandits.batch import Purpose
 from bandits.policies.allocation import g_optimal_weights
 from bandits.policies.protocol import Policy, PolicyOptions
@@ -63,10 +63,10 @@ class PooledPolicy(Policy):
         return "adaptive"
 
     @abstractmethod
-    def _allocate(self, theta: Floats, factor: Floats, size: int) -> Integers:
+    def _allocate(self, theta: Floats, factor: Floats, size: int) -> Counts:
         """At most `size` pulls (exactly, with a `batch_size`), given θ̂ and V⁻¹ = factor factorᵀ."""
 
-    def _plan(self) -> Integers:
+    def _plan(self) -> Counts:
         size = self.batch_size or max(1, math.ceil(_GROWTH * self._spent))
         size = min(size, self.max_batch or size, self.horizon - self._spent)
         if self._spent:

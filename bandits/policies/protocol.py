@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import designlab as dl
-from bandits.actions import Floats, Integers
+from bandits.actions import Counts, Floats
 from bandits.batch import MAX_PULLS, Batch, Purpose
 from bandits.policies.allocation import scale_down
 from bandits.seeds import Seed, entropy_of, stream
@@ -78,7 +78,7 @@ class Policy(ABC):
         return self._spent
 
     @property
-    def pulls(self) -> Integers:
+    def pulls(self) -> Counts:
         """The number of pulls told so far, per action."""
         return self._counts.copy()
 
@@ -155,13 +155,13 @@ class Policy(ABC):
         """What the current step is for."""
 
     @abstractmethod
-    def _plan(self) -> Integers:
+    def _plan(self) -> Counts:
         """The pulls of the next step, per action. It must change no state."""
 
-    def _learn(self, counts: Integers, sums: Floats) -> None:  # noqa: B027
+    def _learn(self, counts: Counts, sums: Floats) -> None:  # noqa: B027
         """Take in a finished step, which the horizon may have cut short."""
 
-    def _lacking(self, counts: Integers) -> Integers:
+    def _lacking(self, counts: Counts) -> Counts:
         """The further pulls without which the policy could not learn from a step of these."""
         return np.zeros_like(counts)
 
@@ -173,11 +173,11 @@ class Policy(ABC):
     def _random(self) -> np.random.Generator:
         return stream(self._entropy, self._n_batches)
 
-    def _outstanding(self) -> Integers:
+    def _outstanding(self) -> Counts:
         step = self._plan() if self._rest is None else self._dense(self._rest)
         return scale_down(step, self.horizon - self._spent)
 
-    def _dense(self, batch: Batch) -> Integers:
+    def _dense(self, batch: Batch) -> Counts:
         counts = np.zeros_like(self._counts)
         if batch.arms.max() >= len(counts):
             raise dl.DesignError(f"there is no arm {batch.arms.max()} among {len(counts)} actions")
@@ -227,6 +227,6 @@ def _as_batch(batch: object) -> Batch:
     raise dl.DesignError(f"batch must be a bandits.Batch, not {type(batch).__name__}")
 
 
-def _sparse(counts: Integers) -> Batch | None:
+def _sparse(counts: Counts) -> Batch | None:
     arms = np.flatnonzero(counts)
     return Batch(arms, counts[arms]) if len(arms) else None

@@ -81,7 +81,7 @@ class Settings:
         )
 
 
-class Evaluation(NamedTuple):
+class Request(NamedTuple):
     number: int
     batch: int
     action: int
@@ -104,16 +104,16 @@ class Records:
     actions: Actions
     cells: list[list[Any]]
     steps: list[tuple[Purpose, Batch | None]]
-    evaluations: list[Evaluation]
+    evaluations: list[Request]
 
     @property
-    def outstanding(self) -> list[Evaluation]:
+    def outstanding(self) -> list[Request]:
         return [evaluation for evaluation in self.evaluations if evaluation.outstanding]
 
     def id_of(self, number: int) -> str:
         return f"{self.tag}-{number}"
 
-    def by_id(self) -> dict[str, Evaluation]:
+    def by_id(self) -> dict[str, Request]:
         return {self.id_of(evaluation.number): evaluation for evaluation in self.evaluations}
 
     def resume(self) -> Policy:
@@ -161,9 +161,7 @@ def _parse(connection: sqlite3.Connection) -> Records:
         actions=Actions.of(covariates, groups),
         cells=list(cells),
         steps=[(purpose, rest and Batch(*json.loads(rest))) for _, purpose, rest in batches],
-        evaluations=[
-            Evaluation(*row) for row in _numbered_rows(connection, "evaluations", first=1)
-        ],
+        evaluations=[Request(*row) for row in _numbered_rows(connection, "evaluations", first=1)],
     )
 
 
@@ -243,7 +241,7 @@ def write_scores(connection: sqlite3.Connection, scores: dict[int, float]) -> No
     )
 
 
-def write_replacement(connection: sqlite3.Connection, withdrawn: Evaluation) -> int:
+def write_replacement(connection: sqlite3.Connection, withdrawn: Request) -> int:
     number = connection.execute(
         "INSERT INTO evaluations (batch, action) VALUES (?, ?)", (withdrawn.batch, withdrawn.action)
     ).lastrowid

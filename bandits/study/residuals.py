@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import designlab as dl
-from bandits.actions import Floats, Integers
+from bandits.actions import Counts, Floats
 from bandits.tolerance import exceeds
 
 # Strict, because status is looked at again and again, and adaptive pulls make the tests inexact.
@@ -14,7 +14,7 @@ _MIN_REPEATS = 10
 
 
 def residual_warnings(
-    pulled: Integers, scores: Floats, fitted: Floats, rank: int, noise: float
+    pulled: Counts, scores: Floats, fitted: Floats, rank: int, noise: float
 ) -> list[str]:
     """The pure-error and lack-of-fit tests. Score i belongs to action `pulled[i]`.
 

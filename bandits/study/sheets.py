@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import designlab as dl
-from bandits.study.records import Evaluation, Records
+from bandits.study.records import Records, Request
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +44,7 @@ def _is_long_id(cell: object) -> bool:
     return isinstance(cell, int) and abs(cell) >= 1e15
 
 
-def sheet(evaluations: list[Evaluation], records: Records) -> "pd.DataFrame":
+def sheet(evaluations: list[Request], records: Records) -> "pd.DataFrame":
     """One row per evaluation, with an empty `score` to fill in, last."""
     frame = with_cells(
         {

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import designlab as dl
-from bandits.actions import Floats, Integers, whitening
-from bandits.confidence import anytime_widths
+from bandits.actions import Counts, Floats, whitening
 from bandits.study.records import Records
 from bandits.study.residuals import residual_warnings
 from bandits.study.sheets import with_cells
@@ -106,7 +105,7 @@ def estimates(
     features = actions.features @ basis
     fit = dl.least_squares(without_dust(features)[pulled], scores) if scored else None
     # Whitening turns exact zeros into rounding, so it has no say in what can be estimated.
-    seen = dl.least_squares(without_dust(actions.features), counts=counts, sums=0 * counts)
+    seen = dl.Precision(without_dust(actions.features), counts)
     identifiable = actions.identifiable
 
     def estimate(rows: Floats, meaningful: bool) -> tuple[Floats, Floats]:
@@ -115,7 +114,7 @@ def estimates(
             contrasts = rows @ basis
             known = seen.estimable(without_dust(rows))
             values[known] = contrasts[known] @ fit.coefficients
-            widths[known] = anytime_widths(
+            widths[known] = dl.anytime_widths(
                 contrasts[known],
                 fit.covariance_factor,
                 horizon=settings.horizon,
@@ -148,7 +147,7 @@ def estimates(
     )
 
 
-def _best_first(rewards: Floats, level: float) -> Integers:
+def _best_first(rewards: Floats, level: float) -> Counts:
     """Ties keep the table's order, and unknown rewards come last."""
     known = np.flatnonzero(~np.isnan(rewards))
     if len(known):

@@ -3,47 +3,47 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from designlab.analysis.model import Model
-from designlab.analysis.precision import Precision
-from designlab.analysis.runs import Runs
-from designlab.candidates import Candidates
-from designlab.candidates.candidates import Options
+from designlab.allocation import Allocation
+from designlab.analysis.precision import BlockedPrecision
 from designlab.checks import Floats
 from designlab.errors import DesignError
-from designlab.files.names import listing
 from designlab.linalg import Span, squared_norms
-
-if TYPE_CHECKING:
-    import pandas as pd
+from designlab.models.aliasing import aliased_terms
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import Candidates, Options
+from designlab.models.formula import NAMED_MODELS
+from designlab.wording import listing
 
 _ROUNDING = 1e-9
 _REASONS_SHOWN = 8
 
 
-def _centred(model: Model, runs: Runs, columns: Floats) -> Floats:
+def _centred(candidates: CandidateSet, runs: Allocation, columns: Floats) -> Floats:
     """Weighted columns, less what the intercept explains of them, if there is one."""
-    roots = np.sqrt(runs.counts)[:, None]
+    roots = np.sqrt(runs.amounts)[:, None]
     weighted: Floats = columns * roots
-    if model.intercept is None or not runs.rows[:, model.intercept].any():
+    if candidates.intercept is None or not runs.rows[:, candidates.intercept].any():
         return weighted
-    constant = runs.rows[:, [model.intercept]] * roots
+    constant = runs.rows[:, [candidates.intercept]] * roots
     centred = weighted - constant @ (constant.T @ weighted) / np.square(constant).sum()
     return np.where(squared_norms(centred.T) > 1e-26 * squared_norms(weighted.T), centred, 0.0)
 
 
-def variance_inflation(model: Model, runs: Runs, precision: Precision) -> Floats:
+def variance_inflation(
+    candidates: CandidateSet, runs: Allocation, precision: BlockedPrecision
+) -> Floats:
     """1 / (1 - R²) of each term on all others and the blocks. The intercept has none.
 
     The m terms of a category share the m-th root of Fox and Monette's generalised inflation.
     """
-    terms, columns = model.levels.averaged_terms, model.levels.centred(runs.rows)
-    variances, centred = precision.variances(terms), _centred(model, runs, columns)
+    terms, columns = candidates.levels.averaged_terms, candidates.levels.centred(runs.rows)
+    variances, centred = precision.variances(terms), _centred(candidates, runs, columns)
     inflation = variances * np.where(np.isinf(variances), 1.0, squared_norms(centred.T))
-    for members in (group.positions for group in model.levels.groups):
+    for members in (group.positions for group in candidates.levels.groups):
         if np.isinf(variances[members]).any():
             inflation[members] = np.inf
         elif len(members) > 1:
@@ -51,7 +51,7 @@ def variance_inflation(model: Model, runs: Runs, precision: Precision) -> Floats
                 precision.covariance(terms[members]) @ centred.T[members] @ centred[:, members]
             )
             inflation[members] = np.exp(np.linalg.slogdet(product)[1] / len(members))
-    return np.where(np.arange(len(inflation)) == model.intercept, np.nan, inflation)
+    return np.where(np.arange(len(inflation)) == candidates.intercept, np.nan, inflation)
 
 
 @dataclass(frozen=True)
@@ -64,28 +64,22 @@ class Omitted:
     """For each term, the name that it shares with the other levels of its categories."""
 
 
-def group_names(model: Model) -> list[str]:
-    names = list(model.terms)
-    for group in model.levels.groups:
-        for at in group.positions if len(group.positions) > 1 else ():
-            names[at] = group.name()
-    return names
-
-
-def correlations(model: Model, runs: Runs, omitted: Omitted | None = None) -> pd.DataFrame:
+def correlations(
+    candidates: CandidateSet, runs: Allocation, omitted: Omitted | None = None
+) -> pd.DataFrame:
     """Between the columns of the terms over the runs; NaN for a term that does not vary.
 
     The terms of a category count as one: they get its largest canonical correlation with another.
     """
-    import pandas as pd
-
-    kept = [at for at in range(len(model.terms)) if at != model.intercept]
-    names, groups = ([each[at] for at in kept] for each in (model.terms, group_names(model)))
-    columns = model.levels.centred(runs.rows)[:, kept]
+    kept = [at for at in range(len(candidates.terms)) if at != candidates.intercept]
+    names, groups = (
+        [each[at] for at in kept] for each in (candidates.terms, candidates.levels.group_names)
+    )
+    columns = candidates.levels.centred(runs.rows)[:, kept]
     if omitted is not None:
         names, groups = names + omitted.terms, groups + omitted.groups
         columns = np.hstack([columns, omitted.columns])
-    centred = _centred(model, runs, columns)
+    centred = _centred(candidates, runs, columns)
     lengths = np.linalg.norm(centred, axis=0)
     unit = centred / np.where(lengths > 0, lengths, np.inf)
     members = [np.flatnonzero(np.array(groups) == name) for name in dict.fromkeys(groups)]
@@ -108,15 +102,13 @@ def correlations(model: Model, runs: Runs, omitted: Omitted | None = None) -> pd
     return pd.DataFrame(matrix, index=pd.Index(names, name="term"), columns=names)
 
 
-def aliased_in_words(model: Model, precision: Precision) -> list[str]:
+def aliased_in_words(candidates: CandidateSet, precision: BlockedPrecision) -> list[str]:
     """Why the runs cannot tell some terms apart. Empty if they can."""
-    from designlab.candidates.aliasing import aliased_terms
-
     n_nuisance = precision.nuisance.shape[1]
-    if precision.rank == n_nuisance + len(model.terms):
+    if precision.rank == n_nuisance + len(candidates.terms):
         return []
-    names = [*["the blocks"] * n_nuisance, *model.terms]
-    rows = model.levels.centred(precision.rows) * precision.rows.any(axis=0)
+    names = [*["the blocks"] * n_nuisance, *candidates.terms]
+    rows = candidates.levels.centred(precision.rows) * precision.rows.any(axis=0)
     found = aliased_terms(np.hstack([precision.nuisance, rows]), 1e-11)
     return [
         f"{names[at]} is aliased with {listing(dict.fromkeys(names[s] for s in sources), 6)}"
@@ -132,37 +124,40 @@ def aliased_text(reasons: list[str]) -> str:
     return "; ".join(reasons[:_REASONS_SHOWN]) + f"; and {more} more" * (more > 0)
 
 
-def omitted_terms(model: Model, runs: Runs, larger: str) -> Omitted:
-    from designlab.candidates.formula import NAMED_MODELS
+def omitted_terms(candidates: CandidateSet, runs: Allocation, larger: str) -> Omitted:
 
-    candidates = model.described("a model of omitted terms")
-    if runs.settings is None or not model.is_linear:
+    described = candidates.described("a model of omitted terms")
+    if runs.settings is None or not candidates.is_linear:
         raise DesignError("omitted terms need a linear model, and runs given by their settings")
     if isinstance(larger, str) and larger.strip().casefold() in NAMED_MODELS:
-        larger = f"{larger.strip()}({', '.join(f'`{factor.name}`' for factor in model.factors)})"
-    coding = "coded" if model.is_coded else "raw"
-    options: Options = {"types": candidates.types, "coding": coding, "drop_aliased": True}
-    wider = Model(Candidates(model.feature_map.settings, larger, options))
-    own, extra = model.predictors.take(model.sample), wider.source.take(model.sample)
+        larger = (
+            f"{larger.strip()}({', '.join(f'`{factor.name}`' for factor in candidates.factors)})"
+        )
+    coding = "coded" if candidates.is_coded else "raw"
+    options: Options = {"types": described.types, "coding": coding, "drop_aliased": True}
+    wider = CandidateSet.of(Candidates(candidates.domain, larger, options))
+    own, extra = candidates.predictors.take(candidates.sample), wider.source.take(candidates.sample)
     basis = Span.of(own).whiten(own) / np.sqrt(len(own))
     left = np.linalg.norm(extra - basis @ (basis.T @ extra), axis=0)
     new = np.flatnonzero(left > _ROUNDING * np.linalg.norm(extra, axis=0))
-    columns = wider.levels.centred(wider.linear_rows(runs.settings))[:, new]
-    terms, groups = ([names[at] for at in new] for names in (wider.terms, group_names(wider)))
-    return Omitted(terms, columns / np.sqrt(model.noise_variances(runs.settings))[:, None], groups)
+    columns = wider.levels.centred(wider.model.linear_rows(runs.settings))[:, new]
+    terms, groups = ([names[at] for at in new] for names in (wider.terms, wider.levels.group_names))
+    return Omitted(
+        terms, columns / np.sqrt(candidates.model.variances(runs.settings))[:, None], groups
+    )
 
 
-def alias_matrix(model: Model, precision: Precision, omitted: Omitted) -> pd.DataFrame:
+def alias_matrix(
+    candidates: CandidateSet, precision: BlockedPrecision, omitted: Omitted
+) -> pd.DataFrame:
     """A = (XᵀX)⁻¹XᵀZ: an estimate's bias is its row of A times the omitted coefficients."""
-    import pandas as pd
-
     roots = np.sqrt(precision.counts)[:, None]
-    rows = np.hstack([model.levels.centred(precision.rows), precision.nuisance]) * roots
+    rows = np.hstack([candidates.levels.centred(precision.rows), precision.nuisance]) * roots
     columns = omitted.columns * roots
     span = Span.of(rows)
     matrix = span.whitener @ (span.whiten(rows).T @ columns) / len(rows)
     share = abs(matrix) * np.linalg.norm(rows, axis=0)[:, None]
     matrix[share <= _ROUNDING * np.linalg.norm(columns, axis=0)] = 0.0
     matrix[~span.contains(np.eye(len(matrix)))] = np.nan
-    index = pd.Index(model.terms, name="term")
+    index = pd.Index(candidates.terms, name="term")
     return pd.DataFrame(matrix[: len(index)], index=index, columns=omitted.terms)

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from designlab.analysis.display import Part, Summary, as_text, bound_text, percent_text
-from designlab.analysis.evaluation import Criteria, Evaluation, yardsticks_for
-from designlab.analysis.model import Model
+import pandas as pd
+
+from designlab.analysis.efficiency import Criteria, best_possible
+from designlab.analysis.evaluation import Evaluation
 from designlab.analysis.power import Contrasts, Effect, Question
-from designlab.analysis.roles import BLOCK_COLUMN
-from designlab.analysis.runs import DesignLike, runs_of
 from designlab.errors import DesignError, naming
-from designlab.rows.inputs import CandidatesLike
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import CandidatesLike
+from designlab.presented import Presented
+from designlab.sheets.columns import BLOCK_COLUMN
+from designlab.sheets.designs import DesignLike, allocation_of
 from designlab.threads import single_threaded_blas
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-
-class Comparison(Summary):
+class Comparison(Presented):
     """`evaluations` holds each design's `Evaluation` under its name."""
 
     def __init__(self, evaluations: dict[str, Evaluation]) -> None:
@@ -27,35 +27,9 @@ class Comparison(Summary):
 
     def to_frame(self) -> pd.DataFrame:
         """One row per design. Errors and power are the worst among the terms of interest."""
-        import pandas as pd
-
         rows = [_figures(evaluation) for evaluation in self.evaluations.values()]
         frame = pd.DataFrame(rows, index=pd.Index(list(self.evaluations), name="design"))
         return frame.dropna(axis="columns", how="all")
-
-    def _parts(self) -> list[Part]:
-        frame = self.to_frame()
-        for name in frame.columns:
-            if name.endswith(" certified"):
-                frame[name] = frame[name].map(bound_text)
-            elif name.endswith((" conventional", "_power")):
-                frame[name] = frame[name].map(percent_text)
-        table = as_text(frame.astype(object).T.rename_axis(""))
-        keys = [evaluation._key() for evaluation in self.evaluations.values()]
-        notes = [
-            f"{name}: {note}"
-            for name, evaluation in self.evaluations.items()
-            for note in filter(None, [evaluation._runs.origin, *evaluation._warnings()])
-        ]
-        aliases = [
-            f"{name}: {evaluation._aliases_in_words()}"
-            for name, evaluation in self.evaluations.items()
-            if evaluation.alias_matrix is not None
-        ]
-        per_run = "Efficiency is per run, so it does not favour the larger design."
-        first = next(iter(self.evaluations.values()))
-        key = f"{first._efficiency_key()}\n{per_run}\n{max(keys, key=len)}"
-        return [table, "\n".join(notes), key, *aliases]
 
 
 def _figures(evaluation: Evaluation) -> dict[str, float]:
@@ -97,19 +71,21 @@ def compare_designs(
     """`evaluate_design` for each of {name: design}, all against the same best possible design."""
     if not isinstance(designs, Mapping) or not designs:
         raise DesignError('designs must map names to designs, as in {"old": runs, "new": design}')
-    model = Model(candidates)
-    question = Question.of(model, contrasts, effect, noise, alpha, power)
-    evaluations, yardsticks = {}, {}
+    candidates = CandidateSet.of(candidates)
+    question = Question.of(candidates, contrasts, effect, noise, alpha, power)
+    evaluations, bests = {}, {}
     with single_threaded_blas():
         for name, design in designs.items():
             with naming(name):
-                runs = runs_of(model, design, n_runs=n_runs, block=block, existing=existing)
+                runs = allocation_of(
+                    candidates, design, n_runs=n_runs, block=block, existing=existing
+                )
             # The best way to add to existing runs depends on how many are added.
             size = runs.total if runs.n_existing else None
-            if size not in yardsticks:
-                yardsticks[size] = yardsticks_for(model, criteria, runs)
+            if size not in bests:
+                bests[size] = best_possible(candidates, criteria, runs)
             with naming(name):
                 evaluations[str(name)] = Evaluation(
-                    model, runs, question, yardsticks[size], omitted
+                    candidates, runs, question, bests[size], omitted
                 )
     return Comparison(evaluations)

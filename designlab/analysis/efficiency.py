@@ -1,21 +1,27 @@
 """Grade any runs, on the candidates or off them, against the best design on the candidates."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from designlab.analysis.model import Model
-from designlab.analysis.precision import Precision
-from designlab.analysis.runs import Runs
+from designlab.allocation import Allocation
+from designlab.analysis.precision import BlockedPrecision
 from designlab.appraisal import appraise_rows, plain_evidence
 from designlab.certificate import warn_of_doubts
 from designlab.constraints.specification import Constraints
-from designlab.criteria import Criterion
-from designlab.errors import NotEstimableError
-from designlab.optimize import optimal_design
+from designlab.criteria.criterion import Criterion
+from designlab.criteria.registry import LETTERS, USUAL, resolve_criterion
+from designlab.errors import DesignError, NotEstimableError
+from designlab.models.candidate_set import CandidateSet
 from designlab.precise import Split
-from designlab.problem import Problem
+from designlab.verbs.request import posed
+from designlab.verbs.weights import optimal_design
+from designlab.wording import listing
+
+Criteria: TypeAlias = str | Criterion | Sequence[str | Criterion] | None
 
 
 @dataclass(frozen=True)
@@ -26,37 +32,31 @@ class Grade:
     conventional: float
 
 
-def depends_on_coding(criterion: str) -> bool:
-    return criterion.split()[0] not in ("D", "G", "I")
-
-
-class Yardstick:
+class BestPossible:
     """A criterion, and a proven bound on its value for every design on the candidates."""
 
     def __init__(
-        self, model: Model, criterion: str | Criterion, runs: Runs, name: str = ""
+        self, candidates: CandidateSet, criterion: str | Criterion, runs: Allocation
     ) -> None:
         """`runs` matter only if some are done already: the best design then adds to those."""
-        constraints = None
+        self.criterion, constraints = resolve_criterion(criterion), None
         if runs.n_existing:
             constraints = Constraints(
                 n_runs=runs.total - runs.n_existing, existing=runs.rows[: runs.n_existing]
             )
-        best = optimal_design(model.given, criterion, constraints=constraints)
-        self._model = model
-        self._bound = best.certificate.bound
-        self._problem = Problem.of(model.given, criterion, constraints)
-        self.description = name or best.criterion
-        self.is_as_coded = not name and depends_on_coding(self.description)
+        best = optimal_design(candidates, criterion, constraints=constraints)
+        self.description, self._bound = best.criterion, best.certificate.bound
+        self._problem = posed(candidates, criterion, constraints)
 
-    def grade(self, precision: Precision) -> Grade:
+    def grade(self, precision: BlockedPrecision) -> Grade:
         """The ratio to the bound is proven, and passes 1 only for runs beyond the candidates."""
         objective, span = self._problem.objective, self._problem.space.span
         if len(outside := np.argwhere(span.outside(precision.rows))):
             row, column = outside[0]
             raise NotEstimableError(
                 f"run {row} (counting from 0) cannot be compared with the candidates, on all of "
-                f"which {span.relation(column, self._model.terms)}; add it to the candidates"
+                f"which {span.relation(column, self._problem.candidates.terms)}; "
+                "add it to the candidates"
             )
         shares = precision.counts / precision.counts.sum()
         rows, weigh = plain_evidence(Split.of(precision.rows), shares)
@@ -71,16 +71,29 @@ class Yardstick:
         efficiency = worth.score / objective.score_for(self._bound) * max(1 - worth.error, 0.0)
         if efficiency < 1 + 1e-9:
             efficiency = min(efficiency, 1.0)
-        return Grade(value, self._bound, efficiency, self._conventional(value, precision))
+        conventional = objective.conventional(
+            self._problem.candidates,
+            value,
+            lambda rows: precision.variances(rows) * precision.counts.sum(),
+        )
+        return Grade(
+            value, self._bound, efficiency, math.nan if conventional is None else conventional
+        )
 
-    def _conventional(self, value: float, precision: Precision) -> float:
-        """Against an orthogonal design of ±1s, which for most models does not exist."""
-        model, rank = self._model, self._problem.space.rank
-        if self.description == "G":
-            return rank / value
-        if self.description not in ("D", "A") or not model.has_unit_scale:
-            return math.nan
-        if self.description == "D":
-            return model.levels.conventional_d(value)
-        variances = precision.variances(model.levels.orthonormal_terms)
-        return rank / float(variances.sum() * precision.counts.sum())
+
+def best_possible(
+    candidates: CandidateSet, criteria: Criteria, runs: Allocation
+) -> list[BestPossible]:
+    if criteria is None:
+        found = []
+        for usual in USUAL.values():
+            try:
+                found.append(BestPossible(candidates, usual, runs))
+            except NotEstimableError:
+                if usual._covers_all_candidates:  # any other needs candidates of full rank
+                    raise
+        return found
+    chosen: list[Any] = list(criteria) if isinstance(criteria, list | tuple) else [criteria]
+    if not chosen:
+        raise DesignError(f"criteria must name at least one, such as {listing(LETTERS)}")
+    return [BestPossible(candidates, criterion, runs) for criterion in chosen]

@@ -5,35 +5,38 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy  # its submodules load on first use
 from numpy.typing import ArrayLike
 
 from designlab import ties
+from designlab.allocation import Allocated
 from designlab.analysis.aliasing import aliased_in_words, aliased_text
-from designlab.analysis.display import Part, Summary, as_precise_text, as_text, counted, number_text
-from designlab.analysis.model import Model
-from designlab.analysis.observations import Observations, observations_of
+from designlab.analysis.estimates import estimate
 from designlab.analysis.power import critical_value, p_values
-from designlab.analysis.precision import Precision, block_effects
-from designlab.analysis.response import Response
-from designlab.analysis.roles import BLOCK_COLUMN
-from designlab.analysis.series import by_label
-from designlab.candidates import Candidates
+from designlab.analysis.precision import BlockedPrecision
 from designlab.checks import Floats, Indices, finite_matrix, positive_integer, proper_fraction
 from designlab.errors import DesignError, NotEstimableError
-from designlab.exact import ExactDesign
-from designlab.files.names import matching_names
-
-if TYPE_CHECKING:
-    import pandas as pd
+from designlab.models.candidates import Candidates
+from designlab.models.family import NORMAL, family_named
+from designlab.models.model import Model
+from designlab.models.terms import contrast_function, read_contrast
+from designlab.names import matching_names
+from designlab.nuisance import Nuisance
+from designlab.presented import Presented
+from designlab.sheets.columns import BLOCK_COLUMN, MOVED_ASIDE
+from designlab.sheets.observations import Observations, observations_of
+from designlab.tables.columns import as_table
+from designlab.tables.series import by_label
 
 _CHUNK_ENTRIES = 2**21
 
 
-class Fit(Summary):
+class Fit(Presented):
     """Intervals use Student's t, or the normal distribution where a family fixes the noise.
 
     coefficients  estimate, std_error, low, high, statistic, p_value; NaN if not estimable
@@ -47,34 +50,33 @@ class Fit(Summary):
     """
 
     def __init__(self, model: Model, seen: Observations, confidence: float) -> None:
-        import pandas as pd
-
-        self._model, self._seen, self._response = model, seen, Response(model)
+        candidates = seen.candidates
+        self._model, self._seen, self._levels = model, seen, candidates.levels
         self.confidence, self.missing, self.n_runs = confidence, seen.missing, len(seen.table)
         ones, n_terms = np.ones(self.n_runs), len(model.terms)
-        effects = block_effects(model, seen.blocks, ones)
+        effects = Nuisance.none().columns
+        if seen.blocks is not None:
+            effects = Nuisance.of(np.bincount(seen.blocks), candidates.fits_a_constant).columns
         nuisance = effects[np.zeros(self.n_runs, np.intp) if seen.blocks is None else seen.blocks]
-        self._variances = model.noise_variances(seen.table) / seen.trials
+        self._variances = model.variances(seen.table) / seen.trials
         with np.errstate(all="ignore"):
-            self._solution = self._response.estimate(
-                seen.table, nuisance, seen.responses, self._variances
-            )
-        predictor, rows = self._response.predictor(seen.table, self._solution[:n_terms])
+            self._solution = estimate(model, seen.table, nuisance, seen.responses, self._variances)
+        predictor, rows = self._model.predict(seen.table, self._solution[:n_terms])
         predictor = predictor + nuisance @ self._solution[n_terms:]
-        slope, variance = self._response.slope_and_variance(predictor)
+        slope, variance = self._model.family.slope_and_variance(predictor)
         spread = np.sqrt(variance * self._variances)
         scale = (slope / spread)[:, None]
-        self._precision = precision = Precision(rows * scale, nuisance * scale, ones)
-        self.aliased = aliased_in_words(model, precision)
+        self._precision = precision = BlockedPrecision(rows * scale, nuisance * scale, ones)
+        self.aliased = aliased_in_words(candidates, precision)
         self.residual_df = int(precision.residual_df)
-        self._df = math.inf if model.has_fixed_noise else self.residual_df
+        self._df = math.inf if model.family.fixes_noise else self.residual_df
 
-        fitted = self._response.link.mean(predictor)
+        fitted = self._model.family.mean(predictor)
         pearson = (seen.responses - fitted) / spread
         self.deviance = self._deviance(fitted)
-        self.noise = 1.0 if model.has_fixed_noise else _noise(pearson, fitted / spread, self._df)
-        has_constant = model.fits_a_constant or seen.blocks is not None
-        is_centred = has_constant or model.fits_a_constant_on(seen.table)
+        self.noise = 1.0 if model.family.fixes_noise else _noise(pearson, fitted / spread, self._df)
+        has_constant = candidates.fits_a_constant or seen.blocks is not None
+        is_centred = has_constant or candidates.fits_a_constant_on(seen.table)
         self.r_squared_about = "mean" if is_centred else "zero"
         self.r_squared, self.adjusted_r_squared = self._explained()
         self.lack_of_fit = self._lack_of_fit()
@@ -90,19 +92,19 @@ class Fit(Summary):
         self.residuals = pd.DataFrame(columns, index=seen.labels)
         self.coefficients = self._tested(np.eye(n_terms, len(self._solution)), model.terms, "term")
         self.averaged = self.blocks = None
-        if model.levels.interacting:
-            padded = np.pad(model.levels.averaged_terms, [(0, 0), (0, nuisance.shape[1])])
+        if self._levels.interacting:
+            padded = np.pad(self._levels.averaged_terms, [(0, 0), (0, nuisance.shape[1])])
             self.averaged = self._tested(padded, model.terms, "term")
         if seen.blocks is not None:
             padded = np.pad(effects, [(0, 0), (n_terms, 0)])
             self.blocks = self._tested(padded, seen.block_labels, "block")
 
     def _deviance(self, means: Floats) -> float:
-        deviances = self._response.link.deviance(self._seen.responses, means)
+        deviances = self._model.family.deviance(self._seen.responses, means)
         return float((deviances / self._variances).sum())
 
     def _explained(self) -> tuple[float, float]:
-        if self._model.family is not None:
+        if self._model.family is not NORMAL:
             return math.nan, math.nan
         responses = self._seen.responses
         is_centred = self.r_squared_about == "mean"
@@ -115,7 +117,7 @@ class Fit(Summary):
     def _lack_of_fit(self) -> float:
         """The F test of the residuals against the pure error among repeats within a block."""
         seen, weights = self._seen, 1 / self._variances
-        if self._model.family is not None or not self._model.factors:
+        if self._model.family is not NORMAL or not self._model.factors:
             return math.nan
         settings = self._model.checked(seen.table).reset_index(drop=True)
         keys: list[Any] = [column for _, column in settings.items()]
@@ -143,8 +145,6 @@ class Fit(Summary):
         self, contrasts: Floats, names: Sequence[str], title: str, values: Floats | None = None
     ) -> pd.DataFrame:
         """With `values`, the contrasts are the gradients of functions that have these values."""
-        import pandas as pd
-
         values = contrasts @ self._solution if values is None else values
         estimates, errors = self._with_errors(values, contrasts)
         statistics = estimates / np.where(errors > 0, errors, np.nan)
@@ -168,8 +168,6 @@ class Fit(Summary):
         With a family or a mean function, the text may be any smooth function of the coefficients.
         Its standard error is then that of its linearisation at the estimates (the delta method).
         """
-        from designlab.candidates.terms import contrast_function, read_contrast
-
         model = self._model
         estimates = self._solution[: len(model.terms)]
         rows = [
@@ -196,10 +194,8 @@ class Fit(Summary):
         The settings come back with predicted, std_error, and the interval low to high. Unless
         there is a family, new_low to new_high holds the response of one new run.
         """
-        from designlab.candidates.columns import as_table
-
-        model, link = self._model, self._response.link
-        table = model.described("a fit").settings() if settings is None else as_table(settings)
+        model, link = self._model, self._model.family
+        table = self._settings() if settings is None else as_table(settings)
         if table.empty:
             raise DesignError("there are no settings to predict")
         with np.errstate(all="ignore"):
@@ -207,39 +203,42 @@ class Fit(Summary):
             ends = [link.mean(predictor + sign * self._critical * errors) for sign in (-1, 1)]
             columns = {
                 "predicted": link.mean(predictor),
-                "std_error": errors * abs(self._response.slope_and_variance(predictor)[0]),
+                "std_error": errors * abs(self._model.family.slope_and_variance(predictor)[0]),
                 "low": np.minimum(*ends),
                 "high": np.maximum(*ends),
             }
-        if model.family is None:
+        if model.family is NORMAL:
             reach = self._critical * np.hypot(errors, self.noise * self._spread_at(table))
             columns |= {"new_low": predictor - reach, "new_high": predictor + reach}
         # The user's own columns of these names move aside, so that these always mean the same.
-        taken = {name: f"{name} (source)" for c in columns for name in matching_names(c, table)}  # type: ignore[arg-type]
+        taken = {name: name + MOVED_ASIDE for c in columns for name in matching_names(c, table)}  # type: ignore[arg-type]
         return table.rename(columns=taken).assign(**columns)
 
+    def _settings(self, indices: Indices | None = None) -> pd.DataFrame:
+        return self._seen.candidates.described().settings(indices)
+
     def _predictor(self, table: pd.DataFrame) -> tuple[Floats, Floats]:
-        return self._response.predictor(table, self._solution[: len(self._model.terms)])
+        return self._model.predict(table, self._solution[: len(self._model.terms)])
 
     def _spread_at(self, table: pd.DataFrame) -> Floats:
         """NaN where the settings lack a column that the noise variance depends on."""
-        needed = (column.name for column in self._model.feature_map.columns)
+        needed = (column.name for column in self._model.columns)
         if all(matching_names(name, table.columns) for name in needed):
-            return np.sqrt(self._model.noise_variances(table))
+            return np.sqrt(self._model.variances(table))
         return np.full(len(table), np.nan)
 
     def _losses(self, indices: Indices, goal: str | float) -> Floats:
         model = self._model
         if model.is_linear:
-            rows = model.predictors.chunk(indices[0], indices[-1] + 1)
+            rows = self._seen.candidates.predictors.chunk(indices[0], indices[-1] + 1)
             predictor = rows @ self._solution[: len(model.terms)]
         else:
-            predictor, rows = self._predictor(model.described("a fit").settings(indices))
+            predictor, rows = self._predictor(self._settings(indices))
         if self.aliased or not model.is_linear:
             predictor = self._with_errors(predictor, rows)[0]
         if isinstance(goal, str):
-            return predictor * self._response.link.direction * (-1 if goal == "max" else 1)
-        return np.abs(self._response.link.mean(predictor) - goal)
+            return predictor * self._model.family.direction * (-1 if goal == "max" else 1)
+        return np.abs(self._model.family.mean(predictor) - goal)
 
     def best(self, goal: str | float = "max", count: int = 1) -> pd.DataFrame:
         """`predict` for the candidates with the highest, lowest ("min") or nearest response.
@@ -250,13 +249,15 @@ class Fit(Summary):
         is_target = isinstance(goal, numbers.Real) and math.isfinite(goal)
         if not is_target and not (isinstance(goal, str) and goal in ("max", "min")):
             raise DesignError(f'goal must be "max", "min" or a number to aim at, not {goal!r}')
-        count, source = positive_integer(count, "count"), self._model.source
+        count, source = positive_integer(count, "count"), self._seen.candidates.source
         kept, losses = np.zeros(0, np.intp), np.zeros(0)
         size = _CHUNK_ENTRIES // source.n_columns
         # Predictions tie within 1e-9 of their spread, or within the rounding of their size.
         seen = self._seen.responses if is_target else self._predictor(self._seen.table)[0]
         scale = (
-            abs(seen).max() + 1e4 * np.ptp(seen) + (self._model.has_fixed_noise and not is_target)
+            abs(seen).max()
+            + 1e4 * np.ptp(seen)
+            + (self._model.family.fixes_noise and not is_target)
         )
         for start in range(0, source.n_rows, size):
             indices = np.arange(start, min(start + size, source.n_rows))
@@ -270,80 +271,8 @@ class Fit(Summary):
             raise NotEstimableError(
                 f"no candidate's response can be predicted yet: {aliased_text(self.aliased)}"
             )
-        best = self.predict(self._model.described("a fit").settings(kept))
+        best = self.predict(self._settings(kept))
         return best.set_axis(kept).rename_axis("candidate")
-
-    def _notes(self) -> list[str]:
-        seen = self._seen
-        size = counted(self.n_runs, "run")
-        size += f" in {len(seen.block_labels)} blocks" * (seen.blocks is not None)
-        notes = [f"Fitted {seen.name} to {size}.", seen.missing_in_words(), *seen.notes]
-        if self.aliased:
-            notes.append(f"Not every term can be estimated: {aliased_text(self.aliased)}.")
-        if self._df < 1:
-            notes.append("No run is left to estimate the noise, so there is no interval or test.")
-        return [note for note in notes if note]
-
-    def _quality(self) -> list[str]:
-        freedom = f"on {counted(self.residual_df, 'degree')} of freedom"
-        lines = []
-        if self._model.has_fixed_noise:
-            lines.append(f"Deviance {number_text(self.deviance)} {freedom}.")
-        elif self.noise == 0:
-            lines.append("The model fits every run exactly, so there is nothing to test.")
-        elif self._df >= 1:
-            kind = (
-                "standard deviation" if self._model.family is None else "coefficient of variation"
-            )
-            lines.append(f"Noise: {kind} {number_text(self.noise)}, {freedom}.")
-        if not math.isnan(self.adjusted_r_squared):
-            line = f"R² {self.r_squared:.4f}, adjusted {self.adjusted_r_squared:.4f}"
-            if self.r_squared_about == "zero":
-                line += ": about zero, not about the mean, since the model has no constant"
-            lines.append(f"{line}.")
-        if not math.isnan(self.lack_of_fit):
-            lines.append(f"Lack of fit against the repeated runs: p = {self.lack_of_fit:.3g}.")
-        return lines
-
-    def _parts(self) -> list[Part]:
-        key = self._model.meaning
-        if self.noise > 0:
-            key.append(f"low to high: a {100 * self.confidence:g}% confidence interval.")
-        if self._response.is_curved:
-            key.append(
-                f"The fit started at {self._model.guess_in_words}; another guess may end elsewhere."
-            )
-        parts: list[Part] = [
-            "\n".join(self._notes()),
-            estimates_text(self.coefficients),
-            "\n".join(key),
-        ]
-        if self.averaged is not None:
-            terms = self._model.levels.averaged_terms
-            differs = (terms != np.eye(len(terms))).any(axis=1)
-            parts += [
-                "Above, a term that interacts with a category is its effect at the first level "
-                f"only.\nJudge these terms by their effects {self._model.averaging_in_words}:",
-                estimates_text(self.averaged[differs]),
-            ]
-        if self.blocks is not None:
-            parts.append(estimates_text(self.blocks))
-        return [*parts, "\n".join(self._quality())]
-
-
-def estimates_text(table: pd.DataFrame) -> pd.DataFrame:
-    # Rounding error in place of a zero would only distract.
-    sizes = table["estimate"].abs()
-    is_noiseless = ~(table["std_error"] > 0)
-    is_zero = (sizes < 1e-10 * table["std_error"]) | (is_noiseless & (sizes < 1e-13 * sizes.max()))
-    shown = table.assign(estimate=table["estimate"].mask(is_zero, 0.0))
-    if is_noiseless.all():
-        return as_text(shown[["estimate"]], 7)
-    shown["statistic"] = table["statistic"].round(2) + 0.0
-    shown["p_value"] = table["p_value"].map(
-        lambda p: "<0.0001" if p < 1e-4 else p if math.isnan(p) else f"{p:.4f}"
-    )
-    return as_precise_text(shown)
 
 
 def _noise(residuals: Floats, means: Floats, df: float) -> float:
@@ -358,12 +287,13 @@ def _ratio(top: float, bottom: float) -> float:
 
 def fit_model(
     candidates: Candidates,
-    sheet: pd.DataFrame | Mapping[str, Any] | ExactDesign,
+    sheet: pd.DataFrame | Mapping[str, Any] | Allocated,
     *,
     response: str | ArrayLike | None = None,
     trials: str | ArrayLike | None = None,
     block: str | None = BLOCK_COLUMN,
     confidence: float = 0.95,
+    family: str | None = None,
 ) -> Fit:
     """Fit the candidates' model to runs in natural units, which need not be candidates.
 
@@ -372,12 +302,21 @@ def fit_model(
 
     response: the column of results: by default the formula's left side, or else "response".
         Or the results themselves, which a Series matches to the runs by its index.
-        Runs whose cell is empty are left out, and listed.
+        Allocation whose cell is empty are left out, and listed.
     trials: for logistic and probit, the trials behind each share or count of successes; for
         poisson, the exposure behind each rate or count. A column, values, or one number.
     block: the column of blocks, if the sheet has one; each gets an effect. None ignores blocks.
+    family: of the responses, for candidates without one. Unlike a design, a fit needs no guess.
     """
     if not isinstance(candidates, Candidates):
         raise DesignError("fit_model needs a Candidates; for a plain array, use least_squares")
-    model, confidence = Model(candidates), proper_fraction(confidence, "confidence")
-    return Fit(model, observations_of(model, sheet, response, block, trials), confidence)
+    model, confidence = candidates._model, proper_fraction(confidence, "confidence")
+    if family is not None and (chosen := family_named(family)).name != model.family.name:
+        if not model.is_linear:
+            raise DesignError(
+                f"these candidates have a model of their own ({model}); leave out family"
+            )
+        model = replace(model, family=chosen)
+    return Fit(
+        model, observations_of(candidates._set, model, sheet, response, block, trials), confidence
+    )

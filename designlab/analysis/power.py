@@ -11,10 +11,11 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import scipy  # its submodules load on first use
 
-from designlab.analysis.model import Model
-from designlab.analysis.series import by_label
 from designlab.checks import Floats, positive_number, proper_fraction
 from designlab.errors import DesignError, warn
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.family import NORMAL
+from designlab.tables.series import by_label
 
 Effect: TypeAlias = float | Mapping[str, float] | None
 Contrasts: TypeAlias = str | Sequence[Any] | None
@@ -79,7 +80,7 @@ class Question:
     @classmethod
     def of(
         cls,
-        model: Model,
+        candidates: CandidateSet,
         contrasts: Contrasts,
         effect: Effect,
         noise: float,
@@ -89,36 +90,41 @@ class Question:
         noise, alpha = positive_number(noise, "noise"), proper_fraction(alpha, "alpha")
         if proper_fraction(power, "power") <= alpha:
             raise DesignError(f"power must be above alpha, which is {alpha:g}, not {power:g}")
-        if model.has_fixed_noise and noise != 1:
-            raise DesignError(f"the {model.family} family fixes the noise, so leave noise out")
-        levels = model.levels
-        vectors = dict(zip(model.terms, levels.averaged_terms, strict=True))
-        asked = [] if contrasts is None else _add(model, contrasts, vectors)
+        if candidates.family.fixes_noise and noise != 1:
+            raise DesignError(
+                f"the {candidates.family.name} family fixes the noise, so leave noise out"
+            )
+        levels = candidates.levels
+        vectors = dict(zip(candidates.terms, levels.averaged_terms, strict=True))
+        asked = [] if contrasts is None else _add(candidates, contrasts, vectors)
         sizes: dict[str, float] = {}
         grouped: dict[str, float] = {}
         if isinstance(effect, Mapping):
             for text, size in effect.items():
                 if group := levels.group_named(str(text)):
                     grouped[group.name()] = _size(size)
-                    sizes = {model.terms[at]: _size(size) for at in group.positions} | sizes
+                    sizes = {candidates.terms[at]: _size(size) for at in group.positions} | sizes
                 else:
-                    sizes[_add(model, [text], vectors)[0]] = _size(size)
+                    sizes[_add(candidates, [text], vectors)[0]] = _size(size)
         elif effect is not None:
-            slopes = [term for at, term in enumerate(model.terms) if at != model.intercept]
-            sizes = dict.fromkeys(asked or slopes or model.terms, _size(effect))
+            slopes = [
+                term for at, term in enumerate(candidates.terms) if at != candidates.intercept
+            ]
+            sizes = dict.fromkeys(asked or slopes or candidates.terms, _size(effect))
             grouped = {group.name(): _size(effect) for group in levels.groups if not asked}
         effects = np.array([sizes.get(name, math.nan) for name in vectors])
         rows = np.array(list(vectors.values()))
-        shared = (np.unique(model.coded_units[row != 0]) for row in rows)
+        per_term = levels.coded_units if candidates.is_coded else np.ones(len(candidates.terms))
+        shared = (np.unique(per_term[row != 0]) for row in rows)
         units = np.array([each[0] if len(each) == 1 else math.nan for each in shared])
         question = cls(list(vectors), rows, effects, noise, alpha, power, asked, grouped, units)
-        question._warn_of_mixed_units(model)
+        question._warn_of_mixed_units(candidates)
         return question
 
-    def _warn_of_mixed_units(self, model: Model) -> None:
+    def _warn_of_mixed_units(self, candidates: CandidateSet) -> None:
         """A guess is in natural units, so an effect of its order may be meant in those too."""
-        guess = None if model.family is None else model.feature_map.guess
-        for at in self._rescaled if model.family else ():
+        for at in () if candidates.family is NORMAL else self._rescaled:
+            guess = candidates.model.guessed
             name, effect, unit = self.names[at], self.effects[at], self.units[at]
             coded = 0.0 if guess is None else abs(self.contrasts[at] @ guess)
             is_nearer_coded = (effect * math.sqrt(unit) - coded) * (unit - 1) > 0
@@ -149,7 +155,7 @@ def _size(effect: Any) -> float:
     return positive_number(-effect if is_negative else effect, "effect")
 
 
-def _add(model: Model, contrasts: Any, vectors: dict[str, Floats]) -> list[str]:
+def _add(candidates: CandidateSet, contrasts: Any, vectors: dict[str, Floats]) -> list[str]:
     """Add those contrasts that are not there yet, and return the names of all of them."""
     is_vector = getattr(contrasts, "ndim", 0) == 1 and contrasts.dtype.kind in "iuf"
     is_one = is_vector or isinstance(contrasts, str) or not np.iterable(contrasts)
@@ -160,8 +166,8 @@ def _add(model: Model, contrasts: Any, vectors: dict[str, Floats]) -> list[str]:
     for position, given in enumerate(texts):
         name = given.strip() if isinstance(given, str) else f"contrast {position}"
         if name not in vectors:
-            vector = model.inputs.contrasts([by_label(given, model.terms)], "contrasts")[0]
-            vector = model.levels.averaged(vector) if isinstance(given, str) else vector
+            vector = candidates.contrasts([by_label(given, candidates.terms)], "contrasts")[0]
+            vector = candidates.levels.averaged(vector) if isinstance(given, str) else vector
             same = (known for known, row in vectors.items() if np.allclose(row, vector, 1e-12, 0))
             name = next(same, name)
             vectors[name] = vector

@@ -4,46 +4,45 @@ from typing import Self
 
 import numpy as np
 
-from designlab.analysis.model import Model
-from designlab.analysis.runs import Runs, total_of
-from designlab.checks import Floats, Indices
-from designlab.errors import DesignError
-from designlab.estimation import LeastSquares
-from designlab.rows.source import MAX_COLUMNS
+from designlab.allocation import Allocation
+from designlab.checks import Floats
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.family import NORMAL
+from designlab.nuisance import Nuisance
+from designlab.verbs.estimation import Precision
 
 
-def block_effects(model: Model, blocks: Indices | None, counts: Floats) -> Floats:
-    """Each block's effect in terms of the free ones: shape (blocks, free effects).
-
-    If the model can fit a constant, the effects average to zero over the runs, so that the
-    intercept and the predictions refer to the average block. Otherwise every effect is free.
-    """
-    if blocks is None:
-        return np.zeros((1, 0))
-    sizes = np.bincount(blocks, counts)
-    if len(sizes) > MAX_COLUMNS:
-        raise DesignError(f"{len(sizes):,} blocks are more than the limit of {MAX_COLUMNS:,}")
-    effects = np.eye(len(sizes))
-    return (effects - sizes / sizes.sum())[:, 1:] if model.fits_a_constant else effects
+def _shift(candidates: CandidateSet, runs: Allocation) -> Floats:
+    """How a shift of the response, or of a family's linear predictor, enters the runs' rows."""
+    if candidates.intercept is not None:
+        return runs.rows[:, candidates.intercept]
+    if runs.settings is None or candidates.predictors is candidates.source:
+        return np.ones(len(runs.rows))
+    if candidates.family is NORMAL:
+        return 1 / np.sqrt(candidates.model.variances(runs.settings))
+    lengths = np.linalg.norm(candidates.model.linear_rows(runs.settings), axis=1)
+    return np.asarray(np.linalg.norm(runs.rows, axis=1) / np.where(lengths > 0, lengths, np.inf))
 
 
-class Precision:
+class BlockedPrecision:
     """cᵀV⁺c for V = Σ n aaᵀ, where each row a is extended by its block's columns."""
 
     def __init__(self, rows: Floats, nuisance: Floats, counts: Floats) -> None:
         self.rows, self.nuisance, self.counts = rows, nuisance, counts
-        self._solver = LeastSquares(np.hstack([rows, nuisance]), counts, np.zeros(len(rows)))
+        self._solver = Precision(np.hstack([rows, nuisance]), counts)
         self.rank = self._solver.rank
-        self.residual_df = max(total_of(counts) - self.rank, 0)
+        self.residual_df = max(Allocation(counts).total - self.rank, 0)
 
     @classmethod
-    def of(cls, model: Model, runs: Runs) -> Self:
-        nuisance = np.zeros((len(runs.rows), 0))
-        if runs.blocks is not None:
-            constant = model.constant_column(runs.rows, runs.settings)
-            effects = block_effects(model, runs.blocks, runs.counts)
-            nuisance = effects[runs.blocks] * constant[:, None]
-        return cls(runs.rows, nuisance, runs.counts)
+    def of(cls, candidates: CandidateSet, runs: Allocation) -> Self:
+        if runs.blocks is None:
+            return cls(runs.rows, runs.rows[:, :0], runs.amounts)
+        effects = Nuisance.of(
+            np.bincount(runs.blocks, runs.amounts), candidates.fits_a_constant
+        ).columns
+        return cls(
+            runs.rows, effects[runs.blocks] * _shift(candidates, runs)[:, None], runs.amounts
+        )
 
     def covariance(self, contrasts: Floats) -> Floats:
         """Of contrasts of the terms that can all be estimated."""
@@ -57,14 +56,14 @@ class Precision:
         variances: Floats = self._solver.variance(padded)
         return variances
 
-    def over_candidates(self, model: Model) -> tuple[float, float]:
+    def over_candidates(self, candidates: CandidateSet) -> tuple[float, float]:
         """The mean and the largest variance of the predicted mean response."""
 
         def summarise(rows: Floats, _: int) -> tuple[float, float]:
             variances = self.variances(rows)
             return float(variances.sum()), float(variances.max())
 
-        total, largest = model.predictors.reduce(
+        total, largest = candidates.predictors.reduce(
             summarise, lambda parts: (sum(p[0] for p in parts), max(p[1] for p in parts))
         )
-        return total / model.source.n_rows, largest
+        return total / candidates.source.n_rows, largest

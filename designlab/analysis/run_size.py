@@ -5,28 +5,28 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from designlab import ties
-from designlab.analysis.display import Part, Summary, as_text, bound_text, counted, percent_text
-from designlab.analysis.efficiency import depends_on_coding
-from designlab.analysis.evaluation import Evaluation, first_level_note
-from designlab.analysis.model import Model
+from designlab.allocation import Allocated, Allocation
+from designlab.analysis.evaluation import Evaluation
 from designlab.analysis.power import Contrasts, Effect, Question
-from designlab.analysis.runs import earlier_runs, runs_of
 from designlab.checks import positive_integer, positive_number
-from designlab.criteria import Criterion
+from designlab.clock import Clock
+from designlab.criteria.criterion import Criterion
+from designlab.criteria.registry import LETTERS, resolve_criterion
 from designlab.errors import DesignError
-from designlab.exact import ExactDesign, exact_design
 from designlab.linalg import Span
-from designlab.progress import Watch
-from designlab.rows.inputs import CandidatesLike
-
-if TYPE_CHECKING:
-    import pandas as pd
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import CandidatesLike
+from designlab.results import ExactDesign
+from designlab.sheets.designs import allocation_of
+from designlab.sheets.existing import earlier_runs
+from designlab.verbs.whole_runs import exact_design
 
 MAX_SIZES = 200
 MAX_RUNS = 10**9
@@ -34,16 +34,19 @@ _GUIDED_STEPS = 5
 _LADDER = (1.25, 1.5, 2, 3, 4)
 
 
-class RunsNeeded(Summary):
+class RunsNeeded(Allocated):
     """`n_runs` is the least size tried that meets every goal: None without a goal, or if none does.
 
     `designs` and `evaluations` hold the design found for each size, and its figures.
     """
 
     def __init__(
-        self, search: Callable[[int], tuple[ExactDesign, Evaluation]], goals: dict[str, float]
+        self,
+        search: Callable[[int], tuple[ExactDesign, Evaluation]],
+        goals: dict[str, float],
+        criterion: Criterion = LETTERS["D"],
     ) -> None:
-        self._search, self._goals = search, goals
+        self._search, self._goals, self._criterion = search, goals, criterion
         self.designs: dict[int, ExactDesign] = {}
         self.evaluations: dict[int, Evaluation] = {}
 
@@ -110,47 +113,24 @@ class RunsNeeded(Summary):
         """The design of `n_runs` runs."""
         return None if self.n_runs is None else self.designs[self.n_runs]
 
+    @property
+    def _allocation(self) -> Allocation:
+        if self.design is None:
+            raise DesignError("no size was found that meets a goal; choose one of `designs`")
+        return self.design._allocation
+
     def to_frame(self) -> pd.DataFrame:
         """One row per size. Errors and power are the worst among the terms of interest."""
-        import pandas as pd
-
         sizes = sorted(self.designs)
         return pd.DataFrame(map(self._figures, sizes), index=pd.Index(sizes, name="n_runs"))
 
-    def _parts(self) -> list[Part]:
-        frame = self.to_frame().dropna(axis="columns", how="all")
-        frame["efficiency"] = frame["efficiency"].map(bound_text)
-        if "power" in frame:
-            frame["power"] = frame["power"].map(percent_text)
-        goals = " and ".join(
-            f"a power of {100 * goal:g}%" if name == "power" else f"a {name} of {goal:g}"
-            for name, goal in self._goals.items()
-        ).replace("_", " ")
-        largest = self.evaluations[max(self.designs)]
-        verdict = "Give an effect or a margin to get the number of runs that reaches it."
-        if self.n_runs is not None:
-            runs = counted(self.n_runs, "more run" if largest._runs.n_existing else "run")
-            verdict = f"{runs}: the fewest tried that reach {goals}."
-        elif goals:
-            verdict = f"No size tried reaches {goals}."
-        criterion, model = self.designs[max(self.designs)].criterion, largest._model
-        key = (
-            f"Each row is the best design found for {criterion}, "
-            "at its worst term and its worst candidate.\n"
-            f"efficiency: at least this share of the best possible on {model.scope}, proven.\n"
-            f"detectable: the coefficient found with power {largest._question.power:.0%}.\n"
-        )
-        if model.levels.interacting and depends_on_coding(criterion):
-            key += f"{first_level_note([criterion])}\n"
-        return [verdict, as_text(frame), key + largest._key()]
 
-
-def _ladder(model: Model, existing: Any) -> list[int]:
+def _ladder(candidates: CandidateSet, done: Allocation | None) -> list[int]:
     """From the fewest runs that can estimate every term to four times as many."""
-    rank = len(model.terms) if model.candidates else Span.of(model.sample_rows).rank
+    rank = len(candidates.terms) if candidates.public else Span.of(candidates.sample_rows).rank
     fewest = rank
-    if existing is not None:
-        fewest = max(rank - Span.of(model.inputs.features(existing, "existing")).rank, 1)
+    if done is not None and len(done.rows):
+        fewest = max(rank - Span.of(done.rows).rank, 1)
     steps = {0, 1, 2, *(math.ceil(rank * (multiple - 1)) for multiple in _LADDER)}
     return sorted(fewest + step for step in steps)
 
@@ -183,9 +163,9 @@ def runs_needed(
 
     The other options are those of `evaluate_design` and `exact_design`.
     """
-    model = Model(candidates)
-    question = Question.of(model, contrasts, effect, noise, alpha, power)
-    existing = earlier_runs(model, existing)
+    candidates = CandidateSet.of(candidates)
+    question = Question.of(candidates, contrasts, effect, noise, alpha, power)
+    done = None if existing is None else earlier_runs(candidates, existing)
     goals = {"power": question.power} if question.has_effect else {}
     for name, goal in (("margin", margin), ("prediction_margin", prediction_margin)):
         if goal is not None:
@@ -197,18 +177,20 @@ def runs_needed(
             size,
             criterion,
             max_repeats=max_repeats,
-            existing=existing,
+            existing=done,
             restarts=restarts,
             rng=rng,
         )
-        return design, Evaluation(model, runs_of(model, design, existing=existing), question)
+        return design, Evaluation(
+            candidates, allocation_of(candidates, design, existing=done), question
+        )
 
-    result = RunsNeeded(search, goals)
-    chosen = _ladder(model, existing) if sizes is None else _checked_sizes(sizes)
-    with Watch(progress=None):
+    result = RunsNeeded(search, goals, resolve_criterion(criterion))
+    chosen = _ladder(candidates, done) if sizes is None else _checked_sizes(sizes)
+    with Clock(progress=None):
         result._figures(chosen[0])
         caps = np.asarray(math.inf if max_repeats is None else max_repeats, dtype=float)
-        most = int(min(caps.sum() * (1 if caps.ndim else model.source.n_rows), MAX_RUNS))
+        most = int(min(caps.sum() * (1 if caps.ndim else candidates.source.n_rows), MAX_RUNS))
         for size in chosen:
             result._figures(min(size, most) if sizes is None else size)
         if goals and sizes is None:

@@ -1,25 +1,30 @@
-"""What the two kinds of bias design have in common."""
+"""What the two kinds of fractional bias design have in common."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from designlab.allocation import Allocated, Allocation
 from designlab.checks import Floats, Indices
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-class Allocated:
+class FractionalRuns(Allocated):
     allocation: Floats
 
     @property
     def support(self) -> Indices:
         return np.flatnonzero(self.allocation)
 
+    @property
+    def _allocation(self) -> Allocation:
+        return Allocation.of(self.allocation)
+
     def to_frame(self) -> "pd.DataFrame":
         """One row per support point, indexed by its position among the actions."""
-        import pandas as pd
+        return self._allocation.to_frame("allocation")
 
-        index = pd.Index(self.support, name="candidate")
-        return pd.DataFrame({"allocation": self.allocation[self.support]}, index)
+    def __str__(self) -> str:
+        return repr(self)

@@ -6,20 +6,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designlab.appraisal import appraise
-from designlab.bias.allocation import Allocated
+from designlab.bias.allocation import FractionalRuns
 from designlab.bias.free import FreeRows
-from designlab.certificate import proven_efficiency, warn_if_short, warn_of_doubts
+from designlab.certificate import proven_efficiency, status_of, warn_if_short, warn_of_doubts
 from designlab.checks import Floats, Indices, nonnegative_vector, proper_fraction
-from designlab.criteria import COptimal
+from designlab.clock import Clock
+from designlab.criteria.trace import COptimal
 from designlab.errors import DesignError, NotEstimableError
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import CandidatesLike
 from designlab.problem import Problem
-from designlab.progress import Watch
-from designlab.rows.inputs import CandidatesLike, Inputs
+from designlab.results import ProofStatus
 from designlab.rows.space import Space
-from designlab.solution import Status, percent_down
 from designlab.solvers.choice import conic_backend, elfving_method
 from designlab.solvers.elfving import ElfvingMethod, Representation, completed, solve_elfving
 from designlab.threads import single_threaded_blas
+from designlab.wording import percent_down
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class DeltaCertificate:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DeltaDesign(Allocated):
+class DeltaDesign(FractionalRuns):
     """An allocation μ whose estimate of the bias has variance 1, in units of the noise variance.
 
     For a variance s², use `allocation / s²`.
@@ -45,7 +47,7 @@ class DeltaDesign(Allocated):
     """Σ μΔ for this allocation: κ if attained, and otherwise slightly more."""
     efficiency: float
     """A proven lower bound on κ / cost."""
-    status: Status
+    status: ProofStatus
     certificate: DeltaCertificate
 
     def __repr__(self) -> str:
@@ -103,7 +105,7 @@ def cheapest_with_free_rows(
     """The paid rows of the optimal representation."""
     assert free.target is not None
     charged = np.where(costs == 0, costs.max(), costs)
-    found = solve_elfving(space, free.target, charged, method, Watch(), tol, free.frame)
+    found = solve_elfving(space, free.target, charged, method, Clock(), tol, free.frame)
     is_paid = costs[found.indices] > 0
     return Representation(found.indices[is_paid], found.coefficients[is_paid], found.dual)
 
@@ -119,7 +121,7 @@ def _propose(
     if len(free.basis) and np.linalg.norm(rest) > 1e-13 * np.linalg.norm(whitened):
         # κ is attained exactly when charging for the free rows does not raise the optimum.
         charged = np.where(costs == 0, costs.max(), costs)
-        paid = solve_elfving(space, whitened, charged, method, Watch(), tol)
+        paid = solve_elfving(space, whitened, charged, method, Clock(), tol)
         total = charged[paid.indices] @ np.abs(paid.coefficients)
         indices, coefficients = paid.indices, paid.coefficients
         if not costs[indices].all() or total > spent * (1 + min(1e-9, tol / 10)):
@@ -141,11 +143,10 @@ def _from_free_rows(
 ) -> tuple[Indices, Floats]:
     """The c-optimal design on the free rows alone."""
     kept = space.span.kept
-    inputs = Inputs.of(space.source.take(free)[:, kept])
-    inner = Space(inputs.source, inputs.names)
-    problem = Problem.unconstrained(inputs, inner, COptimal(target[kept]))
+    problem = Problem.of(CandidateSet.of(space.source.take(free)[:, kept]), COptimal(target[kept]))
+    inner = problem.space
     found = solve_elfving(
-        inner, inner.span.whiten(target[None, kept])[0], None, method, Watch(), tol
+        inner, inner.span.whiten(target[None, kept])[0], None, method, Clock(), tol
     )
     indices, amounts, _ = completed(problem, found.indices, np.abs(found.coefficients), None, tol)
     return free[indices], amounts
@@ -170,18 +171,20 @@ def delta_optimal_design(
     solver: "auto", "conic" (cvxpy with SCS) or "conic:NAME".
     """
     tol, method = proper_fraction(tol, "tol"), elfving_method(conic_backend(solver))
-    inputs = Inputs.of(features, "features")
-    prices = nonnegative_vector(gaps, "gaps", inputs.source.n_rows)
+    candidates = CandidateSet.of(features, "features")
+    prices = nonnegative_vector(gaps, "gaps", candidates.source.n_rows)
     if gap_floor is not None:
         prices = np.maximum(prices, nonnegative_vector([gap_floor], "gap_floor", 1))
     costs = np.sqrt(prices)
     with single_threaded_blas():
-        space = Space(inputs.source, inputs.names)
-        given = bias_contrast(space)[None] if target is None else inputs.contrasts(target, "target")
+        space = Space(candidates.source, candidates.terms)
+        given = (
+            bias_contrast(space)[None] if target is None else candidates.contrasts(target, "target")
+        )
         if len(given) > 1:
             raise DesignError(f"target must be one vector, not {len(given)} rows")
         space.require_estimable(given, "the target")
-        problem, contrast = Problem.unconstrained(inputs, space, COptimal(given)), given[0]
+        problem, contrast = Problem.of(candidates, COptimal(given), space=space), given[0]
         free = FreeRows.of(space, contrast, np.flatnonzero(costs == 0))
         if free.target is None:
             indices, amounts = _from_free_rows(
@@ -212,6 +215,6 @@ def delta_optimal_design(
         attained=attained,
         cost=cost,
         efficiency=efficiency,
-        status="optimal" if efficiency >= 1 - tol else "suboptimal",
+        status=status_of(efficiency, tol),
         certificate=DeltaCertificate(min(bound, cost), space.span.whitener @ witness),
     )

@@ -4,24 +4,26 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from designlab.bias.allocation import Allocated
+from designlab.bias.allocation import FractionalRuns
 from designlab.bias.delta import bias_contrast
 from designlab.bias.gauge import gauge_diameter
 from designlab.bias.regret_game import RegretGame
-from designlab.certificate import proven_efficiency, warn_if_short, warn_of_doubts
+from designlab.certificate import proven_efficiency, status_of, warn_if_short, warn_of_doubts
 from designlab.checks import Floats, Indices, proper_fraction, require_finite
-from designlab.criteria import COptimal
+from designlab.clock import Clock, show
+from designlab.criteria.trace import COptimal
 from designlab.errors import DesignError
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import CandidatesLike
 from designlab.precise import Split
 from designlab.problem import Problem
-from designlab.progress import Watch, show
-from designlab.rows.inputs import CandidatesLike, Inputs
+from designlab.results import ProofStatus
 from designlab.rows.source import ArrayRows
 from designlab.rows.space import Space
-from designlab.solution import Status, percent_down
 from designlab.solvers.choice import conic_backend, elfving_method
 from designlab.solvers.elfving import completed, solve_elfving
 from designlab.threads import single_threaded_blas
+from designlab.wording import percent_down
 
 MAX_ROWS = 1_000_000
 MAX_DISTINCT_ACTIONS = 20_000
@@ -48,7 +50,7 @@ class KappaCertificate:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class KappaStar(Allocated):
+class KappaStar(FractionalRuns):
     """How hard a bias is to measure: ½ max_gap × bias_variance <= κ* <= max_gap × bias_variance."""
 
     value: float
@@ -56,7 +58,7 @@ class KappaStar(Allocated):
     """Runs that estimate the bias with variance 1, at a regret of at most `value`."""
     efficiency: float
     """A proven lower bound on κ* / value."""
-    status: Status
+    status: ProofStatus
     separation: float
     """ρ: the largest ratio of the least to the greatest distance from a separating hyperplane."""
     hyperplane: Floats | None
@@ -75,15 +77,15 @@ class KappaStar(Allocated):
         )
 
 
-def _distinct_actions(inputs: Inputs) -> tuple[Floats, Indices, Indices]:
+def _distinct_actions(candidates: CandidateSet) -> tuple[Floats, Indices, Indices]:
     """The distinct rows, the first position of each, and which of them each row is."""
-    n_rows, n_columns = inputs.source.n_rows, inputs.source.n_columns
+    n_rows, n_columns = candidates.source.n_rows, candidates.source.n_columns
     if n_rows > MAX_ROWS or n_columns > MAX_FEATURES:
         raise DesignError(
             f"κ* is limited to {MAX_ROWS:,} rows and {MAX_FEATURES} columns, "
             f"but features has shape {(n_rows, n_columns)}"
         )
-    rows = inputs.source.chunk(0, n_rows)
+    rows = candidates.source.chunk(0, n_rows)
     require_finite(rows, "features")
     if len(wrong := np.flatnonzero(np.abs(rows[:, -1]) != 1)):
         raise DesignError(
@@ -107,18 +109,19 @@ def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "au
     solver: "auto", "conic" (cvxpy with SCS) or "conic:NAME".
     """
     tol, backend = proper_fraction(tol, "tol"), conic_backend(solver)
-    inputs = Inputs.of(features, "features")
-    actions, first, inverse = _distinct_actions(inputs)
-    with Watch(progress=None), single_threaded_blas():
-        space = Space(ArrayRows(actions), inputs.names)
+    candidates = CandidateSet.of(features, "features")
+    actions, first, inverse = _distinct_actions(candidates)
+    with Clock(progress=None), single_threaded_blas():
+        distinct = CandidateSet(ArrayRows(actions), candidates.terms)
+        space = Space(distinct.source, distinct.terms)
         contrast, doubt = bias_contrast(space), space.doubt
         # Gaps are differences of rewards, so the rows are whitened to the last digit.
         space = space.in_coordinates(space.span.refined(np.eye(space.rank)))
-        problem = Problem.unconstrained(inputs, space, COptimal(contrast))
+        problem = Problem.of(distinct, COptimal(contrast), space=space)
         bias, rounding = space.span.whiten(contrast[None])[0], space.span.rounding_error
 
         # Elfving's dual vector is the separating hyperplane, and its value the bias variance.
-        found = solve_elfving(space, bias, None, elfving_method(backend), Watch(), tol)
+        found = solve_elfving(space, bias, None, elfving_method(backend), Clock(), tol)
         amounts = np.abs(found.coefficients) / np.abs(found.coefficients).sum()
         indices, amounts, worth = completed(problem, found.indices, amounts, None, tol)
         bias_variance = problem.objective.value(worth.score) * float(amounts.sum())
@@ -129,40 +132,40 @@ def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "au
         # Gaps ignore a common shift, and removing it first avoids cancellation.
         points = space.span.whiten(Split.difference(covariates, covariates[0]))
         game = RegretGame(problem, contrast, points, backend, tol)
-        plan, mixture = game.solve(indices, amounts)
-        center = plan.amounts @ points[plan.indices] / plan.amounts.sum()
+        strategy, mixture = game.solve(indices, amounts)
+        center = strategy.amounts @ points[strategy.indices] / strategy.amounts.sum()
         show("κ*: finding the largest gap")
         max_gap, gap_bound = gauge_diameter(
-            game.rows, points, actions[:, -1], center, plan.gauges.bases
+            game.rows, points, actions[:, -1], center, strategy.gauges.bases
         )
 
     ratios = [least_variance / bias_variance]
-    if plan.regret:
-        ratios += [mixture.bound / plan.regret, max_gap / gap_bound]
+    if strategy.regret:
+        ratios += [mixture.bound / strategy.regret, max_gap / gap_bound]
     efficiency = min(proven_efficiency(ratio, 4 * rounding) for ratio in ratios)
     warn_of_doubts(problem, doubt)
     warn_if_short(efficiency, tol)
     allocation = np.zeros(len(inverse))
-    allocation[first[plan.indices]] = plan.amounts
+    allocation[first[strategy.indices]] = strategy.amounts
     separation = float((np.sqrt(bias_variance) - 1) / (np.sqrt(bias_variance) + 1))
     whitener = space.span.whitener
     normal = -(whitener @ found.dual)[:-1]
     is_separated = separation > 1e-9 and (actions[:, -1] * (actions[:, :-1] @ normal) > 0).all()
     return KappaStar(
-        value=plan.regret,
+        value=strategy.regret,
         allocation=allocation,
         efficiency=efficiency,
-        status="optimal" if efficiency >= 1 - tol else "suboptimal",
+        status=status_of(efficiency, tol),
         separation=separation if is_separated else 0.0,
         hyperplane=normal / np.linalg.norm(normal) if is_separated else None,
         bias_variance=bias_variance,
         max_gap=max_gap,
         certificate=KappaCertificate(
-            bound=min(mixture.bound, plan.regret),
+            bound=min(mixture.bound, strategy.regret),
             parameters=mixture.parameters @ whitener.T,
             probabilities=mixture.probabilities,
             witness=whitener @ mixture.witness,
-            bases=first[plan.gauges.bases][inverse],
-            coefficients=plan.gauges.coefficients[inverse],
+            bases=first[strategy.gauges.bases][inverse],
+            coefficients=strategy.gauges.coefficients[inverse],
         ),
     )

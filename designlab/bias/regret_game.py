@@ -9,9 +9,9 @@ from designlab.bias.delta import cheapest_with_free_rows, kappa_lower_bound
 from designlab.bias.free import FreeRows
 from designlab.bias.gauge import Gauges, bound_gauges
 from designlab.checks import Floats, Indices
+from designlab.clock import show
 from designlab.linalg import Information
 from designlab.problem import Problem
-from designlab.progress import show
 from designlab.solvers.caratheodory import caratheodory
 from designlab.solvers.choice import elfving_method
 from designlab.ties import leading
@@ -20,7 +20,7 @@ _MAX_ROUNDS = 200
 
 
 @dataclass(frozen=True)
-class Plan:
+class Strategy:
     """An allocation of variance 1, with the proof of its worst regret."""
 
     indices: Indices
@@ -62,7 +62,7 @@ class RegretGame:
         self._bases = np.tile(space.spanning, (space.n_rows, 1))
         self._cuts_per_round = 2 * space.rank
 
-    def _plan(self, indices: Indices, amounts: Floats) -> Plan | None:
+    def _strategy(self, indices: Indices, amounts: Floats) -> Strategy | None:
         worth = appraise(self._problem, indices, amounts)
         if not worth.is_sound:
             return None
@@ -70,7 +70,7 @@ class RegretGame:
         shortfalls = amounts.sum() * self.points - amounts @ self.points[indices]
         gauges = bound_gauges(self.rows, shortfalls, self._bases, 0.0, self._cuts_per_round)
         self._bases = gauges.bases
-        return Plan(indices, amounts, gauges)
+        return Strategy(indices, amounts, gauges)
 
     def _mixture(self, parameters: Floats, probabilities: Floats) -> Mixture:
         used = probabilities > 0
@@ -91,11 +91,11 @@ class RegretGame:
         bound, witness = kappa_lower_bound(self.space, self._contrast, costs, found, free)
         return Mixture(parameters, probabilities, witness, bound)
 
-    def _sparse(self, plan: Plan, acceptable: float) -> Plan:
-        """The same plan on at most 2r + 1 actions, if its regret stays acceptable."""
+    def _sparse(self, strategy: Strategy, acceptable: float) -> Strategy:
+        """The same strategy on at most 2r + 1 actions, if its regret stays acceptable."""
         for threshold in (1e-3, 1e-5, 1e-7, 1e-9, 0.0):
-            is_kept = plan.amounts > threshold * plan.amounts.max()
-            indices, amounts = plan.indices[is_kept], plan.amounts[is_kept]
+            is_kept = strategy.amounts > threshold * strategy.amounts.max()
+            indices, amounts = strategy.indices[is_kept], strategy.amounts[is_kept]
             rows = self.rows[indices]
             root = Information.of(rows * np.sqrt(amounts)[:, None], self.space.span.noise).root
             # Keeping V u = e keeps the variance, and keeping Σμ and Σμx keeps every regret.
@@ -103,14 +103,14 @@ class RegretGame:
             ones = np.ones(len(rows))
             moments = np.column_stack([rows * responses[:, None], self.points[indices], ones])
             amounts = caratheodory(moments, amounts, ones)
-            sparse = self._plan(indices[amounts > 0], amounts[amounts > 0])
+            sparse = self._strategy(indices[amounts > 0], amounts[amounts > 0])
             if sparse is not None and sparse.regret <= acceptable:
                 return sparse
-        return plan
+        return strategy
 
-    def solve(self, indices: Indices, amounts: Floats) -> tuple[Plan, Mixture]:
+    def solve(self, indices: Indices, amounts: Floats) -> tuple[Strategy, Mixture]:
         """Start from any allocation that estimates the bias."""
-        latest = best = self._plan(indices, amounts)
+        latest = best = self._strategy(indices, amounts)
         assert best is not None
         parameters = np.zeros((0, self.space.rank))
         mixture = Mixture(np.zeros((1, self.space.rank)), np.ones(1), 0 * self.bias, 0.0)
@@ -142,7 +142,7 @@ class RegretGame:
             if solution is None:
                 break
             allocation, probabilities = solution
-            latest = self._plan(np.arange(len(self.rows)), np.maximum(allocation, 1e-14) * mass)
+            latest = self._strategy(np.arange(len(self.rows)), np.maximum(allocation, 1e-14) * mass)
             if latest is not None:
                 rewards = self.points @ parameters.T
                 modelled = float((latest.amounts @ (rewards.max(axis=0) - rewards)).max())

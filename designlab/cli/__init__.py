@@ -20,19 +20,15 @@ _FLAGS = {
 }
 
 
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
-        from importlib import metadata
-
-        print("designlab", metadata.version("designlab"))
-        parser.exit()
-
-
 def _configure(parser: argparse.ArgumentParser) -> None:
+    from importlib import metadata
+
     from designlab.cli import bias, evaluate, fit, solve
 
     parser.description = "Optimal experimental designs, each with a proof of how good it is."
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+
+    version = f"designlab {metadata.version('designlab')}"
+    parser.add_argument("--version", action="version", version=version, default=None)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in {"solve": solve, "evaluate": evaluate, "fit": fit, "bias": bias}.items():
         summary = (module.__doc__ or "").partition("\n")[0]
@@ -43,10 +39,9 @@ def _configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(args: argparse.Namespace) -> str:
-    from designlab.cli.printing import as_json
 
     output = args.module.run(args)
-    return as_json(output.data) if args.json else str(output.text)
+    return command_line.as_json(output.data) if args.json else str(output.text)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

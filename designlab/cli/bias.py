@@ -8,28 +8,20 @@ from typing import Any
 import numpy as np
 
 import designlab as dl
+from designlab.bias.plan import NOT_ATTAINED
 from designlab.checks import Floats
-from designlab.cli import report, values
-from designlab.cli.experiment import (
-    Experiment,
-    add_model_options,
-    is_array_file,
-    with_column,
-)
-from designlab.cli.printing import Output, counted, labelled, paragraphs, table_text
-from designlab.cli.provenance import recipe, scope_of
-from designlab.cli.sheets import (
-    add_sheet_options,
-    require_sheet_size,
-    require_sheet_target,
-    run_sheet,
-    write_output,
-)
-from designlab.command_line import add_file_options
+from designlab.cli.options import add_formula_options, add_report_option, add_sheet_options, flag
+from designlab.cli.output import Output, provenance, reported, table_text
+from designlab.cli.setup import Setup, is_array_file
+from designlab.clock import Clock
+from designlab.command_line import values
 from designlab.errors import DesignError, NotEstimableError, warn
-from designlab.files.names import listing, matching_names
-from designlab.progress import Watch
-from designlab.solution import percent_down
+from designlab.names import matching_names
+from designlab.present.results import plan_lines
+from designlab.sheets.columns import with_column
+from designlab.sheets.overwriting import holds_blank_sheet
+from designlab.tables.columns import place
+from designlab.wording import counted, labelled, listing, paragraphs, percent_down
 
 _NEEDS = {
     "confidence": "precision",
@@ -39,19 +31,15 @@ _NEEDS = {
     "out": "precision",
     "gap_floor": "gaps",
 }
-_NOT_ATTAINED = (
-    "κ is not attained: it is only approached, by evaluating the rows with no gap ever more often. "
-    "For a plan, give --gap-floor or --max-runs"
-)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s TABLE --group COLUMN --model MODEL [options]"
     parser.add_argument("table", metavar="TABLE", help="one row per action: .csv, .tsv or .xlsx")
     parser.add_argument("--group", required=True, metavar="COLUMN", help="a column of two labels")
-    add_model_options(parser)
+    add_formula_options(parser)
     add = parser.add_argument_group("regret").add_argument
-    add("--gaps", metavar="COLUMN", help="what is lost by evaluating each row instead of the best")
+    add("--gaps", metavar="VALUE", help="what is lost by evaluating each row instead of the best")
     add("--gap-floor", type=values.positive, metavar="X", help="raise smaller gaps to this")
     add = parser.add_argument_group("the plan").add_argument
     add("--precision", type=values.positive, metavar="X", help="measure the bias ω to within ±X")
@@ -66,15 +54,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("effort").add_argument
     add("--tol", type=values.probability, default=1e-6, help="1 - the efficiency wanted (1e-6)")
     add("--solver", default="auto", help="auto or conic")
-    add_file_options(parser)
+    dl.command_line.add_file_options(parser)
     add_sheet_options(parser)
-    report.add_report_option(parser)
+    add_report_option(parser)
 
 
 def _require_consistent(args: argparse.Namespace) -> None:
     for option, needed in _NEEDS.items():
         if getattr(args, option) and not getattr(args, needed):
-            raise DesignError(f"--{option.replace('_', '-')} goes with --{needed}")
+            raise DesignError(f"{flag(option)} goes with --{needed}")
     if args.worst_case and (args.gaps or args.max_runs):
         raise DesignError("--worst-case is for unknown gaps, and takes no --gaps or --max-runs")
     if is_array_file(args.table):
@@ -82,22 +70,22 @@ def _require_consistent(args: argparse.Namespace) -> None:
 
 
 @dataclass(frozen=True)
-class Actions:
+class _Rows:
     """The rows as features (x, z), where z is +1 for the later of the two labels."""
 
-    experiment: Experiment
+    setup: Setup
     features: Floats
     labels: list[str]
     gaps: Floats | None
     shown: list[str | None]
 
     def table(self, positions: Any, name: str, amounts: Any) -> str:
-        return table_text(with_column(self.experiment.runs(positions, self.shown), name, amounts))
+        return table_text(with_column(self.setup.listed(positions, self.shown), name, amounts))
 
 
-def _actions(args: argparse.Namespace) -> Actions:
-    experiment = Experiment(args, exclude=[args.group, args.gaps])
-    groups = experiment.labels(args.group, "--group")
+def _actions(args: argparse.Namespace) -> _Rows:
+    setup = Setup(args, [args.group, args.gaps])
+    groups = setup.labels(args.group, "--group")
     labels = [str(label) for label in groups.categories]
     if len(labels) != 2:
         raise DesignError(
@@ -105,23 +93,22 @@ def _actions(args: argparse.Namespace) -> Actions:
             f"{len(labels)}: {listing(labels, 8)}"
             + ("; choose two with --where" if len(labels) > 2 else "")
         )
-    if matching_names(args.group, experiment.candidates.types):
+    if matching_names(args.group, (public := setup.candidates.described()).types):
         raise DesignError(f"leave {args.group!r} out of --model: its effect is the bias")
-    features = np.column_stack([np.asarray(experiment.candidates), 2.0 * groups.codes - 1])
-    gaps = experiment.evaluate(args.gaps, "--gaps") if args.gaps else None
+    features = np.column_stack([np.asarray(public), 2.0 * groups.codes - 1])
+    gaps = setup.evaluate(args.gaps, "--gaps") if args.gaps else None
     if gaps is not None and gaps.min() < 0:
-        from designlab.candidates.columns import place
-
-        row = place(experiment.candidates.settings(), gaps < 0)
+        row = place(public.settings(), gaps < 0)
         raise DesignError(f"--gaps: gaps must not be negative, but {row} has {gaps[gaps < 0][0]:g}")
-    return Actions(experiment, features, labels, gaps, [args.group, args.gaps])
+    return _Rows(setup, features, labels, gaps, [args.group, args.gaps])
 
 
 def run(args: argparse.Namespace) -> Output:
     _require_consistent(args)
     actions = _actions(args)
-    require_sheet_target(args.out, actions.experiment.inputs)
-    report.require_new_report(args, actions.experiment)
+    actions.setup.require_new_targets()
+    if args.out:
+        holds_blank_sheet(args.out)
     try:
         worst = dl.kappa_star(actions.features, tol=args.tol, solver=args.solver)
     except NotEstimableError:
@@ -134,16 +121,20 @@ def run(args: argparse.Namespace) -> Output:
         parts.append(_regret(args, actions))
     if args.precision:
         parts.append(_plan(args, actions, worst))
-    made = recipe(args.seed if args.precision else None)
+    made = provenance(args.seed if args.precision else None)
     parts.append(Output(labelled([("Made by", made.text)]), made.data))
     hint = None if args.precision else "For a plan, give --precision, --confidence and --noise."
-    text = paragraphs(str(actions.experiment), *(part.text for part in parts), hint)
-    model = actions.experiment.candidates
-    wrote = report.on_bias(args.report, text, actions.features, worst, model, actions.labels)
+    text = paragraphs(str(actions.setup), *(part.text for part in parts), hint)
+    model = actions.setup.candidates
+    names = {
+        "names": [term + " (coded)" * model.is_coded for term in model.terms],
+        "labels": actions.labels,
+    }
+    wrote = reported(args, text, lambda it: it.bias_chapters(actions.features, worst, **names))
     return Output(
         paragraphs(text, wrote),
         {key: value for part in parts for key, value in part.data.items()}
-        | actions.experiment.summary(),
+        | actions.setup.summary(),
     )
 
 
@@ -152,7 +143,7 @@ def _sparse(allocation: Floats) -> dict[str, Any]:
     return {"support": support, "allocation": allocation[support]}
 
 
-def _difficulty(actions: Actions, worst: dl.KappaStar) -> Output:
+def _difficulty(actions: _Rows, worst: dl.KappaStar) -> Output:
     minus, plus = actions.labels
     sizes = [int(np.count_nonzero(actions.features[:, -1] == sign)) for sign in (-1, 1)]
     if worst.bias_variance <= 1 + 1e-6:
@@ -177,7 +168,7 @@ def _difficulty(actions: Actions, worst: dl.KappaStar) -> Output:
             f"κ* = {worst.value:.6g}, the regret of measuring ω to variance 1; at least "
             f"{percent_down(worst.efficiency)} efficient ({worst.status})",
         ),
-        ("Proof", f"covers evaluations of {scope_of(actions.experiment)}, under this model"),
+        ("Proof", f"covers evaluations of {actions.setup.scope}, under this model"),
     ]
     return Output(
         paragraphs(labelled(lines), textwrap.fill(verdict, 100)),
@@ -190,21 +181,19 @@ def _difficulty(actions: Actions, worst: dl.KappaStar) -> Output:
             "status": worst.status,
             "n_candidates": len(actions.features),
             "groups": actions.labels,
-            "scope": scope_of(actions.experiment),
+            "scope": actions.setup.scope,
             "worst_case": _sparse(worst.allocation),
         },
     )
 
 
-def _regret(args: argparse.Namespace, actions: Actions) -> Output:
+def _regret(args: argparse.Namespace, actions: _Rows) -> Output:
     assert actions.gaps is not None
     options = {"gap_floor": args.gap_floor, "tol": args.tol, "solver": args.solver}
-    with Watch(progress=None):
+    with Clock(progress=None):
         best = dl.delta_optimal_design(actions.features, actions.gaps, **options)
-    if not best.attained and not args.max_runs:
-        if args.precision:
-            raise DesignError(_NOT_ATTAINED)
-        warn(_NOT_ATTAINED)
+    if not (best.attained or args.max_runs or args.precision):
+        warn(NOT_ATTAINED)
     sparse = _sparse(best.allocation)
     floor = f", with gaps raised to {args.gap_floor:g}" if args.gap_floor else ""
     summary = (
@@ -223,49 +212,18 @@ def _regret(args: argparse.Namespace, actions: Actions) -> Output:
     )
 
 
-def _plan(args: argparse.Namespace, actions: Actions, worst: dl.KappaStar) -> Output:
-    confidence, noise = args.confidence or 0.95, args.noise or 1.0
-    bound = {"noise": noise, "failure_probability": 1 - confidence}
-    # Widths go with the root of the variance, so a single evaluation of ω itself gives the scale.
-    variance = (args.precision / dl.least_squares([[1.0]], [0.0]).width([1.0], **bound)) ** 2
-    if not variance > 1e-15:
-        raise DesignError(f"a precision of {args.precision:g} needs over 1e15 evaluations")
-    features, gaps = actions.features, actions.gaps
-    if args.worst_case:
-        counts, aim = dl.round_up(worst.allocation / variance), "the least worst-case regret"
-    else:
-        counts = dl.exact_delta_design(
-            features,
-            np.ones(len(features)) if gaps is None else gaps,
-            variance,
-            gap_floor=args.gap_floor,
-            max_runs=args.max_runs,
-            rng=args.seed,
-        ).counts
-        aim = "the fewest evaluations" if gaps is None else "the least regret"
-    support, n_runs = np.flatnonzero(counts), int(counts.sum())
-    fit = dl.least_squares(features, counts=counts, sums=np.zeros(len(counts)))
-    reached = fit.width(np.eye(features.shape[1])[-1], **bound)
-    regret = None if gaps is None else float(gaps @ counts)
-    lines = [
-        ("Plan", f"{counted(n_runs, 'evaluation')} of {counted(len(support), 'row')}, for {aim}"),
-        (
-            "Precision",
-            f"ω to within ±{reached:.4g}, and the groups' difference to within ±{2 * reached:.4g}, "
-            f"with {100 * confidence:.10g}% confidence at noise {noise:g}",
-        ),
-        *([] if regret is None else [("Regret", f"{regret:.7g}")]),
-    ]
-    if args.out:
-        require_sheet_size(n_runs)
-        runs = np.repeat(support, counts[support])
-        write_output(run_sheet(actions.experiment, runs, args.seed), args.out)
-    text = paragraphs(
-        labelled(lines),
-        actions.table(support, "count", counts[support]),
-        args.out and f"Wrote {counted(n_runs, 'run')} to {args.out}, in random order.",
+def _plan(args: argparse.Namespace, actions: _Rows, worst: dl.KappaStar) -> Output:
+    options = ("precision", "confidence", "noise", "gap_floor", "max_runs")
+    plan = dl.bias_plan(
+        actions.features,
+        gaps=actions.gaps,
+        worst_case=worst if args.worst_case else None,
+        rng=args.seed,
+        **{name: getattr(args, name) for name in options if getattr(args, name)},
     )
-    plan = {"support": support, "counts": counts[support], "n_runs": n_runs, "regret": regret}
+    counts = plan.counts[plan.support]
+    table, wrote = actions.table(plan.support, "count", counts), actions.setup.write_runs(plan)
+    data = {name: getattr(plan, name) for name in ("support", "n_runs", "regret", *options[:3])}
     return Output(
-        text, {"plan": plan | {"precision": reached, "confidence": confidence, "noise": noise}}
+        paragraphs(labelled(plan_lines(plan)), table, wrote), {"plan": data | {"counts": counts}}
     )

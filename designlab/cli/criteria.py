@@ -1,81 +1,74 @@
-"""The options that choose the criterion."""
+"""The options that choose the criterion, which the registry lists."""
 
 import argparse
-from collections.abc import Callable
 from typing import Any
 
-from designlab.cli import values
-from designlab.cli.experiment import Experiment
-from designlab.criteria import (
-    COptimal,
-    Criterion,
-    DsOptimal,
-    IOptimal,
-    LOptimal,
-    MinimaxVariance,
-)
+from designlab.cli.options import flag
+from designlab.cli.setup import Setup
+from designlab.command_line import values
+from designlab.criteria.criterion import Criterion
+from designlab.criteria.registry import CRITERIA, Option
 from designlab.errors import DesignError
+from designlab.wording import listing
 
-CRITERIA = ("D", "G", "A", "I", "E", "c", "L", "Ds", "minimax")
-_OF_CONTRASTS: dict[str, Callable[[Any], Criterion]] = {
-    "c": COptimal,
-    "L": LOptimal,
-    "Ds": DsOptimal,
+_OPTIONS = {option.name: option for entry in CRITERIA.values() for option in entry.options}
+_ARGUMENTS: dict[str, dict[str, Any]] = {
+    "contrasts": {"action": "append"},
+    "rows": {},
+    "number": {"type": values.positive, "metavar": "X"},
+    "switch": {"action": "store_true"},
 }
-_GOES_WITH = {
-    "contrast": ("c", "L", "Ds", "minimax"),
-    "region": ("I",),
-    "targets": ("minimax",),
-    "pairwise": ("minimax",),
-}
+
+
+def _takers(option: str) -> list[str]:
+    return [
+        name for name, entry in CRITERIA.items() if option in (each.name for each in entry.options)
+    ]
 
 
 def add_criterion_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("criterion").add_argument
-    spelled = {name.lower(): name for name in CRITERIA}
+    spelled, default = {name.lower(): name for name in CRITERIA}, next(iter(CRITERIA))
     add(
         "--criterion",
         type=lambda text: spelled.get(text.lower(), text),
-        choices=CRITERIA,
-        default="D",
-        help="what to optimise (D)",
+        choices=list(CRITERIA),
+        default=default,
+        help=f"what to optimise ({default})",
     )
-    add(
-        "--contrast",
-        action="append",
-        help='for c, L, Ds and minimax: "a - b", or numbers such as 0,1,-1; may be repeated',
-    )
-    add("--region", help="for I: candidates (the default), box, or a file of rows")
-    add("--targets", metavar="FILE", help="for minimax: the rows to predict (the candidates)")
-    add("--pairwise", action="store_true", help="for minimax: all differences of two targets")
+    for name, option in _OPTIONS.items():
+        add(
+            flag(name),
+            help=f"for {listing(_takers(name))}: {option.help}",
+            **_ARGUMENTS[option.kind],
+        )
 
 
-def _contrast(text: str) -> str | list[float]:
-    try:
-        return [values.number(part) for part in text.split(",")]
-    except argparse.ArgumentTypeError:
-        return text
+def contrasts_from(texts: list[str] | None) -> list[Any]:
+    """Each as numbers if it is a list of them, and otherwise as it is."""
+    parts = [[values.number_or_text(part) for part in text.split(",")] for text in texts or ()]
+    return [
+        text if str in map(type, each) else each
+        for text, each in zip(texts or (), parts, strict=True)
+    ]
 
 
-def criterion_from(args: argparse.Namespace, experiment: Experiment) -> str | Criterion:
-    name: str = args.criterion
-    for option, criteria in _GOES_WITH.items():
-        if getattr(args, option) and name not in criteria:
+def criterion_from(setup: Setup, spare: str = "") -> Criterion:
+    """`spare` is an option that the command has a use for, whatever the criterion."""
+    args, entry = setup.args, CRITERIA[setup.args.criterion]
+    for name in _OPTIONS:
+        if getattr(args, name) and name != spare and args.criterion not in _takers(name):
+            takers = " or ".join(_takers(name))
+            raise DesignError(f"{flag(name)} goes with --criterion {takers}, not {args.criterion}")
+
+    def value(option: Option) -> Any:
+        given, name = getattr(args, option.name), flag(option.name)
+        if option.example and not given:
             raise DesignError(
-                f"--{option} goes with --criterion {' or '.join(criteria)}, not {name}"
+                f"--criterion {args.criterion} needs {name}, such as {name} {option.example}"
             )
-    contrasts: Any = [_contrast(text) for text in args.contrast or ()]
-    if name in ("c", "L", "Ds"):
-        if not contrasts:
-            raise DesignError(f'--criterion {name} needs --contrast, such as --contrast "a - b"')
-        if name == "c" and len(contrasts) > 1:
-            raise DesignError("--criterion c takes one --contrast; for several use L or Ds")
-        return _OF_CONTRASTS[name](contrasts)
-    if name == "minimax":
-        if contrasts and args.targets:
-            raise DesignError("give the targets either by --targets or by --contrast")
-        targets = experiment.read(args.targets) if args.targets else contrasts or None
-        return MinimaxVariance(targets, pairwise=args.pairwise)
-    if name == "I" and args.region not in (None, "candidates"):
-        return IOptimal("box" if args.region == "box" else experiment.read(args.region))
-    return name
+        if given and option.kind == "rows" and given not in option.words:
+            return setup.read(given)
+        return contrasts_from(given) if option.kind == "contrasts" else given
+
+    return entry.build(*map(value, entry.options))

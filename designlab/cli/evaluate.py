@@ -4,23 +4,23 @@ import argparse
 import re
 from typing import Any
 
-from designlab.analysis import Evaluation, compare_designs, evaluate_design, runs_needed
-from designlab.analysis.run_size import MAX_SIZES
-from designlab.cli import report, values
-from designlab.cli.criteria import add_criterion_options, criterion_from
-from designlab.cli.designs import (
-    add_experiment_options,
-    changed,
-    contrasts_from,
-    records,
-    stacked,
+from designlab.analysis.comparison import compare_designs
+from designlab.analysis.evaluation import Evaluation, evaluate_design
+from designlab.analysis.run_size import MAX_SIZES, runs_needed
+from designlab.cli.criteria import add_criterion_options, contrasts_from, criterion_from
+from designlab.cli.options import (
+    add_existing_options,
+    add_report_option,
+    add_sheet_reading_options,
+    flag,
 )
-from designlab.cli.existing import add_existing_options, existing_runs
-from designlab.cli.experiment import Experiment
-from designlab.cli.implied import runs_in, setup_for
-from designlab.cli.printing import Output, paragraphs
-from designlab.cli.sheets import require_distinct_sheets
+from designlab.cli.output import Output, records, reported
+from designlab.cli.setup import Setup, require_distinct
+from designlab.command_line import values
+from designlab.criteria.registry import shown_with
 from designlab.errors import DesignError, naming
+from designlab.sheets.columns import RESPONSE
+from designlab.wording import paragraphs
 
 _FOR_DESIGNS = ("omitted", "runs")
 _FOR_SIZES = ("sizes", "margin", "prediction_margin", "max_repeats", "restarts", "seed")
@@ -51,7 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DESIGN",
         help="a table of runs, or several to compare; leave out to ask how many runs are needed",
     )
-    add_experiment_options(parser)
+    add_sheet_reading_options(parser)
     add_criterion_options(parser)
     add = parser.add_argument_group("precision and power").add_argument
     add(
@@ -75,39 +75,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--max-repeats", metavar="VALUE", help="the most runs of one candidate")
     add("--restarts", type=values.count, metavar="N", help="of the search at each size")
     add("--seed", type=values.whole, help="for the search (0)")
-    report.add_report_option(parser)
+    add_report_option(parser)
 
 
 def _require_consistent(args: argparse.Namespace) -> None:
     for option in _FOR_SIZES if args.designs else _FOR_DESIGNS:
         if getattr(args, option) is not None:
             need = "is for choosing a size, so it takes no" if args.designs else "needs a"
-            raise DesignError(f"--{option.replace('_', '-')} {need} DESIGN")
+            raise DesignError(f"{flag(option)} {need} DESIGN")
     if len(set(args.designs)) < len(args.designs):
         raise DesignError("a design is given twice")
     for design in args.designs:
-        require_distinct_sheets([*(args.existing or ()), design])
+        require_distinct([*(args.existing or ()), design])
 
 
-def _question(args: argparse.Namespace, experiment: Experiment) -> dict[str, Any]:
+def _question(args: argparse.Namespace, setup: Setup) -> dict[str, Any]:
     sizes = dict(args.effect or ())
     if len(sizes) < len(args.effect or ()) or (None in sizes and len(sizes) > 1):
         raise DesignError("give --effect once as SIZE, or once for each term as TERM=SIZE")
-    done = existing_runs(args, experiment)
+
     return {
         "effect": sizes.get(None, sizes or None),
         "noise": args.noise,
         "alpha": args.alpha,
         "power": args.power,
-        "contrasts": contrasts_from(args) or None,
-        "existing": stacked(done) if done else None,
+        "contrasts": contrasts_from(args.contrast) or None,
+        "existing": setup.existing,
     }
-
-
-def _criterion(args: argparse.Namespace, experiment: Experiment) -> Any:
-    """Here a contrast goes with every criterion, since it also gets a standard error."""
-    is_general = args.criterion in ("D", "G", "A", "I", "E")
-    return criterion_from(changed(args, contrast=None) if is_general else args, experiment)
 
 
 def _figures(evaluation: Evaluation) -> dict[str, Any]:
@@ -124,12 +118,14 @@ def _figures(evaluation: Evaluation) -> dict[str, Any]:
 
 def run(args: argparse.Namespace) -> Output:
     _require_consistent(args)
-    setup = setup_for(args, args.designs and [*args.designs, *(args.existing or ())])
-    experiment, echo = setup.experiment, str(setup)
-    criterion, question = _criterion(args, experiment), _question(args, experiment)
-    designs = {path: runs_in(args, experiment, path) for path in args.designs}
-    report.require_new_report(args, experiment)
-    candidates = experiment.candidates
+    if not (args.designs or args.table or args.factor or args.mixture):
+        raise DesignError("give a DESIGN, or the candidates by --candidates or --factor")
+    setup = Setup(args, [RESPONSE], args.designs and [*args.designs, *(args.existing or ())])
+    # Here a contrast goes with every criterion, since it also gets a standard error.
+    criterion, question = criterion_from(setup, spare="contrast"), _question(args, setup)
+    designs = {path: setup.read(path, may_drop=True) for path in args.designs}
+    setup.require_new_targets()
+    candidates, echo = setup.candidates, str(setup)
     if not designs:
         needed = runs_needed(
             candidates,
@@ -137,7 +133,7 @@ def run(args: argparse.Namespace) -> Output:
             margin=args.margin,
             prediction_margin=args.prediction_margin,
             sizes=args.sizes,
-            max_repeats=experiment.numbers(args.max_repeats, "--max-repeats"),
+            max_repeats=setup.numbers("max_repeats"),
             restarts=args.restarts,
             rng=args.seed,
             **question,
@@ -147,11 +143,10 @@ def run(args: argparse.Namespace) -> Output:
             "sizes": records(needed.to_frame()),
             "natural_effects": next(iter(needed.evaluations.values())).natural_effects,
         }
-        wrote = report.on_sizes(args.report, echo, needed)
+        wrote = reported(args, echo, lambda it: it.analysis_chapters(needed))
         return Output(paragraphs(echo, str(needed), wrote), data | setup.summary())
 
-    criteria = None if criterion in ("D", "I", "G") else criterion
-    criteria = list("DAIG") if criterion == "A" else criteria
+    criteria = shown_with(args.criterion, criterion)
     options = question | {"omitted": args.omitted, "n_runs": args.runs, "block": args.block}
     result: Any
     if len(designs) == 1:
@@ -162,5 +157,5 @@ def run(args: argparse.Namespace) -> Output:
         result = compare_designs(candidates, designs, criteria, **options)
         evaluations = result.evaluations
     data = {"designs": [{"file": path} | _figures(each) for path, each in evaluations.items()]}
-    wrote = report.on_designs(args.report, echo, result, evaluations, args.omitted)
+    wrote = reported(args, echo, lambda it: it.analysis_chapters(result, args.designs[0]))
     return Output(paragraphs(echo, str(result), wrote), data | setup.summary())

@@ -1,4 +1,4 @@
-"""The options that restrict a design, as arguments for whole runs or for weights."""
+"""The options that restrict a design."""
 
 import argparse
 import math
@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
+import designlab as dl
 from designlab.checks import Floats
-from designlab.cli import values
-from designlab.cli.existing import add_existing_options, existing_runs
-from designlab.cli.experiment import Experiment, is_array_file, load_array, read_file
-from designlab.constraints.specification import Constraints
+from designlab.cli.options import add_existing_options, flag
+from designlab.cli.setup import Setup, is_array_file, load_array
+from designlab.command_line import values
 from designlab.errors import DesignError, naming
-from designlab.files.names import find_name
+from designlab.names import find_name
+from designlab.tables.columns import label_text, numbers_in
 
 _FOR_WEIGHTS = ("min_weight", "max_weight", "mean", "prior")
 _FOR_RUNS = ("blocks", "restarts")
+PER_CANDIDATE = ("cost", "max_repeats", "min_weight", "max_weight")
 
 
 def add_restriction_options(parser: argparse.ArgumentParser) -> None:
@@ -58,10 +60,13 @@ def wants_whole_runs(args: argparse.Namespace) -> bool:
     whole = bool(args.runs or args.blocks or args.budget) and not args.weights
     for option in _FOR_WEIGHTS if whole else _FOR_RUNS:
         if getattr(args, option) is not None:
-            flag = f"--{option.replace('_', '-')}"
             if whole:
-                raise DesignError(f"{flag} restricts weights, not whole runs; add --weights")
-            raise DesignError(f"{flag} is for whole runs; give --runs, and leave out --weights")
+                raise DesignError(
+                    f"{flag(option)} restricts weights, not whole runs; add --weights"
+                )
+            raise DesignError(
+                f"{flag(option)} is for whole runs; give --runs, and leave out --weights"
+            )
     if args.runs and len(args.blocks or ()) == 1 and args.blocks[0] != args.runs:
         raise DesignError(
             "--blocks takes the blocks' sizes, as in 4,4,4, or 3x4 for three blocks of four, "
@@ -102,12 +107,10 @@ def _quota(text: str, n_runs: int | None, in_runs: bool) -> Any:
     return int(least)
 
 
-def _quotas(args: argparse.Namespace, experiment: Experiment, in_runs: bool) -> dict[str, Any]:
-    from designlab.candidates.columns import label_text
-
+def _quotas(args: argparse.Namespace, setup: Setup, in_runs: bool) -> dict[str, Any]:
     if not (args.group and args.quota):
         raise DesignError("--group COLUMN and --quota LABEL=AMOUNT go together")
-    labels = experiment.labels(args.group, "--group")
+    labels = setup.labels(args.group, "--group")
     names = [label_text(label) for label in labels.categories]
     n_runs = args.runs or (sum(args.blocks) if args.blocks else None)
     with naming("--quota"):
@@ -120,32 +123,7 @@ def _quotas(args: argparse.Namespace, experiment: Experiment, in_runs: bool) -> 
     return {"groups": np.array(names, dtype=object)[labels.codes], "quotas": quotas}
 
 
-def _existing(args: argparse.Namespace, experiment: Experiment) -> Floats | None:
-    rows = []
-    for path, runs in existing_runs(args, experiment):
-        with naming(path):
-            is_frame = experiment.model is not None and not is_array_file(path)
-            rows.append(experiment.candidates.transform(runs) if is_frame else runs)
-    return np.concatenate(rows) if rows else None
-
-
-def shared_restrictions(
-    args: argparse.Namespace, experiment: Experiment, in_runs: bool
-) -> dict[str, Any]:
-    """The arguments that `exact_design` and `Constraints` have in common."""
-    if (args.cost is None) != (args.budget is None):
-        raise DesignError("--cost and --budget go together")
-    return {
-        "n_runs": args.runs,
-        "max_repeats": experiment.numbers(args.max_repeats, "--max-repeats"),
-        "cost": experiment.numbers(args.cost, "--cost"),
-        "budget": args.budget,
-        "existing": _existing(args, experiment),
-        **(_quotas(args, experiment, in_runs) if args.group or args.quota else {}),
-    }
-
-
-def _means(conditions: list[str], experiment: Experiment) -> dict[str, Any]:
+def _means(conditions: list[str], setup: Setup) -> dict[str, Any]:
     rows: dict[str, list[tuple[Floats, float]]] = {}
     for condition in conditions:
         match = re.fullmatch(r"(.+)(<=|>=|==)\s*([-+]?[\d.]+(?:[eE][-+]?\d+)?)\s*", condition)
@@ -158,18 +136,16 @@ def _means(conditions: list[str], experiment: Experiment) -> dict[str, Any]:
         assert match is not None
         sign = -1 if match[2] == ">=" else 1
         kind = "equalities" if match[2] == "==" else "inequalities"
-        row = sign * experiment.evaluate(match[1], "--mean")
+        row = sign * setup.evaluate(match[1], "--mean")
         rows.setdefault(kind, []).append((row, sign * limit))
     return {kind: tuple(map(np.array, zip(*pairs, strict=True))) for kind, pairs in rows.items()}
 
 
-def _prior(args: argparse.Namespace, experiment: Experiment) -> Any:
-    from designlab.candidates.columns import numbers_in
-
-    experiment.inputs.append(args.prior)
-    if is_array_file(args.prior) or experiment.model is None:
+def _prior(args: argparse.Namespace, setup: Setup) -> Any:
+    setup.inputs.append(args.prior)
+    if is_array_file(args.prior) or setup.public is None:
         return load_array(args.prior)
-    table, terms = read_file(args, args.prior), experiment.model.terms
+    table, terms = dl.command_line.read_file(args, args.prior), setup.public.terms
     with naming(args.prior):
         names = [find_name(term, table.columns) for term in terms]
         if len(table) != len(terms):
@@ -179,11 +155,13 @@ def _prior(args: argparse.Namespace, experiment: Experiment) -> Any:
     return matrix[np.argsort(np.argsort([list(table.columns).index(name) for name in names]))]
 
 
-def constraints_from(args: argparse.Namespace, experiment: Experiment) -> Constraints:
-    return Constraints(
-        min_weight=experiment.numbers(args.min_weight, "--min-weight"),
-        max_weight=experiment.numbers(args.max_weight, "--max-weight"),
-        prior=_prior(args, experiment) if args.prior else None,
-        **_means(args.mean or [], experiment),
-        **shared_restrictions(args, experiment, in_runs=False),
-    )
+def restrictions_from(setup: Setup, in_runs: bool) -> dict[str, Any]:
+    """Those fields of a `Constraints` that are given, with quotas in runs or as shares."""
+    args = setup.args
+    if (args.cost is None) != (args.budget is None):
+        raise DesignError("--cost and --budget go together")
+    fields: dict[str, Any] = {name: setup.numbers(name) for name in PER_CANDIDATE}
+    fields |= {"prior": args.prior and _prior(args, setup), **_means(args.mean or [], setup)}
+    fields |= {"budget": args.budget, "existing": setup.existing}
+    fields |= _quotas(args, setup, in_runs) if args.group or args.quota else {}
+    return {name: value for name, value in fields.items() if value is not None}

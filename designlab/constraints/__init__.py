@@ -1,1 +1,1 @@
-"""Restrictions on a design."""
+"""WholeRunSet on a design."""

@@ -1,20 +1,18 @@
 """Equalities, inequalities and quotas as rows of a linear system in the weights."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from designlab.checks import (
+    Counts,
     Floats,
-    Indices,
     finite_matrix,
     finite_vector,
-    nonnegative_vector,
     real_array,
 )
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE
-from designlab.constraints.specification import Constraints
 from designlab.errors import DesignError, InfeasibleError
 
 MAX_CONSTRAINT_ENTRIES = 2 * 10**8
@@ -48,56 +46,19 @@ def linear_rows(pair: Any, name: str, n_rows: int) -> Iterator[Row]:
         yield row, limit, name == "inequalities", f"row {index} of the {name}"
 
 
-def _group_codes(groups: Any) -> tuple[Indices, dict[Hashable, int]]:
-    codes: dict[Hashable, int] = {}
-    try:
-        labels = groups.tolist() if hasattr(groups, "tolist") else groups
-        numbers = [codes.setdefault(label, len(codes)) for label in labels]
-    except TypeError as error:
-        raise DesignError(f"groups must hold one label per candidate: {error}") from None
-    return np.array(numbers, dtype=np.intp), codes
-
-
-def quota_rows(constraints: Constraints, n_rows: int) -> Iterator[Row]:
-    if constraints.groups is None and constraints.quotas is None:
-        return
-    if constraints.groups is None or not isinstance(constraints.quotas, Mapping):
-        raise DesignError(
-            "groups (one label per candidate) and quotas ({label: share}) go together"
-        )
-    sides = (
-        bool(quota[0]) + (quota[-1] is not None) if isinstance(quota, tuple | list) and quota else 1
-        for quota in constraints.quotas.values()
-    )
-    require_few_constraints(sum(sides), n_rows)
-    groups, codes = _group_codes(constraints.groups)
-    if groups.shape != (n_rows,):
-        raise DesignError(
-            f"groups must hold {n_rows} labels, one per candidate, not {groups.shape}"
-        )
-    label: Hashable
-    promised, is_listed = 0.0, np.zeros(n_rows, dtype=bool)
-    for label, quota in constraints.quotas.items():
-        members = (groups == codes.get(label, -1)).astype(float)
-        name = f"the quota of group {label!r}"
-        if not members.any():
-            raise DesignError(f"{name} names a group that no candidate is in")
-        stated = np.array(quota, dtype=object)
-        is_range = stated.ndim > 0
-        shares = list(stated) if is_range else [quota, quota]
-        given = nonnegative_vector([share or 0 for share in shares], name)
-        if len(shares) != 2 or given.max() > 1 or (not is_range and quota is None):
-            raise DesignError(f"{name} must be a share from 0 to 1, or a pair of them: {quota!r}")
-        promised, is_listed = promised + given[0], is_listed | ((members > 0) & (given[0] > 0))
-        if not is_range:
-            yield members, given[0], False, name
-            continue
-        if given[0] > 0:
-            yield -members, -given[0], True, name
-        if shares[1] is not None:
-            yield members, given[1], True, name
-    if promised > 1 + FEASIBILITY_TOLERANCE / 4:
-        raise InfeasibleError(f"the quotas cannot be met: they add up to at least {promised:g}")
-    if promised > 1 - 1e-12 and not is_listed.all():
+def quota_rows(groups: Counts, lows: Floats, highs: Floats, labels: list[Any]) -> Iterator[Row]:
+    """`lows` and `highs` are shares, for the groups as a `FeasibleSet` numbers them."""
+    is_range = lows < highs
+    sides = (is_range & (lows > 0)).sum() + np.isfinite(highs[1:]).sum()
+    require_few_constraints(int(sides), len(groups))
+    if lows.sum() > 1 + FEASIBILITY_TOLERANCE / 4:
+        raise InfeasibleError(f"the quotas cannot be met: they add up to at least {lows.sum():g}")
+    for group, label in enumerate(labels, start=1):
+        members, name = (groups == group).astype(float), f"the quota of group {label!r}"
+        if is_range[group] and lows[group] > 0:
+            yield -members, -lows[group], True, name
+        if highs[group] < np.inf:
+            yield members, min(highs[group], 1), is_range[group], name
+    if lows.sum() > 1 - 1e-12 and (others := lows[groups] == 0).any():
         # Implied by the others, but stating it lets those rows be ruled out beforehand.
-        yield (~is_listed).astype(float), 0.0, True, "the quotas, which leave no runs for others"
+        yield others.astype(float), 0.0, True, "the quotas, which leave no runs for others"

@@ -6,10 +6,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+Quotas = Mapping[Any, float | tuple[float | None, float | None]]
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Constraints:
-    """Restrictions on a design, and information already in hand. They combine freely.
+    """WholeRunSet on a design, and information already in hand. They combine freely.
 
     Weights are shares of the new runs, and sum to 1.
 
@@ -20,7 +22,7 @@ class Constraints:
     equalities, inequalities: a pair (A, b), for A @ weights == b and A @ weights <= b.
     groups, quotas: one label per candidate, and {label: share or (lowest, highest)}.
     cost, budget: the cost of one run of each candidate, and the most that all may cost.
-    existing: runs already done; feature rows, or a frame in natural units.
+    existing: runs already done; feature rows, a frame in natural units, or a result in whole runs.
     prior: an information matrix already in hand, in the units of XᵀX.
     """
 
@@ -31,7 +33,7 @@ class Constraints:
     equalities: tuple[ArrayLike, ArrayLike] | None = None
     inequalities: tuple[ArrayLike, ArrayLike] | None = None
     groups: ArrayLike | None = None
-    quotas: Mapping[Any, float | tuple[float | None, float | None]] | None = None
+    quotas: Quotas | None = None
     cost: ArrayLike | None = None
     budget: float | None = None
     existing: Any = None

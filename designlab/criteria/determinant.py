@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from designlab.checks import Floats
-from designlab.criteria.objective import Criterion, Dual, Objective, SmoothObjective
+from designlab.criteria.criterion import Criterion
+from designlab.criteria.exchange import DETERMINANT, SUBSET, Exchange
+from designlab.criteria.objective import ConeForm, Dual, Factored, Objective, Variances, widened
 from designlab.errors import DesignError
 from designlab.linalg import Information, Span, triangular_factor
-from designlab.rows.inputs import Inputs
+from designlab.models.candidate_set import CandidateSet
 from designlab.rows.space import Space
+from designlab.wording import counted
 
 
 def _mean_log_square(triangle: Floats) -> float:
@@ -23,14 +26,22 @@ def _determinant_polar(square: Floats) -> float:
     return len(square) * float(np.exp(2 * np.linalg.slogdet(square)[1] / len(square)))
 
 
-class Determinant(SmoothObjective):
+def _volume_form(objective: Objective, cp: Any, matrix: Any, frame: Floats) -> ConeForm:
+    part = cp.Variable((frame.shape[1],) * 2, symmetric=True)
+    fits = matrix - frame @ part @ frame.T >> 0
+    return ConeForm(cp.Maximize(cp.log_det(part)), [fits], objective.dual_from)
+
+
+class Determinant(Factored):
     """φ = det(M)^(1/r), with the polar r det(N)^(1/r)."""
 
     description = "D"
+    is_shown_by_variances = has_line_search = True
 
     def __init__(self, space: Space) -> None:
         super().__init__(space)
-        self.curvature = self.n_contrasts = space.rank
+        self.curvature, self.contrasts = space.rank, self.required
+        self.unit = float(np.exp(space.span.log_volume / space.rank))
 
     def information(self, matrix: Information) -> float:
         return float(np.exp(-_mean_log_square(matrix.root))) if matrix.basis is None else 0.0
@@ -41,11 +52,26 @@ class Determinant(SmoothObjective):
     def polar(self, dual: Dual) -> float:
         return _determinant_polar(dual.witness)
 
-    def value(self, information: float) -> float:
-        return information * float(np.exp(self.space.span.log_volume / self.space.rank))
+    def cone_form(self, cp: Any, matrix: Any, basis: Floats) -> ConeForm:
+        return _volume_form(self, cp, matrix, self.contrasts)
+
+    def exchange(self) -> Exchange:
+        return Exchange(DETERMINANT, self.contrasts[:0])
+
+    def beside_nuisance(self, wider: Space, spanning: Floats) -> Objective | None:
+        if self.space.rank < self.space.source.n_columns:
+            return None
+        return SubsetDeterminant(wider, widened(self, self.contrasts, wider))
+
+    def conventional(
+        self, candidates: CandidateSet, value: float, variances: Variances | None = None
+    ) -> float | None:
+        return (
+            candidates.levels.conventional_d(value) if candidates.has_conventional_scale else None
+        )
 
 
-class SubsetDeterminant(SmoothObjective):
+class SubsetDeterminant(Factored):
     """φ = det(C M⁺ Cᵀ)^(-1/q), with the polar q |det HCᵀ|^(2/q)."""
 
     def __init__(self, space: Space, contrasts: Floats) -> None:
@@ -62,10 +88,10 @@ class SubsetDeterminant(SmoothObjective):
             )
         # Only the contrasts' span decides the design, so an orthonormal basis replaces them.
         self.contrasts, transform = space.span.orthonormalised(contrasts)
-        self._log_unit = -_mean_log_square(transform)
+        self.unit, self.required = float(np.exp(_mean_log_square(transform))), self.contrasts
         self._given = contrasts
         self.curvature = self.n_contrasts = len(contrasts)
-        self.description = f"Ds for {len(contrasts)} contrast{'s' * (len(contrasts) > 1)}"
+        self.description = f"Ds for {counted(len(contrasts), 'contrast')}"
 
     def information(self, matrix: Information) -> float:
         variances = matrix.variances(self.contrasts, self.space.span.range_tolerance)
@@ -83,17 +109,27 @@ class SubsetDeterminant(SmoothObjective):
     def polar(self, dual: Dual) -> float:
         return _determinant_polar(dual.witness @ self.contrasts.T)
 
-    def value(self, information: float) -> float:
-        return information * float(np.exp(-self._log_unit))
-
     def published(self, dual: Dual) -> tuple[Floats, Floats]:
         return dual.witness, self._given.copy()
+
+    def single_contrast(self) -> Floats | None:
+        return self.contrasts[0] if self.n_contrasts == 1 else None
+
+    def cone_form(self, cp: Any, matrix: Any, basis: Floats) -> ConeForm:
+        return _volume_form(self, cp, matrix, np.linalg.qr((self.contrasts @ basis).T)[0])
+
+    def exchange(self) -> Exchange:
+        return Exchange(SUBSET, self.contrasts)
+
+    def beside_nuisance(self, wider: Space, spanning: Floats) -> Objective:
+        return SubsetDeterminant(wider, widened(self, self._given, wider))
 
 
 class DOptimal(Criterion):
     _covers_all_candidates = True
+    _depends_on_coding = False
 
-    def _bind(self, inputs: Inputs, space: Space, constrained: bool) -> Objective:
+    def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
         return Determinant(space)
 
 
@@ -106,5 +142,5 @@ class DsOptimal(Criterion):
 
     contrasts: Any
 
-    def _bind(self, inputs: Inputs, space: Space, constrained: bool) -> Objective:
-        return SubsetDeterminant(space, inputs.contrasts(self.contrasts, "contrasts"))
+    def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
+        return SubsetDeterminant(space, candidates.contrasts(self.contrasts, "contrasts"))

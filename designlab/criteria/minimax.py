@@ -6,16 +6,25 @@ from typing import Any
 import numpy as np
 
 from designlab.checks import Floats
+from designlab.criteria.criterion import Criterion
 from designlab.criteria.determinant import Determinant
-from designlab.criteria.objective import Criterion, Dual, Objective
+from designlab.criteria.exchange import WORST_TARGET, Exchange
+from designlab.criteria.objective import ConeForm, Dual, Objective, Variances, WorstOfTargets
 from designlab.criteria.targets import CandidateTargets, ListedTargets, PairwiseTargets, Targets
-from designlab.criteria.trace import aligned_witness
+from designlab.criteria.trace import aligned_witness, covariance_above
 from designlab.errors import DesignError
-from designlab.linalg import Information, distinct_rows, squared_norms, triangular_factor
+from designlab.linalg import (
+    Information,
+    distinct_rows,
+    orthonormal_basis,
+    outer_products,
+    squared_norms,
+    triangular_factor,
+)
+from designlab.models.candidate_set import CandidateSet
 from designlab.precise import Split
-from designlab.rows.inputs import Inputs
-from designlab.rows.pool import frozen
 from designlab.rows.selection import choose_violators
+from designlab.rows.shortlist import frozen
 from designlab.rows.space import Space
 from designlab.ties import leading
 
@@ -23,36 +32,34 @@ MAX_PAIRWISE_POINTS = 1_000_000
 _TARGETS_SEARCHED = 8192
 
 
-class LargestVariance(Objective):
+class LargestVariance(WorstOfTargets):
     """φ = 1 / max yᵀM⁺y. Any mixture of the targets gives a sum of variances that bounds it."""
+
+    is_variance = True
 
     def __init__(self, space: Space, targets: Targets, description: str) -> None:
         super().__init__(space)
-        self._spanning = targets.spanning
-        if len(self._spanning) == 0:
+        self.required = targets.spanning
+        if len(self.required) == 0:
             raise DesignError(f"{description}: all are zero, so there is nothing to estimate")
         self.targets = targets
         self.description = description
         self._batch = max(space.rank * (space.rank + 1) // 2, 32)
-        first = np.concatenate([self._spanning, targets.worst(np.eye(space.rank), self._batch)])
-        self._unit = float(np.sqrt(squared_norms(first).max()))
-        self._lists = [frozen(distinct_rows(first) / self._unit)]
+        first = np.concatenate([self.required, targets.worst(np.eye(space.rank), self._batch)])
+        self._size = float(np.sqrt(squared_norms(first).max()))
+        self.unit, self.modelled = self._size**2, frozen(distinct_rows(first) / self._size)
+        self._lists = [self.modelled]
         self._searched: tuple[Floats, Floats] | None = None
 
-    @property
-    def modelled(self) -> Floats:
-        """The targets that solvers see; `sharpen` adds to them."""
-        return self._lists[-1]
-
     def information(self, matrix: Information) -> float:
-        if np.isinf(matrix.variances(self._spanning, self.space.span.range_tolerance)).any():
+        if np.isinf(matrix.variances(self.required, self.space.span.range_tolerance)).any():
             return 0.0
         return 1 / float(self._worst(matrix)[1].max())
 
     def _worst(self, matrix: Information) -> tuple[Floats, Floats]:
         """The worst targets and their variances. A search is dear, so the last one is kept."""
         if self._searched is None or not np.array_equal(self._searched[0], matrix.root):
-            worst = self.targets.worst(matrix.root, _TARGETS_SEARCHED) / self._unit
+            worst = self.targets.worst(matrix.root, _TARGETS_SEARCHED) / self._size
             self._searched = matrix.root.copy(), frozen(worst)
         return self._searched[1], squared_norms(self._searched[1] @ matrix.root)
 
@@ -67,8 +74,9 @@ class LargestVariance(Objective):
             violators, scores, worst.__getitem__, binding, matrix.root, self._batch
         )
         kept = self.modelled[leading(variances, 8 * self._batch)]
-        parts = [self._spanning / self._unit, kept, worst[chosen]]
-        self._lists.append(frozen(distinct_rows(np.concatenate(parts))))
+        parts = [self.required / self._size, kept, worst[chosen]]
+        self.modelled = frozen(distinct_rows(np.concatenate(parts)))
+        self._lists.append(self.modelled)
         return True
 
     def dual_from(self, root: Floats, probabilities: Floats | None = None) -> Dual:
@@ -77,7 +85,7 @@ class LargestVariance(Objective):
         return self.vetted(Dual(root, mixture=(len(self._lists) - 1, shares)))
 
     def dual_of(self, solved: Floats, probabilities: Floats, multipliers: Floats) -> Dual:
-        """A proof from an estimate of M⁺y for each modelled target y, on few rows."""
+
         factors = np.sqrt(probabilities / probabilities.sum())[:, None]
         basis, triangle = np.linalg.qr(self.modelled * factors)
         mixture = len(self._lists) - 1, probabilities
@@ -98,21 +106,50 @@ class LargestVariance(Objective):
         assert dual.contrasts is not None
         return float((dual.witness * dual.contrasts).sum()) ** 2
 
-    def value(self, information: float) -> float:
-        return self._unit**2 / information if information else np.inf
-
     def published(self, dual: Dual) -> tuple[Floats, Floats | None]:
         mixture = self._mixed_targets(dual)
         mixture = mixture[mixture.any(axis=1)]
         return aligned_witness(dual.witness, mixture), self.space.span.unwhiten(
-            mixture * self._unit
+            mixture * self._size
         )
 
+    def cone_form(self, cp: Any, matrix: Any, basis: Floats) -> ConeForm:
+        frame = orthonormal_basis(self.modelled @ basis, self.space.span.noise)
+        covariance, block = covariance_above(cp, matrix, frame)
+        targets, level = self.modelled @ basis @ frame, cp.Variable()
+        targets /= np.sqrt(squared_norms(targets).max())
+        below = outer_products(targets) @ cp.vec(covariance, order="C") <= level
+        return ConeForm(
+            cp.Minimize(level),
+            [block, below],
+            lambda root: self.dual_from(root, np.atleast_1d(below.dual_value)),
+        )
 
-class KieferWolfowitz(Determinant):
+    def exchange(self) -> Exchange:
+        return Exchange(WORST_TARGET, self.modelled[:0], self.targets)
+
+
+class _OverCandidates(Objective):
+    is_shown_by_variances = True
+
+    def conventional(
+        self, candidates: CandidateSet, value: float, variances: Variances | None = None
+    ) -> float | None:
+        return None if variances is None else self.space.rank / value
+
+
+class LargestCandidateVariance(_OverCandidates, LargestVariance):
+    """G under constraints."""
+
+
+class KieferWolfowitz(_OverCandidates, Determinant):
     """G without constraints: solved as D, graded by the largest variance, whose optimum is r."""
 
-    description = "G"
+    description, is_variance = "G", True
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.unit = 1.0
 
     def score(self, matrix: Information) -> float:
         if matrix.basis is not None:
@@ -122,8 +159,14 @@ class KieferWolfowitz(Determinant):
     def ceiling(self, peak: float, dual: Dual) -> float:
         return 1 / self.space.rank
 
-    def value(self, information: float) -> float:
-        return 1 / information if information else np.inf
+    def known_dual(self) -> Dual:
+        return Dual(self.space.shortlist.witness)
+
+    def exchange(self) -> Exchange:
+        return Exchange(WORST_TARGET, self.contrasts[:0], CandidateTargets(self.space))
+
+    def beside_nuisance(self, wider: Space, spanning: Floats) -> None:
+        return None
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,22 +181,28 @@ class MinimaxVariance(Criterion):
     _: KW_ONLY
     pairwise: bool = False
 
+    _searches_targets = True
+
+    @property
+    def _depends_on_coding(self) -> bool:
+        return self.targets is not None or self.pairwise
+
     @property
     def _covers_all_candidates(self) -> bool:
         return self.targets is None
 
-    def _bind(self, inputs: Inputs, space: Space, constrained: bool) -> Objective:
+    def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
         if self.targets is None and not self.pairwise:
             if constrained:
-                return LargestVariance(space, CandidateTargets(space), "G")
+                return LargestCandidateVariance(space, CandidateTargets(space), "G")
             return KieferWolfowitz(space)
         if self.targets is None:
             _require_pairable(space.n_rows)
             rows = space.source.chunk(0, space.n_rows)
         elif hasattr(self.targets, "columns"):
-            rows = inputs.predictions(self.targets, "targets")
+            rows = candidates.predictions(self.targets, "targets")
         else:
-            rows = inputs.contrasts(self.targets, "targets")
+            rows = candidates.contrasts(self.targets, "targets")
         if not self.pairwise:
             listed = ListedTargets(space.whiten_estimable(rows, "the target"))
             return LargestVariance(space, listed, f"minimax variance over {len(rows)} targets")

@@ -6,17 +6,24 @@ polarity theorem). So any witness H, with N = HᵀH, proves
 
     φ(M) <= max ‖Ha‖² / φ°(HᵀH)    for every design M on the candidates a.
 
-Everything here is in whitened coordinates; `value` converts to the caller's.
+An objective must give its value and polar. The rest is optional: a solver asks for what it needs,
+and refuses without it. Everything here is in whitened coordinates; `value` converts to the
+caller's.
 """
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from designlab.checks import Floats
+from designlab.criteria.exchange import Exchange
+from designlab.errors import DesignError, NotEstimableError
 from designlab.linalg import Information
-from designlab.rows.inputs import Inputs
+from designlab.models.candidate_set import CandidateSet
 from designlab.rows.space import Space
 
 
@@ -31,15 +38,43 @@ class Dual:
     """For minimax variance: a few rows with the same outer products as the mixture of targets."""
     mixture: tuple[int, Floats] | None = None
     """Which of the objective's lists of targets is mixed, and with what probabilities."""
+    anchor: Floats | None = None
+    """If the witness is a gradient: a root of the M⁻¹ at which it was taken."""
+
+
+@dataclass(frozen=True)
+class ConeForm:
+    """A cvxpy goal and its constraints, of which the first has M in its top left corner."""
+
+    goal: Any
+    constraints: list[Any]
+    dual: Callable[[Floats], Dual]
+    """The proof, once these are solved, from a root of the first constraint's multiplier."""
+
+
+Variances = Callable[[Floats], Floats]
+"""A design's variances per run, for contrasts in the caller's coordinates."""
+
+_STEP = 1e-6
 
 
 class Objective(ABC):
     """A criterion bound to particular candidates."""
 
     description: str
+    is_variance = False
+    """Whether smaller values are better."""
+    is_shown_by_variances = False
+    """Whether the candidates' variances aᵀM⁻¹a say as much of a design as its certificate."""
+    has_line_search = False
+    """Whether a rank-one step has a closed form, as Frank–Wolfe needs."""
 
     def __init__(self, space: Space) -> None:
         self.space = space
+        self.unit = 1.0
+        """The value at φ = 1."""
+        self.required = np.eye(space.rank)
+        """Rows that span what a design must be able to estimate."""
 
     @abstractmethod
     def information(self, matrix: Information) -> float:
@@ -49,18 +84,23 @@ class Objective(ABC):
     def polar(self, dual: Dual) -> float:
         """A lower bound on φ°(HᵀH)."""
 
-    @abstractmethod
     def value(self, information: float) -> float:
         """The criterion's value as users know it."""
+        if self.is_variance:
+            return self.unit / information if information else np.inf
+        return self.unit * information
 
     def dual_from(self, root: Floats) -> Dual:
         """A proposed proof from any matrix with rootᵀ root = N."""
         return Dual(root)
 
     def score_for(self, value: float) -> float:
-        """The inverse of `value`, which is a multiple of its argument or of the reciprocal."""
-        unit = self.value(1.0)
-        return value / unit if self.value(2.0) > unit else unit / value if value else np.inf
+        """The inverse of `value`."""
+        return self.value(value) if self.is_variance else value / self.unit
+
+    def rounding(self, root: Floats) -> float:
+        """The relative error that the criterion's own arithmetic may add to φ at this root."""
+        return 0.0
 
     def vetted(self, dual: Dual) -> Dual:
         """The proof with every part that is not the solver's to choose built afresh."""
@@ -83,36 +123,129 @@ class Objective(ABC):
         """Bring into the working model whatever this design shows is missing from it."""
         return False
 
+    def known_dual(self) -> Dual | None:
+        """A proof that is tight without any solve."""
+        return None
 
-class SmoothObjective(Objective):
-    """An objective that is twice differentiable where M is regular.
+    def single_contrast(self) -> Floats | None:
+        """The c for which φ is a multiple of 1 / cᵀM⁺c, as Elfving's linear program needs."""
+        return None
 
-    With M⁻¹ = W Wᵀ, U = rows @ W and P = U @ J for the J that `direction` returns, log φ has the
-    gradient diag(PPᵀ) in the weights, and Newton's matrix is PPᵀ ∘ (2 UUᵀ - curvature PPᵀ).
+    def cone_form(self, cp: Any, matrix: Any, basis: Floats) -> ConeForm:
+        """`cp` is cvxpy. `matrix` is M in coordinates where a whitened row b is b @ basis."""
+        raise DesignError(
+            f'a cone solver needs a cone form, and {self.description} has none; use solver="auto"'
+        )
+
+    def exchange(self) -> Exchange | None:
+        """A formula for the effect of exchanging two runs. Without one, the search is slow."""
+        return None
+
+    def beside_nuisance(self, wider: Space, spanning: Floats) -> "Objective | None":
+        """The same criterion once more columns follow the model's, or None if it has no such form.
+
+        `spanning` holds rows of the model that span it.
+        """
+        return None
+
+    def conventional(
+        self, candidates: CandidateSet, value: float, variances: Variances | None = None
+    ) -> float | None:
+        """The efficiency against an orthogonal design of ±1s, if other programs quote one.
+
+        Without `variances` it is for a search's own summary, where they quote fewer.
+        """
+        return None
+
+
+class Differentiable(Objective):
+    """An objective with a gradient where M is regular. Each `root` is a W with WWᵀ = M⁻¹."""
+
+    curvature = 0.0
+    """In Newton's matrix, where that is `Factored`."""
+
+    def __init__(self, space: Space) -> None:
+        super().__init__(space)
+        self.n_contrasts = space.rank
+
+    @abstractmethod
+    def gradient_witness(self, root: Floats) -> tuple[float, Floats]:
+        """log φ, and the H for which ‖Hb‖² is its derivative in the weight of the row b."""
+
+    def tangent(self, root: Floats) -> Dual:
+        """The proof that a design offers of itself."""
+        return Dual(self.gradient_witness(root)[1], anchor=root)
+
+    def informations(self, roots: Floats) -> Floats:
+        """φ for each of a stack of roots."""
+        return np.array([self.information(Information(root, None)) for root in roots])
+
+    def hessian_factor(self, root: Floats, rows: Floats) -> Floats:
+        """F such that FFᵀ is minus the Hessian of log φ in the weights of the rows b = rows @ W⁻¹.
+
+        By default, from differences of the gradient along the directions that these rows span.
+        """
+        first, second = np.triu_indices(len(root))
+        stretch = np.where(first == second, 1, math.sqrt(2))
+
+        def gradient(direction: Floats) -> Floats:
+            change = np.zeros_like(root)
+            change[first, second] = change[second, first] = _STEP * direction / stretch
+            moved = root @ np.linalg.inv(np.linalg.cholesky(np.eye(len(root)) + change)).T
+            witness = np.linalg.solve(root, self.gradient_witness(moved)[1].T)
+            return np.asarray((witness @ witness.T)[first, second] * stretch)
+
+        basis, coordinates = np.linalg.qr((rows[:, first] * rows[:, second] * stretch).T)
+        centre = gradient(0 * stretch)
+        responses = np.array([centre - gradient(direction) for direction in basis.T]) @ basis
+        curvatures, axes = np.linalg.eigh((responses + responses.T) / (2 * _STEP))
+        return np.asarray(coordinates.T @ axes * np.sqrt(curvatures.clip(0)))
+
+
+class Factored(Differentiable):
+    """An objective whose Hessian has a short form, in which Newton's method is fastest.
+
+    With U = rows @ W and P = U @ J for the J that `direction` returns, log φ has the gradient
+    diag(PPᵀ) in the weights, and Newton's matrix is PPᵀ ∘ (2 UUᵀ - curvature PPᵀ).
     """
 
-    curvature: float
-    n_contrasts: int
+    contrasts: Floats
 
     @abstractmethod
     def direction(self, root: Floats) -> tuple[float, Floats | None]:
         """log φ, and J of unit Frobenius norm. None stands for the identity over √rank."""
 
     def gradient_witness(self, root: Floats) -> tuple[float, Floats]:
-        """log φ, and the H for which ‖Hb‖² is its derivative in the weight of the row b."""
         log_information, direction = self.direction(root)
         if direction is None:
             return log_information, root.T / np.sqrt(len(root))
         return log_information, (root @ direction).T
 
 
-class Criterion(ABC):
-    """What a design should be good for."""
+class WorstOfDirections(Objective):
+    """φ = 1 / the largest eigenvalue of C M⁻¹ Cᵀ, for the rows C of `contrasts`."""
+
+    contrasts: Floats
+
+
+class WorstOfTargets(Objective):
+    """φ = 1 / the largest of many variances yᵀM⁺y."""
+
+    modelled: Floats
+    """The targets y that solvers see; `sharpen` adds to them."""
 
     @abstractmethod
-    def _bind(self, inputs: Inputs, space: Space, constrained: bool) -> Objective: ...
+    def dual_of(self, solved: Floats, probabilities: Floats, multipliers: Floats) -> Dual:
+        """A proof from an estimate of M⁺y for each modelled target y, on few rows."""
 
-    @property
-    def _covers_all_candidates(self) -> bool:
-        """Whether the criterion is about the candidates' whole span, rather than a given part."""
-        return False
+
+def widened(objective: Objective, contrasts: Floats, wider: Space) -> Floats:
+    """The contrasts with zeros for the nuisance columns, if they can be told from those."""
+    padded = np.pad(contrasts, [(0, 0), (0, wider.source.n_columns - contrasts.shape[1])])
+    if not wider.span.contains(padded).all():
+        raise NotEstimableError(
+            f"no design in blocks can estimate what {objective.description} asks for: on the "
+            "candidates that may be run, it cannot be told from the effects of the blocks. "
+            "Add candidates, or leave out the blocks"
+        )
+    return padded

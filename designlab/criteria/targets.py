@@ -1,5 +1,6 @@
 """Sets of targets too large to model at once, each able to name its worst members."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -32,6 +33,11 @@ class Targets(ABC):
     def worst(self, root: Floats, count: int) -> Floats:
         """Up to `count` whitened targets y with large ‖y root‖, among them the largest."""
 
+    def listed(self, root: Floats, most: int) -> Floats | None:
+        """All the targets, unless they are more than `most`."""
+        worst = self.worst(root, most + 1)
+        return worst if len(worst) <= most else None
+
 
 class ListedTargets(Targets):
     def __init__(self, whitened: Floats) -> None:
@@ -52,7 +58,7 @@ class CandidateTargets(Targets):
 
     def worst(self, root: Floats, count: int) -> Floats:
         scores = self._space.strongest(root.T)[1]
-        return self._space.pool.rows[_worst(scores, count)]
+        return self._space.shortlist.rows[_worst(scores, count)]
 
 
 class PairwiseTargets(Targets):
@@ -61,6 +67,12 @@ class PairwiseTargets(Targets):
     def __init__(self, whitened: Floats) -> None:
         self.points = whitened
         self.spanning = _spanning(whitened - whitened[0])
+
+    def listed(self, root: Floats, most: int) -> Floats | None:
+        if math.comb(len(self.points), 2) > most:
+            return None
+        first, second = np.triu_indices(len(self.points), 1)
+        return np.asarray(self.points[first] - self.points[second])
 
     def worst(self, root: Floats, count: int) -> Floats:
         mapped = self.points @ root

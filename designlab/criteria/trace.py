@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from designlab.checks import Floats
-from designlab.criteria.objective import Criterion, Dual, Objective, SmoothObjective
+from designlab.criteria.criterion import Criterion, require_every_parameter
+from designlab.criteria.exchange import TRACE, Exchange
+from designlab.criteria.objective import ConeForm, Dual, Factored, Objective, Variances, widened
 from designlab.errors import DesignError
 from designlab.linalg import Information, directions, triangular_factor
+from designlab.models.candidate_set import CandidateSet
 from designlab.rows import scan
-from designlab.rows.inputs import Inputs
 from designlab.rows.space import Space
+from designlab.wording import counted
 
 
 def aligned_witness(root: Floats, contrasts: Floats) -> Floats:
@@ -22,10 +25,16 @@ def aligned_witness(root: Floats, contrasts: Floats) -> Floats:
     return aligned
 
 
-class Trace(SmoothObjective):
+def covariance_above(cp: Any, matrix: Any, frame: Floats) -> tuple[Any, Any]:
+    """A variable, and the cone that holds it above frameᵀ M⁺ frame (Schur's complement)."""
+    covariance = cp.Variable((frame.shape[1],) * 2, symmetric=True)
+    return covariance, cp.bmat([[matrix, frame], [frame.T, covariance]]) >> 0
+
+
+class Trace(Factored):
     """φ = 1 / Σ cᵀM⁺c, with the polar trace(HCᵀ)² (Cauchy–Schwarz)."""
 
-    curvature = 0.0
+    is_variance = True
 
     def __init__(
         self,
@@ -42,9 +51,9 @@ class Trace(SmoothObjective):
         self.required = directions(whitened) if required is None else required
         if len(whitened) > space.rank:
             whitened, given = triangular_factor(whitened), None
-        self._unit = float(np.linalg.norm(whitened))
-        self.contrasts = whitened / self._unit
-        self.n_contrasts = len(whitened)
+        size = float(np.linalg.norm(whitened))
+        self.contrasts, self.unit, self.n_contrasts = whitened / size, size**2, len(whitened)
+        self.has_line_search = self.n_contrasts == space.rank
         self.description = description
         self._given = given
 
@@ -65,25 +74,62 @@ class Trace(SmoothObjective):
     def polar(self, dual: Dual) -> float:
         return float(np.vdot(dual.witness, self.contrasts)) ** 2
 
-    def value(self, information: float) -> float:
-        return self._unit**2 / information if information else np.inf
-
     def published(self, dual: Dual) -> tuple[Floats, Floats]:
         if self._given is not None:
             return dual.witness, self._given.copy()
-        return dual.witness, self.space.span.unwhiten(self.contrasts * self._unit)
+        return dual.witness, self.space.span.unwhiten(self.contrasts * math.sqrt(self.unit))
+
+    def single_contrast(self) -> Floats | None:
+        return self.contrasts[0] if self.n_contrasts == 1 else None
+
+    def cone_form(self, cp: Any, matrix: Any, basis: Floats) -> ConeForm:
+        frame = (self.contrasts @ basis).T
+        covariance, block = covariance_above(cp, matrix, frame / np.linalg.norm(frame, 2))
+        return ConeForm(cp.Minimize(cp.trace(covariance)), [block], self.dual_from)
+
+    def exchange(self) -> Exchange:
+        return Exchange(TRACE, self.contrasts)
+
+    def beside_nuisance(self, wider: Space, spanning: Floats) -> Objective:
+        extra = (
+            widened(self, self.published(Dual(self.contrasts))[1], wider).shape[1]
+            - spanning.shape[1]
+        )
+        # The contrasts of I are exact only when whitened, so actual rows carry them across.
+        shares = np.linalg.lstsq(self.space.span.whiten(spanning).T, self.contrasts.T)[0].T
+        whitened = shares @ wider.span.whiten(np.pad(spanning, [(0, 0), (0, extra)]))
+        return Trace(wider, whitened * math.sqrt(self.unit), self.description)
 
 
-def require_every_parameter(space: Space, criterion: str) -> None:
-    space.whiten_estimable(
-        np.eye(space.source.n_columns), f"{criterion} needs every parameter, but one of them"
-    )
+class CoefficientVariances(Trace):
+    def conventional(
+        self, candidates: CandidateSet, value: float, variances: Variances | None = None
+    ) -> float | None:
+        if variances is None or not candidates.has_conventional_scale:
+            return None
+        return self.space.rank / float(variances(candidates.levels.orthonormal_terms).sum())
 
 
 class AOptimal(Criterion):
-    def _bind(self, inputs: Inputs, space: Space, constrained: bool) -> Objective:
+    def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
         require_every_parameter(space, "A")
-        return Trace(space, space.span.whitener, "A", np.eye(space.rank))
+        return CoefficientVariances(space, space.span.whitener, "A", np.eye(space.rank))
+
+
+class BalancedAOptimal(AOptimal):
+    """A, with no level of a category singled out."""
+
+    _depends_on_coding = False
+    _coding_note = (
+        "A codes categories orthonormally, like -1 and 1. Name the criterion A to grade the 0/1 "
+        "terms that solve optimises."
+    )
+
+    def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
+        if not candidates.levels.has_reference:
+            return super()._bind(candidates, space, constrained)
+        terms = candidates.levels.orthonormal_terms
+        return CoefficientVariances(space, space.whiten_estimable(terms, "A"), "A", terms)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +141,8 @@ class COptimal(Criterion):
 
     c: Any
 
-    def _bind(self, inputs: Inputs, space: Space, constrained: bool) -> Objective:
-        contrast = inputs.contrasts(self.c, "c")
+    def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
+        contrast = candidates.contrasts(self.c, "c")
         if len(contrast) > 1:
             raise DesignError(f"c must be one vector, not {len(contrast)} rows; use LOptimal")
         return Trace(space, space.whiten_estimable(contrast, "the contrast"), "c", contrast)
@@ -108,9 +154,9 @@ class LOptimal(Criterion):
 
     contrasts: Any
 
-    def _bind(self, inputs: Inputs, space: Space, constrained: bool) -> Objective:
-        contrasts = inputs.contrasts(self.contrasts, "contrasts")
-        description = f"L for {len(contrasts)} contrast{'s' * (len(contrasts) > 1)}"
+    def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
+        contrasts = candidates.contrasts(self.contrasts, "contrasts")
+        description = f"L for {counted(len(contrasts), 'contrast')}"
         whitened = space.whiten_estimable(contrasts, "the contrast")
         return Trace(space, whitened, description, contrasts)
 
@@ -125,22 +171,24 @@ class IOptimal(Criterion):
 
     region: Any = None
 
+    _depends_on_coding = False
+
     @property
     def _covers_all_candidates(self) -> bool:
         return self.region is None
 
-    def _bind(self, inputs: Inputs, space: Space, constrained: bool) -> Objective:
+    def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
         if self.region is None:
             whitened = scan.moment_rows(space.source, space.span)
             return Trace(space, whitened, "I over the candidates", required=np.eye(space.rank))
         if not isinstance(self.region, str):
-            rows = inputs.predictions(self.region, "region")
+            rows = candidates.predictions(self.region, "region")
             description = f"I over {len(rows)} given row{'s' * (len(rows) > 1)}"
         elif self.region != "box":
             raise DesignError(f'region must be None, "box" or rows, not {self.region!r}')
-        elif inputs.model is None:
+        elif candidates.public is None:
             raise DesignError('region="box" needs a Candidates: a plain array has no factors')
         else:
-            rows, description = inputs.model.box_rows(), "I over the box of the factors"
+            rows, description = candidates.public.box_rows(), "I over the box of the factors"
         whitened = space.whiten_estimable(rows, "the prediction in the region")
         return Trace(space, whitened / np.sqrt(len(rows)), description)

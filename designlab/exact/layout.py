@@ -8,21 +8,15 @@ one for each distinct pair of a row and a block, so the work does not grow with 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from designlab.checks import Floats
+from designlab.checks import Counts, Floats
+from designlab.criteria.exchange import SUBSET, TRACE, WORST_DIRECTION, WORST_TARGET
 
-Counts = NDArray[np.int64]
+# A slot has the columns ROW, BLOCK and COUNT, as in a result, and this one.
+HELD_UNTIL = 3
 
-# The loss that a walk lowers. V is the information matrix and K holds the targets, one per row.
-DETERMINANT = 0  # -log det V
-SUBSET = 1  # log det of the part of V⁻¹ past the first `n_nuisance` coordinates
-TRACE = 2  # log trace(K V⁻¹ Kᵀ)
-WORST_TARGET = 3  # log of the largest diagonal entry of K V⁻¹ Kᵀ
-WORST_DIRECTION = 4  # log of its largest eigenvalue
-
-# The columns of a slot.
-ROW, BLOCK, COUNT, HELD_UNTIL = range(4)
+# In place of a loss with an exchange formula: the criterion is valued afresh for each move.
+OWN_VALUE = 5
 
 # The rows of Tables.lines after the first two, which are scratch. A row may enter only with a score
 # above its floor.
@@ -41,7 +35,7 @@ class Pool(NamedTuple):
     kind: int
     targets: Floats  # (q, r)
     required: Floats  # rows that span what must be estimable
-    n_nuisance: int
+    n_nuisance: int  # SUBSET takes K to pick out the coordinates after these
     ridge: float  # above 0 when the walk may visit singular designs
     tie: float  # scores this close, relatively, are equal, and the first one met is taken
 
@@ -59,7 +53,7 @@ class Rules(NamedTuple):
     coupled: bool  # whether the rows that may enter depend on the one that leaves
 
 
-class Plan(NamedTuple):
+class Schedule(NamedTuple):
     """How one walk spends its steps."""
 
     steps: int

@@ -9,23 +9,22 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from designlab import ties
-from designlab.errors import DesignError
-from designlab.exact.guide import Guide
-from designlab.exact.landscape import Landscape, Trial
-from designlab.exact.layout import DETERMINANT, Counts
-from designlab.exact.recipes import Recipe, pool_sizes
-from designlab.exact.restrictions import Restrictions
+from designlab.checks import Counts
+from designlab.clock import show
+from designlab.constraints.whole_runs import WholeRunSet
+from designlab.criteria.exchange import DETERMINANT
+from designlab.exact.layout import OWN_VALUE
+from designlab.exact.ranking import Ranking
+from designlab.exact.tactics import Tactics, pool_sizes
+from designlab.exact.valuation import Trial, Valuation
 from designlab.exact.walks import Walk
-from designlab.progress import show
+from designlab.results import Stop
 from designlab.threads import allowed_threads, worker_threads
 
-Stop = Literal["tolerance", "restarts", "time_limit", "interrupted"]
-Seed = int | np.random.Generator | np.random.SeedSequence | None
 Running = tuple[Walk, "Future[tuple[Counts, float] | None]"]
 
 DEFAULT_RESTARTS = 48
@@ -36,16 +35,6 @@ _MAX_LAG = 64
 _LONGEST_WAIT = 0.2
 
 _compiled_kinds: set[int] = set()
-
-
-def seed_of(rng: Seed) -> int:
-    """One number from which every walk's random stream derives. A generator is advanced."""
-    try:
-        return int(np.random.default_rng(0 if rng is None else rng).integers(2**63))
-    except (TypeError, ValueError):
-        raise DesignError(
-            f"rng must be a whole number from 0 up, or a NumPy generator, not {rng!r}"
-        ) from None
 
 
 @dataclass(frozen=True)
@@ -65,23 +54,23 @@ class Search:
 
     def __init__(
         self,
-        landscape: Landscape,
-        restrictions: Restrictions,
-        guide: Guide,
+        valuation: Valuation,
+        allowed: WholeRunSet,
+        ranking: Ranking,
         starts: list[Trial],
         goal: float,
         seed: int,
         describe: Callable[[int, float], str],
     ) -> None:
         self._describe = describe
-        self._landscape = landscape
-        self._restrictions = restrictions
-        self._guide = guide
+        self._valuation = valuation
+        self._allowed = allowed
+        self._ranking = ranking
         self._goal = goal
         self._seed = seed
         self._elite: list[Trial] = []
         self._regular: Trial | None = None
-        self._proven: list[tuple[float, Recipe]] = []
+        self._proven: list[tuple[float, Tactics]] = []
         self._done = 0
         self._stop = np.zeros(1, np.int64)
         for start in reversed(starts) if not any(start.score for start in starts) else starts:
@@ -97,7 +86,8 @@ class Search:
             return Outcome(self._best, "tolerance", 0)
         stopped: Stop
         running: deque[Running] = deque()
-        threads = worker_threads(allowed_threads())
+        # A user's criterion need not be safe to call from several threads.
+        threads = worker_threads(1 if self._valuation.kind == OWN_VALUE else allowed_threads())
         try:
             deadline += self._compile()
             stopped = self._take_turns(threads, running, restarts, deadline)
@@ -118,11 +108,11 @@ class Search:
     def _compile(self) -> float:
         """Have the kernel ready, in the thread that Ctrl-C reaches. Returns the seconds taken."""
         started = time.monotonic()
-        if self._landscape.kind not in _compiled_kinds:
+        if self._valuation.kind not in _compiled_kinds:
             show("preparing the search, which is compiled the first time")
             walk, stopped = self._walk(0), np.ones(1, np.int64)
-            replace(walk, recipe=replace(walk.recipe, warm_up=DETERMINANT)).run(stopped)
-            _compiled_kinds.add(self._landscape.kind)
+            replace(walk, tactics=replace(walk.tactics, warm_up=DETERMINANT)).run(stopped)
+            _compiled_kinds.add(self._valuation.kind)
         return time.monotonic() - started
 
     def _take_turns(
@@ -155,30 +145,31 @@ class Search:
 
     def _walk(self, index: int) -> Walk:
         rng = np.random.default_rng([self._seed, index])
-        n_useful = self._guide.useful(self._best.score)
+        n_useful = self._ranking.useful(self._best.score)
         sizes = pool_sizes(
-            n_useful, len(self._best.slots), len(self._landscape.base), self._landscape.kind
+            n_useful, len(self._best.slots), len(self._valuation.base), self._valuation.kind
         )
-        recipe = Recipe.drawn(rng, len(sizes))
+        tactics = Tactics.drawn(rng, len(sizes))
         if index == 0:
-            recipe = replace(recipe, level=0, breadth=1, is_fresh=False, warm_up=None)
+            tactics = replace(tactics, level=0, breadth=1, is_fresh=False, warm_up=None)
         elif index > 2 * _ELITE and self._proven and rng.random() < 0.5:
-            recipe = self._proven[rng.integers(len(self._proven))][1]
+            tactics = self._proven[rng.integers(len(self._proven))][1]
         start = self._best if rng.random() < 0.7 else self._elite[rng.integers(len(self._elite))]
-        if self._regular and not start.is_regular and not recipe.uses_ridge:
+        if self._regular and not start.is_regular and not tactics.uses_ridge:
             start = self._regular
         return Walk(
-            self._landscape,
-            self._restrictions,
-            self._guide,
-            recipe,
+            self._valuation,
+            self._allowed,
+            self._ranking,
+            tactics,
             start,
-            self._landscape.targets,
-            pool_size=sizes[min(recipe.level, len(sizes) - 1)],
+            self._valuation.targets,
+            pool_size=sizes[min(tactics.level, len(sizes) - 1)],
             n_useful=n_useful,
             # The first walks are short, for easy problems. Later ones grow, for hard ones.
             effort=min(2 ** (min(index, 8) / 2 - 4) * (1 + index // 64), 8),
-            goal=self._landscape.loss(self._goal),
+            goal=self._valuation.loss(self._goal),
+            record=self._valuation.loss(self._best.score if index else 0),
             rng=rng,
         )
 
@@ -188,12 +179,12 @@ class Search:
         slots, loss = result
         # The kernel's loss is never above the true one, so this passes over nothing of value.
         to_beat = self._elite[-1].score if len(self._elite) == _ELITE else 0.0
-        if loss >= self._landscape.loss(to_beat * _GAIN):
+        if loss >= self._valuation.loss(to_beat * _GAIN):
             return
-        trial = self._landscape.trial(slots)
-        if trial.score > walk.start.score * _GAIN or (walk.recipe.is_fresh and trial.score > 0):
+        trial = self._valuation.trial(slots)
+        if trial.score > walk.start.score * _GAIN or (walk.tactics.is_fresh and trial.score > 0):
             place = sum(score * _GAIN >= trial.score for score, _ in self._proven)
-            self._proven.insert(place, (trial.score, walk.recipe))
+            self._proven.insert(place, (trial.score, walk.tactics))
             del self._proven[_ELITE:]
         self._admit(trial)
 

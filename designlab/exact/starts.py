@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from designlab import ties
-from designlab.checks import Floats, Indices
-from designlab.exact.guide import Guide
-from designlab.exact.landscape import Landscape, Trial
-from designlab.exact.layout import Counts
-from designlab.exact.restrictions import Restrictions
+from designlab.checks import Counts, Floats, Indices
+from designlab.constraints.whole_runs import WholeRunSet
+from designlab.exact.ranking import Ranking
+from designlab.exact.valuation import Trial, Valuation
 from designlab.linalg import RANK_TOLERANCE, independent_rows, orthonormal_basis, squared_norms
 from designlab.rounding import apportion
 from designlab.rows.space import Space
@@ -21,74 +20,74 @@ _TIE = 1e-6
 
 
 def first_trials(
-    landscape: Landscape, restrictions: Restrictions, guide: Guide, rng: np.random.Generator
+    valuation: Valuation, allowed: WholeRunSet, ranking: Ranking, rng: np.random.Generator
 ) -> list[Trial]:
     """Designs that meet the restrictions; at least one, though perhaps none is estimable."""
     # Any part of a design is completed most cheaply from the rows of the cheapest design.
     spare = np.zeros(0, np.intp)
-    if restrictions.is_capped or restrictions.is_coupled:
-        spare = np.flatnonzero(restrictions.cheapest())
+    if allowed.is_capped or allowed.is_coupled:
+        spare = np.flatnonzero(allowed.cheapest())
     trials: list[Trial] = []
 
     def add(rows: Indices, counts: Counts) -> None:
-        if not restrictions.on(rows).allows(counts):
+        if not allowed.on(rows).allows(counts):
             return
         rows, counts = rows[counts > 0], counts[counts > 0]
-        for deal in range(1 if restrictions.block_sizes is None else _DEALS):
+        for deal in range(1 if allowed.block_sizes is None else _DEALS):
             order = rng.permutation(len(rows)) if deal else np.arange(len(rows))
-            trials.append(landscape.trial(_deal(rows[order], counts[order], restrictions)))
+            trials.append(valuation.trial(_deal(rows[order], counts[order], allowed)))
             if trials[-1].is_regular:
                 return
 
     def add_around(basis: Indices) -> None:
-        rows = np.unique(np.concatenate([guide.support, spare, basis]))
+        rows = np.unique(np.concatenate([ranking.support, spare, basis]))
         wanted = np.zeros(len(rows))
-        wanted[np.searchsorted(rows, guide.support)] = guide.allocation
-        add(rows, _round(restrictions.on(rows), np.isin(rows, basis).astype(np.int64), wanted))
+        wanted[np.searchsorted(rows, ranking.support)] = ranking.allocation
+        add(rows, _round(allowed.on(rows), np.isin(rows, basis).astype(np.int64), wanted))
 
     add_around(np.zeros(0, np.intp))
-    n_runs, n_rows = restrictions.n_runs, landscape.problem.space.n_rows
-    if n_runs is not None and n_runs >= len(guide.support):
+    n_runs, n_rows = allowed.n_runs, valuation.problem.space.n_rows
+    if n_runs is not None and n_runs >= len(ranking.support):
         # Handicaps settle the ties among equal weights, and among weights in simple ratios.
-        uneven = guide.allocation * (1 + _TIE / 10 * ties.handicaps(len(guide.support)))
-        add(guide.support, apportion(uneven, n_runs))
+        uneven = ranking.allocation * (1 + _TIE / 10 * ties.handicaps(len(ranking.support)))
+        add(ranking.support, apportion(uneven, n_runs))
     if n_runs is not None and n_runs % n_rows == 0:
         # A replicated full factorial is often optimal, and the relaxation's support is sparser.
         add(np.arange(n_rows), np.full(n_rows, n_runs // n_rows))
     if not any(trial.is_regular for trial in trials):
-        for basis in _bases(landscape, restrictions, guide):
+        for basis in _bases(valuation, allowed, ranking):
             add_around(basis)
     return trials
 
 
-def _bases(landscape: Landscape, restrictions: Restrictions, guide: Guide) -> Iterator[Indices]:
+def _bases(valuation: Valuation, allowed: WholeRunSet, ranking: Ranking) -> Iterator[Indices]:
     """Strong rows, then cheap ones, that span the model or just what must be estimated."""
-    preferred = preferred_rows(landscape, guide)
-    orders = [np.concatenate([preferred, guide.ranked]) if restrictions.is_coupled else preferred]
-    if restrictions.budget is not None:
-        orders.append(restrictions.by_cost())
-    space = landscape.problem.space
+    preferred = preferred_rows(valuation, ranking)
+    orders = [np.concatenate([preferred, ranking.ranked]) if allowed.is_coupled else preferred]
+    if allowed.budget is not None:
+        orders.append(allowed.by_cost())
+    space = valuation.problem.space
     # A faint direction is a last resort, for when no other is within the restrictions.
     faint = ((orders[-1], tolerance) for tolerance in faintest_tolerances(space))
     for order, tolerance in *((order, 1e-4) for order in orders), *faint:
-        basis = greedy_basis(space, landscape.existing, restrictions, order, tolerance)
+        basis = greedy_basis(space, valuation.existing, allowed, order, tolerance)
         yield basis
-        if landscape.may_be_singular:
-            yield basis[: shortest_prefix(landscape, basis)]
+        if valuation.may_be_singular:
+            yield basis[: shortest_prefix(valuation, basis)]
 
 
-def preferred_rows(landscape: Landscape, guide: Guide) -> Indices:
+def preferred_rows(valuation: Valuation, ranking: Ranking) -> Indices:
     """The relaxation's support with its strongest rows first, then rows that span all others."""
-    weighted = landscape.rows(guide.support) * np.sqrt(guide.allocation)[:, None]
-    order = np.concatenate([independent_rows(weighted), ties.descending(guide.allocation, _TIE)])
-    return np.concatenate([guide.support[order], landscape.problem.spanning_space.spanning])
+    weighted = valuation.rows(ranking.support) * np.sqrt(ranking.allocation)[:, None]
+    order = np.concatenate([independent_rows(weighted), ties.descending(ranking.allocation, _TIE)])
+    return np.concatenate([ranking.support[order], valuation.problem.spanning_space.spanning])
 
 
-def shortest_prefix(landscape: Landscape, basis: Indices) -> int:
+def shortest_prefix(valuation: Valuation, basis: Indices) -> int:
     """How many of these independent rows it takes to estimate what is required."""
-    earlier = orthonormal_basis(landscape.existing, landscape.problem.space.span.noise).T
-    rows = np.concatenate([earlier, landscape.problem.space.take(basis)])
-    shares = np.abs(landscape.required @ np.linalg.qr(rows.T)[0]).max(axis=0, initial=0)
+    earlier = orthonormal_basis(valuation.existing, valuation.problem.space.span.noise).T
+    rows = np.concatenate([earlier, valuation.problem.space.take(basis)])
+    shares = np.abs(valuation.required @ np.linalg.qr(rows.T)[0]).max(axis=0, initial=0)
     return int(np.flatnonzero(shares[len(earlier) :] > 1e-10).max(initial=-1)) + 1
 
 
@@ -100,7 +99,7 @@ def faintest_tolerances(space: Space) -> tuple[float, None]:
 def greedy_basis(
     space: Space,
     existing: Floats,
-    restrictions: Restrictions,
+    allowed: WholeRunSet,
     order: Indices,
     tolerance: float | None,
 ) -> Indices:
@@ -114,20 +113,20 @@ def greedy_basis(
     if tolerance is None:
         axes, noise, tolerance = space.span.factor, RANK_TOLERANCE, RANK_TOLERANCE
     spanned = orthonormal_basis(existing if axes is None else existing @ axes, noise)
-    totals = np.zeros(len(restrictions.lows), np.int64)
-    spare = (restrictions.n_runs or restrictions.max_runs) - int(restrictions.lows.sum())
+    totals = np.zeros(len(allowed.lows), np.int64)
+    spare = (allowed.n_runs or allowed.max_runs) - int(allowed.lows.sum())
     chosen: list[int] = []
     for start in range(0, len(order), _CHUNK):
         if spanned.shape[1] == space.rank:
             break
         chunk = order[start : start + _CHUNK]
-        rows, groups = space.take(chunk), restrictions.groups[chunk]
+        rows, groups = space.take(chunk), allowed.groups[chunk]
         if axes is not None:
             rows = rows @ axes
-        least = np.where(restrictions.caps[chunk] > 0, tolerance**2 * squared_norms(rows), np.inf)
+        least = np.where(allowed.caps[chunk] > 0, tolerance**2 * squared_norms(rows), np.inf)
         residuals = rows - rows @ spanned @ spanned.T
         while spanned.shape[1] < space.rank:
-            has_room = totals < (restrictions.highs if spare > 0 else restrictions.lows)
+            has_room = totals < (allowed.highs if spare > 0 else allowed.lows)
             useful = has_room[groups] & (squared_norms(residuals) > least)
             if not useful.any():
                 break
@@ -136,28 +135,28 @@ def greedy_basis(
             direction /= np.linalg.norm(direction)
             spanned = np.column_stack([spanned, direction])
             residuals -= np.outer(residuals @ direction, direction)
-            spare -= int(totals[groups[first]] >= restrictions.lows[groups[first]])
+            spare -= int(totals[groups[first]] >= allowed.lows[groups[first]])
             totals[groups[first]] += 1
             chosen.append(chunk[first])
     return np.array(chosen, np.intp)
 
 
-def _round(restrictions: Restrictions, given: Counts, wanted: Floats) -> Counts:
+def _round(allowed: WholeRunSet, given: Counts, wanted: Floats) -> Counts:
     """Counts near `wanted` that hold `given`, and that meet the restrictions if any such do."""
     for share in (1.0, 0.9, 0.7, 0.4, 0.0):
-        counts = np.maximum(given, np.minimum(share * wanted + _TIE, restrictions.caps).astype(int))
-        if not restrictions.allows(cheapest := restrictions.cheapest(counts)):
+        counts = np.maximum(given, np.minimum(share * wanted + _TIE, allowed.caps).astype(int))
+        if not allowed.allows(cheapest := allowed.cheapest(counts)):
             continue
         largest_remainders = ties.descending(wanted - counts, _TIE, scale=1.0)
-        nearest = restrictions.fill(counts, largest_remainders, most=1)
-        nearest = restrictions.fill(nearest, largest_remainders)
-        return nearest if restrictions.allows(nearest) else cheapest
+        nearest = allowed.fill(counts, largest_remainders, most=1)
+        nearest = allowed.fill(nearest, largest_remainders)
+        return nearest if allowed.allows(nearest) else cheapest
     return cheapest
 
 
-def _deal(rows: Indices, counts: Counts, restrictions: Restrictions) -> Counts:
+def _deal(rows: Indices, counts: Counts, allowed: WholeRunSet) -> Counts:
     """Slots for these runs, with each row's repeats spread evenly over the blocks."""
-    sizes = restrictions.block_sizes
+    sizes = allowed.block_sizes
     if sizes is None:
         return np.column_stack([rows, np.zeros_like(counts), counts]).astype(np.int64)
     turns = np.concatenate([(np.arange(size) + 0.5) / size for size in sizes])

@@ -1,34 +1,41 @@
 """One walk: choose its pool, hand it to the kernel, and read back the design."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from designlab import ties
-from designlab.checks import Floats, Indices
+from designlab.checks import Counts, Floats, Indices
+from designlab.constraints.whole_runs import BUDGET_SLACK, NO_CAP, WholeRunSet
+from designlab.criteria.exchange import DETERMINANT, SUBSET, TRACE, WORST_DIRECTION, WORST_TARGET
+from designlab.criteria.objective import Differentiable
 from designlab.exact import layout
-from designlab.exact.guide import Guide
-from designlab.exact.landscape import Landscape, Trial, averaged
-from designlab.exact.layout import BLOCK, COUNT, ROW, Counts, Plan, Pool, Rules
-from designlab.exact.recipes import MAX_MOVABLE, Recipe
-from designlab.exact.restrictions import BUDGET_SLACK, NO_CAP, Restrictions
+from designlab.exact.layout import OWN_VALUE, Pool, Rules, Schedule
+from designlab.exact.own_value import OwnValueWalk
+from designlab.exact.ranking import Ranking
+from designlab.exact.tactics import MAX_MOVABLE, Tactics
+from designlab.exact.valuation import Trial, Valuation, averaged
+from designlab.results import BLOCK, COUNT, ROW
 
 # In working coordinates, where a good design has V near I.
 _RIDGE = 1e-4
 # With a ridge, scores are true only to about ε / ridge².
 _RIDGED_TIE = 3e-7
-# Restrictions may leave only designs so faint that the ridge hides them.
+# WholeRunSet may leave only designs so faint that the ridge hides them.
 _FAINT_RIDGES = (1e-6, 1e-8)
 # The table entries that a walk of full effort reads, over all its steps.
 _WORK = 1e8
 _MAX_STEPS = 4000
+_OWN_STEPS = 16
 # Relative to DETERMINANT, for one step on tables of the same size.
 _STEP_COST = {
-    layout.DETERMINANT: 1,
-    layout.SUBSET: 1.5,
-    layout.TRACE: 1.5,
-    layout.WORST_TARGET: 6,
-    layout.WORST_DIRECTION: 16,
+    DETERMINANT: 1,
+    SUBSET: 1.5,
+    TRACE: 1.5,
+    WORST_TARGET: 6,
+    WORST_DIRECTION: 16,
+    OWN_VALUE: 3,  # of the walk that warms it up
 }
 
 
@@ -36,16 +43,18 @@ _STEP_COST = {
 class Walk:
     """Everything that decides a walk's result, so that any thread may run it at any time."""
 
-    landscape: Landscape
-    restrictions: Restrictions
-    guide: Guide
-    recipe: Recipe
+    valuation: Valuation
+    allowed: WholeRunSet
+    ranking: Ranking
+    tactics: Tactics
     start: Trial
     targets: Floats
     pool_size: int
     n_useful: int
     effort: float
     goal: float
+    record: float
+    """The least loss that the search has met."""
     rng: np.random.Generator
 
     def run(self, stop: Counts) -> tuple[Counts, float] | None:
@@ -57,18 +66,19 @@ class Walk:
         pool, rules = self._pool(candidates, frozen), self._rules(candidates, frozen)
         slots = movable.copy()
         slots[:, ROW] = np.searchsorted(candidates, movable[:, ROW])
-        if self.restrictions.n_runs is None:
+        if self.allowed.n_runs is None:
             # One more row, of zeros, holds the runs not made. Swaps with it add and drop runs.
-            unmade = self.restrictions.max_runs - self.start.slots[:, COUNT].sum()
+            unmade = self.allowed.max_runs - self.start.slots[:, COUNT].sum()
             slots = np.concatenate([slots, [[len(candidates), 0, unmade]]])
             slots = slots[slots[:, COUNT] > 0]
-        plan = self._plan(pool, slots)
-        if pool.kind >= layout.WORST_TARGET and self.recipe.warm_up is not None:
-            smooth = pool._replace(kind=self.recipe.warm_up, targets=averaged(pool.targets))
-            rough = plan._replace(steps=max(plan.steps // 2, 4 * len(slots)), goal=-FAILED)
+        schedule = self._schedule(pool, slots)
+        if pool.kind >= WORST_TARGET and self.tactics.warm_up is not None:
+            smooth = pool._replace(kind=self.tactics.warm_up, targets=averaged(pool.targets))
+            rough = schedule._replace(steps=max(schedule.steps // 2, 4 * len(slots)), goal=-FAILED)
             slots, _ = self._kernel(smooth, rules, rough, slots, stop)
-            plan = plan._replace(first_kick=0)
-        slots, loss = self._kernel(pool, rules, plan, slots, stop)
+            schedule = schedule._replace(first_kick=0)
+        walk = self._on_own_value if pool.kind == OWN_VALUE else self._kernel
+        slots, loss = walk(pool, rules, schedule, slots, stop)
         if loss >= FAILED:
             return None
         slots = slots[slots[:, ROW] < len(candidates)]
@@ -76,7 +86,7 @@ class Walk:
         return _merged(np.concatenate([slots, frozen])) if len(frozen) else slots, loss
 
     def _kernel(
-        self, pool: Pool, rules: Rules, plan: Plan, slots: Counts, stop: Counts
+        self, pool: Pool, rules: Rules, schedule: Schedule, slots: Counts, stop: Counts
     ) -> tuple[Counts, float]:
         from designlab.exact.kernel.tabu import walk
 
@@ -84,27 +94,43 @@ class Walk:
         capacity = min(most, slots[:, COUNT].sum(), len(pool.rows) * len(pool.shifts)) + 4
         best = np.zeros((capacity, 4), np.int64)
         best[: len(slots), :3] = slots
-        uniforms, cursor = self.rng.random(8 * (plan.steps + plan.kick) + 1), np.zeros(1, np.int64)
+        uniforms, cursor = (
+            self.rng.random(8 * (schedule.steps + schedule.kick) + 1),
+            np.zeros(1, np.int64),
+        )
         scratch = layout.workspace(pool, rules, capacity)
-        size, loss = walk(pool, rules, plan, *scratch, best, len(slots), uniforms, cursor, stop)
+        size, loss = walk(pool, rules, schedule, *scratch, best, len(slots), uniforms, cursor, stop)
         return best[:size, :3], loss
+
+    def _on_own_value(
+        self, pool: Pool, rules: Rules, schedule: Schedule, slots: Counts, stop: Counts
+    ) -> tuple[Counts, float]:
+        if schedule.first_kick or pool.ridge:
+            # The compiled search scrambles a design, or makes it regular, far sooner.
+            brief = schedule._replace(steps=schedule.steps * (pool.ridge > 0), goal=-1e300)
+            slots, _ = self._kernel(pool._replace(kind=TRACE), rules, brief, slots, stop)
+        objective = self.valuation.problem.objective
+        assert isinstance(objective, Differentiable)
+        bare = pool._replace(base=pool.base - pool.ridge * np.eye(len(pool.base)))
+        walk = OwnValueWalk(objective, self.valuation.to_whitened, bare, rules)
+        return walk.run(slots, math.ceil(_OWN_STEPS * self.effort), self.record, stop)
 
     def _split(self) -> tuple[Counts, Counts]:
         """Movable and frozen slots. In a large design, those furthest from the relaxation move."""
-        slots, guide = self.start.slots, self.guide
+        slots, ranking = self.start.slots, self.ranking
         if len(slots) <= MAX_MOVABLE:
             return slots, slots[:0]
-        nearest = np.searchsorted(guide.support, slots[:, ROW]).clip(max=len(guide.support) - 1)
-        wanted = np.where(guide.support[nearest] == slots[:, ROW], guide.allocation[nearest], 0)
+        nearest = np.searchsorted(ranking.support, slots[:, ROW]).clip(max=len(ranking.support) - 1)
+        wanted = np.where(ranking.support[nearest] == slots[:, ROW], ranking.allocation[nearest], 0)
         order = np.argsort(wanted - slots[:, COUNT] + 2 * self.rng.random(len(slots)))
         return slots[order[:MAX_MOVABLE]], slots[order[MAX_MOVABLE:]]
 
     def _draw_pool(self, movable: Counts, frozen: Counts) -> Indices:
-        full = frozen[frozen[:, COUNT] >= self.restrictions.caps[frozen[:, ROW]], ROW]
+        full = frozen[frozen[:, COUNT] >= self.allowed.caps[frozen[:, ROW]], ROW]
         size = min(self.pool_size + len(full), self.n_useful)
-        reach = self.guide.with_ties(min(size * self.recipe.breadth, self.n_useful))
+        reach = self.ranking.with_ties(min(size * self.tactics.breadth, self.n_useful))
         size = reach if reach <= 2 * size else size
-        parts = [self.guide.ranked[:reach], self.guide.support]
+        parts = [self.ranking.ranked[:reach], self.ranking.support]
         parts = [part[~np.isin(part, full)] if len(full) else part for part in parts]
         size = max(size - len(full), self.pool_size)
         drawn = [
@@ -114,33 +140,33 @@ class Walk:
         return np.unique(np.concatenate([*drawn, movable[:, ROW]]))
 
     def _pool(self, candidates: Indices, frozen: Counts) -> Pool:
-        landscape = self.landscape
-        rows, base = landscape.rows(candidates), landscape.base
-        if self.restrictions.n_runs is None:
+        valuation = self.valuation
+        rows, base = valuation.rows(candidates), valuation.base
+        if self.allowed.n_runs is None:
             rows = np.concatenate([rows, np.zeros((1, len(base)))])
         if len(frozen):
-            fixed = landscape.rows(frozen[:, ROW]) + landscape.shifts[frozen[:, BLOCK]]
+            fixed = valuation.rows(frozen[:, ROW]) + valuation.shifts[frozen[:, BLOCK]]
             base = base + (fixed.T * frozen[:, COUNT]) @ fixed
-        is_optional = landscape.may_be_singular and self.recipe.uses_ridge
+        is_optional = valuation.may_be_singular and self.tactics.uses_ridge
         ridge = _RIDGE if is_optional or not self.start.is_regular else 0.0
-        required = landscape.working_required
+        required = valuation.working_required
         if self.start.score == 0 and self.rng.random() < 0.5:
             ridge, required = float(self.rng.choice(_FAINT_RIDGES)), required[:0]
         return Pool(
             rows=np.ascontiguousarray(rows),
             columns=np.ascontiguousarray(rows.T),
-            shifts=np.ascontiguousarray(landscape.shifts),
+            shifts=np.ascontiguousarray(valuation.shifts),
             base=np.ascontiguousarray(base + ridge * np.eye(len(base))),
-            kind=landscape.kind,
+            kind=valuation.kind,
             targets=np.ascontiguousarray(self.targets),
             required=np.ascontiguousarray(required),
-            n_nuisance=landscape.n_nuisance,
+            n_nuisance=valuation.n_nuisance,
             ridge=ridge,
             tie=_RIDGED_TIE if ridge else ties.TOLERANCE,
         )
 
     def _rules(self, candidates: Indices, frozen: Counts) -> Rules:
-        whole = self.restrictions
+        whole = self.allowed
         local, fixed = whole.on(candidates), whole.on(frozen[:, ROW])
         caps, groups, costs = local.caps, local.groups, local.costs
         shared = frozen[np.isin(frozen[:, ROW], candidates)] if len(frozen) else frozen
@@ -154,34 +180,34 @@ class Walk:
         if whole.budget is not None:
             budget = whole.budget * BUDGET_SLACK - float(fixed.costs @ frozen[:, COUNT])
             # Information grows about in step with spending, which sets the price of a run.
-            price = self.recipe.thrift * self.landscape.power / whole.budget
+            price = self.tactics.thrift * self.valuation.power / whole.budget
             appeal = np.exp(-np.minimum(price * costs, 50))
         return Rules(caps, groups, lows, highs, costs, budget, appeal, whole.is_coupled)
 
-    def _plan(self, pool: Pool, slots: Counts) -> Plan:
-        (m, r), size, recipe = pool.rows.shape, len(slots), self.recipe
+    def _schedule(self, pool: Pool, slots: Counts) -> Schedule:
+        (m, r), size, tactics = pool.rows.shape, len(slots), self.tactics
         n_runs = int(np.clip(self.start.slots[:, COUNT].sum(), 1, 2 * size + r))
         per_step = (m * (size + r + len(pool.shifts)) + 8 * r * r) * _STEP_COST[pool.kind]
-        if self.restrictions.is_coupled:
+        if self.allowed.is_coupled:
             per_step += m * size
         if len(pool.shifts) > 1:
             per_step += 16 * size * size + 8 * len(pool.shifts) * r
-        if pool.kind == layout.WORST_TARGET:
+        if pool.kind == WORST_TARGET:
             per_step += len(pool.targets) * r * (r + 4 * size)
-        if pool.kind == layout.WORST_DIRECTION:
+        if pool.kind == WORST_DIRECTION:
             per_step += 1000 * size * r + 20 * size * r * r
         affordable = _WORK * max(1, size / 64) / per_step
         ample = 50 + 2 * m * min(n_runs, m)
         steps = min(self.effort * min(affordable, _MAX_STEPS, ample), ample)
         # A scrambled design takes about two steps a run to recover, which may be too dear.
-        is_fresh = recipe.is_fresh and 2 * n_runs <= max(affordable, steps)
-        return Plan(
+        is_fresh = tactics.is_fresh and 2 * n_runs <= max(affordable, steps)
+        return Schedule(
             steps=int(max(steps, 2 * n_runs if is_fresh else 8)),
-            patience=min(recipe.patience, 5 + m),
+            patience=min(tactics.patience, 5 + m),
             first_kick=3 * n_runs if is_fresh else 0,
-            kick=int(max(2, min(recipe.kick * n_runs, affordable / 2))),
-            exile=min(recipe.exile, 1 + m // 3),
-            hold=min(recipe.hold, 1 + size // 3),
+            kick=int(max(2, min(tactics.kick * n_runs, affordable / 2))),
+            exile=min(tactics.exile, 1 + m // 3),
+            hold=min(tactics.hold, 1 + size // 3),
             # A ridge flatters the loss a little, which must not end a walk too soon.
             goal=max(self.goal - 10 * pool.ridge, -1e300),
         )

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axis import Axis
 
-from designlab.analysis.model import Model
-from designlab.analysis.runs import Runs
+from designlab.allocation import Allocation
 from designlab.checks import Floats, Indices
 from designlab.errors import DesignError
-from designlab.files.names import find_name
+from designlab.models.candidate_set import CandidateSet
+from designlab.names import find_name
 from designlab.plots.style import LITERAL, plain
 
 _MOST_TICKS = 40
@@ -18,26 +18,26 @@ _MOST_TICKS = 40
 
 @dataclass(frozen=True)
 class Coordinate:
-    model: Model
+    candidates: CandidateSet
     name: str
     position: int
     """Among the factors, or among the columns of an array."""
     levels: tuple[object, ...] | None
 
     def of_candidates(self, indices: Indices) -> Floats:
-        if self.model.candidates is None:
-            return self.model.source.take(indices)[:, self.position]
-        return self._of_settings(self.model.candidates.settings(indices))
+        if self.candidates.public is None:
+            return self.candidates.source.take(indices)[:, self.position]
+        return self._of_settings(self.candidates.public.settings(indices))
 
-    def of_runs(self, runs: Runs) -> Floats:
-        if self.model.candidates is None:
+    def of_runs(self, runs: Allocation) -> Floats:
+        if self.candidates.public is None:
             return runs.rows[:, self.position]
         if runs.settings is None:
             raise DesignError("to be drawn over the factors, runs must be given by their settings")
         return self._of_settings(runs.settings)
 
     def _of_settings(self, table: pd.DataFrame) -> Floats:
-        cells = self.model.checked(table)[self.name]
+        cells = self.candidates.model.checked(table)[self.name]
         return np.asarray(cells if self.levels is None else cells.cat.codes, dtype=float)
 
     def mark(self, axis: Axis) -> None:
@@ -50,20 +50,24 @@ class Coordinate:
         axis.set_view_interval(-0.5, len(self.levels) - 0.5, ignore=True)
 
 
-def coordinates(model: Model) -> list[Coordinate]:
+def coordinates(candidates: CandidateSet) -> list[Coordinate]:
     """Numbers first, then categories. An array's constant columns are left out."""
-    if model.candidates is None:
-        varying = np.flatnonzero(np.ptp(model.sample_rows, axis=0))
-        return [Coordinate(model, model.terms[at], at, None) for at in varying.tolist() or [0]]
-    found = [Coordinate(model, c.name, at, c.levels) for at, c in enumerate(model.factors)]
+    if candidates.public is None:
+        varying = np.flatnonzero(np.ptp(candidates.sample_rows, axis=0))
+        return [
+            Coordinate(candidates, candidates.terms[at], at, None) for at in varying.tolist() or [0]
+        ]
+    found = [
+        Coordinate(candidates, c.name, at, c.levels) for at, c in enumerate(candidates.factors)
+    ]
     if not found:
         raise DesignError("the model has no factor to draw")
     return sorted(found, key=lambda coordinate: coordinate.levels is not None)
 
 
-def named_coordinate(model: Model, name: str | int) -> Coordinate:
-    known = {coordinate.name: coordinate for coordinate in coordinates(model)}
-    if model.candidates is None and str(name) not in known:
+def named_coordinate(candidates: CandidateSet, name: str | int) -> Coordinate:
+    known = {coordinate.name: coordinate for coordinate in coordinates(candidates)}
+    if candidates.public is None and str(name) not in known:
         name = f"column {name}"
     return known[find_name(str(name), known, "factor")]
 

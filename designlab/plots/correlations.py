@@ -7,11 +7,11 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from designlab.analysis.aliasing import correlations, omitted_terms
-from designlab.analysis.model import Model
-from designlab.analysis.runs import DesignLike, runs_of
 from designlab.errors import DesignError
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import CandidatesLike
 from designlab.plots.style import GREY, LITERAL, axes_or_new, name_axes, plain
-from designlab.rows.inputs import CandidatesLike
+from designlab.sheets.designs import DesignLike, allocation_of
 
 SIZE = (6.4, 5.4)
 _MOST_NUMBERS = 14
@@ -31,10 +31,10 @@ def plot_correlations(
     omitted: a larger model, such as "interactions", whose other terms are shown past a line.
     A term that does not vary over the runs is grey.
     """
-    model = Model(candidates)
-    runs = runs_of(model, design, existing=existing)
-    extra = None if omitted is None else omitted_terms(model, runs, omitted)
-    table = correlations(model, runs, extra).abs()
+    candidates = CandidateSet.of(candidates)
+    runs = allocation_of(candidates, design, existing=existing)
+    extra = None if omitted is None else omitted_terms(candidates, runs, omitted)
+    table = correlations(candidates, runs, extra).abs()
     if table.empty:
         raise DesignError("the model has no term but the intercept, so there is nothing to draw")
     matrix, size = table.to_numpy(), len(table)

@@ -8,13 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from designlab import ties
-from designlab.analysis.display import counted
-from designlab.analysis.model import Model
-from designlab.analysis.runs import DesignLike, Runs, runs_of
+from designlab.allocation import Allocation
 from designlab.checks import Floats
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import CandidatesLike
 from designlab.plots.coordinates import Coordinate, coordinates, named_coordinate, totals_at
 from designlab.plots.style import GREY, add_legend, axes_or_new, colour, name_axes
-from designlab.rows.inputs import CandidatesLike
+from designlab.sheets.designs import DesignLike, allocation_of
+from designlab.wording import counted
 
 _MOST_LABELS = 40
 
@@ -30,23 +31,25 @@ def plot_design(
 ) -> Axes:
     """The runs on two factors (by default the first two), with areas in proportion to repeats.
 
-    Runs that differ only in other factors are added up. With `x` alone, or in a model of one
+    Allocation that differ only in other factors are added up. With `x` alone, or in a model of one
     factor, the repeats stand as stems along it. For an array, `x` and `y` are column numbers.
     """
-    model = Model(candidates)
-    runs = runs_of(model, design, existing=existing)
-    chosen = [named_coordinate(model, name) for name in (x, y) if name is not None]
+    candidates = CandidateSet.of(candidates)
+    runs = allocation_of(candidates, design, existing=existing)
+    chosen = [named_coordinate(candidates, name) for name in (x, y) if name is not None]
     if x is None:
-        others = [c for c in coordinates(model) if c.name not in [known.name for known in chosen]]
+        others = [
+            c for c in coordinates(candidates) if c.name not in [known.name for known in chosen]
+        ]
         chosen = others[: 2 - len(chosen)] + chosen
     points = np.column_stack([coordinate.of_runs(runs) for coordinate in chosen])
-    grid = np.column_stack([coordinate.of_candidates(model.sample) for coordinate in chosen])
+    grid = np.column_stack([coordinate.of_candidates(candidates.sample) for coordinate in chosen])
     ax = axes_or_new(ax)
     draw = _stems if len(chosen) == 1 else _bubbles
     entries = draw(ax, np.unique(grid, axis=0), points, runs)
     amount = "runs" if runs.is_sized else "weight"
     name_axes(
-        ax, _title(model, runs, chosen), chosen[0].name, [*(c.name for c in chosen), amount][1]
+        ax, _title(candidates, runs, chosen), chosen[0].name, [*(c.name for c in chosen), amount][1]
     )
     for coordinate, axis in zip(chosen, (ax.xaxis, ax.yaxis), strict=False):
         coordinate.mark(axis)
@@ -54,35 +57,35 @@ def plot_design(
     return ax
 
 
-def _title(model: Model, runs: Runs, chosen: list[Coordinate]) -> str:
+def _title(candidates: CandidateSet, runs: Allocation, chosen: list[Coordinate]) -> str:
     title = counted(round(runs.total - runs.n_existing, 2), "run") if runs.is_sized else "Weights"
-    title += f" on {counted(model.source.n_rows, 'candidate')}"
-    hidden = len(coordinates(model)) - len(chosen)
-    kind = "other column" if model.candidates is None else "other factor"
+    title += f" on {counted(candidates.source.n_rows, 'candidate')}"
+    hidden = len(coordinates(candidates)) - len(chosen)
+    kind = "other column" if candidates.public is None else "other factor"
     return title + f", added up over {counted(hidden, kind)}" * (hidden > 0)
 
 
-def _series(points: Floats, runs: Runs) -> list[tuple[Floats, Floats, str]]:
+def _series(points: Floats, runs: Allocation) -> list[tuple[Floats, Floats, str]]:
     first = runs.n_existing
-    series = [(*totals_at(points[first:], runs.counts[first:]), "new runs" if first else "design")]
+    series = [(*totals_at(points[first:], runs.amounts[first:]), "new runs" if first else "design")]
     if first:
-        series.append((*totals_at(points[:first], runs.counts[:first]), "already done"))
+        series.append((*totals_at(points[:first], runs.amounts[:first]), "already done"))
     return series
 
 
-def _stems(ax: Axes, grid: Floats, points: Floats, runs: Runs) -> list[tuple[Artist, str]]:
+def _stems(ax: Axes, grid: Floats, points: Floats, runs: Allocation) -> list[tuple[Artist, str]]:
     rug = ax.scatter(grid[:, 0], np.zeros(len(grid)), marker="|", color=GREY, rasterized=True)
     entries: list[tuple[Artist, str]] = [(rug, "candidates")]
     for position, (places, counts, label) in enumerate(_series(points, runs)):
         ax.vlines(places[:, 0], 0, counts, color=colour(position))
         tips = ax.scatter(places[:, 0], counts, color=colour(position), marker="ox"[position])
         entries.append((tips, label))
-    if not (runs.counts % 1).any():
+    if not (runs.amounts % 1).any():
         ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     return entries
 
 
-def _bubbles(ax: Axes, grid: Floats, points: Floats, runs: Runs) -> list[tuple[Artist, str]]:
+def _bubbles(ax: Axes, grid: Floats, points: Floats, runs: Allocation) -> list[tuple[Artist, str]]:
     size = float(np.clip(4000 / len(grid), 2, 12))
     dots = ax.scatter(grid[:, 0], grid[:, 1], s=size, color=GREY, linewidths=0, rasterized=True)
     entries: list[tuple[Artist, str]] = [(dots, "candidates")]

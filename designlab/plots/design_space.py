@@ -10,13 +10,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from designlab.analysis.model import Model
-from designlab.analysis.precision import Precision
-from designlab.analysis.runs import DesignLike, runs_of
+from designlab.analysis.precision import BlockedPrecision
 from designlab.errors import DesignError, naming
-from designlab.files.names import matching_names
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import CandidatesLike
+from designlab.names import matching_names
 from designlab.plots.style import COLOURS, add_legend, axes_or_new, colour, name_axes
-from designlab.rows.inputs import CandidatesLike
+from designlab.sheets.designs import DesignLike, allocation_of
 
 _MOST_STEPS = 500
 
@@ -34,24 +34,24 @@ def plot_design_space(
     designs: one design, or {name: design}. A lower, flatter curve is better.
     per_run: multiply by √runs, to compare designs of different sizes. Weights always are.
     """
-    model = Model(candidates)
+    candidates = CandidateSet.of(candidates)
     named: Mapping[str, Any] = {"design": designs}
-    if isinstance(designs, Mapping) and not _are_settings(model, designs):
+    if isinstance(designs, Mapping) and not _are_settings(candidates, designs):
         named = designs
     if not named:
         raise DesignError("there is no design to draw")
     runs = {}
     for name, design in named.items():
         with naming(name):
-            runs[name] = runs_of(model, design, existing=existing)
+            runs[name] = allocation_of(candidates, design, existing=existing)
     per_run = per_run or not all(each.is_sized for each in runs.values())
-    rows = model.predictors.take(model.sample)
+    rows = candidates.predictors.take(candidates.sample)
 
     ax = axes_or_new(ax)
     entries: list[tuple[Artist, str]] = []
     edges = np.linspace(0, len(rows), min(len(rows), _MOST_STEPS) + 1).round().astype(int)
     for position, (name, each) in enumerate(runs.items()):
-        variances = np.sort(Precision.of(model, each).variances(rows))
+        variances = np.sort(BlockedPrecision.of(candidates, each).variances(rows))
         errors = np.sqrt(variances * (each.total if per_run else 1))[np.maximum(edges - 1, 0)]
         (line,) = ax.plot(
             edges / len(rows),
@@ -73,7 +73,9 @@ def plot_design_space(
     return ax
 
 
-def _are_settings(model: Model, mapping: Mapping[Any, Any]) -> bool:
+def _are_settings(candidates: CandidateSet, mapping: Mapping[Any, Any]) -> bool:
     """A mapping is one design if its keys name all the factors."""
     names = [str(key) for key in mapping]
-    return bool(model.factors) and all(matching_names(c.name, names) for c in model.factors)
+    return bool(candidates.factors) and all(
+        matching_names(c.name, names) for c in candidates.factors
+    )

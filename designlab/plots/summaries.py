@@ -6,7 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from designlab import ties
-from designlab.analysis import Fit, RunsNeeded
+from designlab.analysis.fitting import Fit
+from designlab.analysis.run_size import RunsNeeded
 from designlab.plots.style import GREY, LITERAL, add_legend, colour, name_axes, plain
 
 _MOST_TERMS = 30
@@ -17,7 +18,7 @@ def plot_coefficients(fit: Fit, *, ax: Axes) -> Axes:
     table = table.drop(index="Intercept", errors="ignore") if len(table) > 1 else table
     title = f"Coefficients with {100 * fit.confidence:g}% intervals"
     if fit.averaged is not None:
-        title += f", {fit._model.averaging_in_words}"
+        title += f", {fit._levels.averaging_in_words}"
     if len(table) > _MOST_TERMS:
         table = table.iloc[ties.descending(abs(table["estimate"].to_numpy()))[:_MOST_TERMS]]
         title += f": the largest {_MOST_TERMS}"

@@ -9,19 +9,19 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from designlab import ties
-from designlab.analysis.display import bound_text
-from designlab.analysis.model import Model
-from designlab.analysis.precision import Precision
-from designlab.analysis.runs import DesignLike, Runs, runs_of
+from designlab.allocation import Allocation
+from designlab.analysis.precision import BlockedPrecision
 from designlab.checks import Floats
 from designlab.errors import NotEstimableError
-from designlab.exact.result import ExactDesign
 from designlab.linalg import squared_norms
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import CandidatesLike
 from designlab.plots.coordinates import coordinates, named_coordinate
 from designlab.plots.style import GREY, add_legend, axes_or_new, colour, name_axes
-from designlab.rows.inputs import CandidatesLike
+from designlab.results import Design, ExactDesign
 from designlab.rows.space import Space
-from designlab.solution import Design
+from designlab.sheets.designs import DesignLike, allocation_of
+from designlab.wording import bound_text
 
 _MOST_LINE_POINTS = 400
 
@@ -51,24 +51,27 @@ def plot_variance(
     then touch it. A result for another criterion shows its certificate's ‖Ha‖² instead, scaled
     to a bound of 1: the highest point is then one over the proven efficiency.
     """
-    model = Model(candidates)
-    runs = runs_of(model, design, existing=existing)
-    coordinate = coordinates(model)[0] if x is None else named_coordinate(model, x)
-    curve = _certified_curve(model, design) or _variance_curve(model, runs)
-    indices = np.union1d(model.sample, [curve.highest])
-    places, heights = coordinate.of_candidates(indices), curve.heights(model.source.take(indices))
+    candidates = CandidateSet.of(candidates)
+    runs = allocation_of(candidates, design, existing=existing)
+    coordinate = coordinates(candidates)[0] if x is None else named_coordinate(candidates, x)
+    curve = _certified_curve(candidates, design) or _variance_curve(candidates, runs)
+    indices = np.union1d(candidates.sample, [curve.highest])
+    places, heights = (
+        coordinate.of_candidates(indices),
+        curve.heights(candidates.source.take(indices)),
+    )
     run_places, run_heights = coordinate.of_runs(runs), curve.heights(runs.rows)
 
     ax = axes_or_new(ax)
     entries: list[tuple[Artist, str]] = []
     distinct, inverse = np.unique(places, return_inverse=True)
-    is_function = len(distinct) == len(places) and len(coordinates(model)) == 1
+    is_function = len(distinct) == len(places) and len(coordinates(candidates)) == 1
     if not is_function or len(places) < 30 or coordinate.levels:
         size = float(np.clip(4000 / len(places), 2, 14))
         dots = ax.scatter(places, heights, s=size, color=GREY, linewidths=0, rasterized=True)
         entries.append((dots, "candidates"))
     # Only on a full grid is the highest point at each level a curve worth drawing.
-    is_grid = np.ptp(np.bincount(inverse)) == 0 and len(indices) == model.source.n_rows
+    is_grid = np.ptp(np.bincount(inverse)) == 0 and len(indices) == candidates.source.n_rows
     is_short = len(places) > len(distinct) <= _MOST_LINE_POINTS
     if coordinate.levels is None and len(distinct) > 4 and (is_function or (is_grid and is_short)):
         tops = np.zeros(len(distinct))
@@ -94,7 +97,7 @@ def plot_variance(
     return ax
 
 
-def _highest(model: Model, heights: Callable[[Floats], Floats]) -> tuple[float, int]:
+def _highest(candidates: CandidateSet, heights: Callable[[Floats], Floats]) -> tuple[float, int]:
     def summarise(rows: Floats, start: int) -> tuple[float, int]:
         found = heights(rows)
         return float(found.max()), start + ties.first_largest(found)
@@ -103,42 +106,44 @@ def _highest(model: Model, heights: Callable[[Floats], Floats]) -> tuple[float, 
         peaks, places = zip(*sorted(parts, key=lambda part: part[1]), strict=True)
         return max(peaks), places[ties.first_largest(np.array(peaks))]
 
-    return model.source.reduce(summarise, combine)
+    return candidates.source.reduce(summarise, combine)
 
 
-def _variance_curve(model: Model, runs: Runs) -> _Curve:
-    precision = Precision.of(model, runs)
+def _variance_curve(candidates: CandidateSet, runs: Allocation) -> _Curve:
+    precision = BlockedPrecision.of(candidates, runs)
 
     def heights(rows: Floats) -> Floats:
         return runs.total * precision.variances(rows)
 
-    peak, highest = _highest(model, heights)
+    peak, highest = _highest(candidates, heights)
     if np.isinf(peak) or np.isinf(heights(runs.rows)).any():
         raise NotEstimableError(
             "the variance function is infinite: these runs cannot estimate every term of the model"
         )
-    rank = Space(model.source, model.terms).rank
+    rank = Space(candidates.source, candidates.terms).rank
     title = f"The variance peaks at {peak:.6g}; no design on the candidates peaks below {rank}"
     quantity = "variance of prediction × runs / σ²"
     return _Curve(heights, highest, rank, title, quantity, f"bound: {rank}")
 
 
-def _certified_curve(model: Model, design: DesignLike) -> _Curve | None:
+def _certified_curve(candidates: CandidateSet, design: DesignLike) -> _Curve | None:
     """None if the design has no certificate of its own that says more than its variance does."""
-    if not isinstance(design, Design | ExactDesign) or design.criterion in ("D", "G"):
+    if not isinstance(design, Design | ExactDesign):
         return None
     certificate = (design if isinstance(design, Design) else design.relaxation).certificate
-    is_same_model = design.candidates is None or design.candidates.terms == model.terms
+    if certificate._is_shown_by_variances:
+        return None
+    is_same_model = design.candidates is None or design.candidates.terms == candidates.terms
     if not (is_same_model and design.efficiency > 0):
         return None
-    if certificate.witness.shape[1] != len(model.terms):
+    if certificate.witness.shape[1] != len(candidates.terms):
         return None
     level = certificate.peak * design.efficiency
 
     def heights(rows: Floats) -> Floats:
         return squared_norms(rows @ certificate.witness.T) / level
 
-    peak, highest = _highest(model, heights)
+    peak, highest = _highest(candidates, heights)
     title = f"{design.criterion}: at least {bound_text(design.efficiency)} of the best possible"
     label = "bound: optimal if nothing is above"
     if abs(peak * design.efficiency - 1) > 1e-6:

@@ -12,7 +12,7 @@ from designlab.errors import DesignError, NotEstimableError
 from designlab.linalg import EPS, FRAGILE, Information, Span, independent_rows, squared_norms
 from designlab.precise import Split
 from designlab.rows import scan
-from designlab.rows.pool import Pool, Survey, frozen
+from designlab.rows.shortlist import Shortlist, Survey, frozen
 from designlab.rows.source import RowSource, SelectedRows
 
 # A sample stands for the whole set only if it is clearly of full rank, and no row dwarfs it.
@@ -69,7 +69,7 @@ class Space:
         self.scan_seconds = 0.0
         self._survey: Survey | None = None
         self._covered: tuple[Floats, Floats] | None = None
-        self._pool_size = min(max(self.n_rows // 64, 4096, 2 * source.n_columns**2), 65536)
+        self._shortlist_size = min(max(self.n_rows // 64, 4096, 2 * source.n_columns**2), 65536)
         self._known = np.empty((0, source.n_columns)) if known is None else known
         self._sample = self._draw_sample()
         sample = source.take(self._sample)
@@ -80,7 +80,9 @@ class Space:
         if len(sample) == self.n_rows:
             self._require_information()
             self.doubt = rank_doubt(self.span, rows, names, "the candidates")
-            self.pool = Pool(self._first_witness(), self._sample, self.span.whiten(sample), -np.inf)
+            self.shortlist = Shortlist(
+                self._first_witness(), self._sample, self.span.whiten(sample), -np.inf
+            )
         elif not self._sample_is_representative():
             self._sample_spans = False
             factor = np.concatenate([scan.checked_factor(source), self._known])
@@ -97,15 +99,15 @@ class Space:
         other = copy.copy(self)
         other.span, other.doubt, other._survey, other._covered = span, None, None, None
         other.slip, other._outer_condition = 0.0, self.span.condition
-        del other.pool
+        del other.shortlist
         return other
 
     @functools.cached_property
-    def pool(self) -> Pool:
+    def shortlist(self) -> Shortlist:
         """Before any scan: the sample, which says nothing of the other rows."""
         rows = self.span.whiten(self.source.take(self._sample))
         floor = -np.inf if len(rows) == self.n_rows else np.inf
-        return Pool(np.eye(self.rank), self._sample, rows, floor)
+        return Shortlist(np.eye(self.rank), self._sample, rows, floor)
 
     def _first_witness(self) -> Floats:
         identity = np.eye(self.rank)
@@ -137,7 +139,7 @@ class Space:
         if len(self._known) and Span.of(self.source.take(self._sample)).rank < self.rank:
             return False
         self._rescan(self._first_witness())
-        return bool(np.abs(self.pool.rows).max() < np.sqrt(_SAMPLE_LEVERAGE_LIMIT))
+        return bool(np.abs(self.shortlist.rows).max() < np.sqrt(_SAMPLE_LEVERAGE_LIMIT))
 
     def _require_information(self) -> None:
         if self.rank == 0:
@@ -165,40 +167,42 @@ class Space:
 
     @functools.cached_property
     def _spread(self) -> Indices:
-        return self.source.sample(min(self._pool_size // 2, self.n_rows))
+        return self.source.sample(min(self._shortlist_size // 2, self.n_rows))
 
     def take(self, indices: Indices) -> Floats:
         if len(self._sample) == self.n_rows:
-            return self.pool.rows[indices]
+            return self.shortlist.rows[indices]
         return self.span.whiten(self.source.take(indices))
 
     def scores(self, witness: Floats) -> Floats:
         """‖Hb‖² for every row."""
         if len(self._sample) == self.n_rows:
-            return squared_norms(self.pool.rows @ witness.T)
+            return squared_norms(self.shortlist.rows @ witness.T)
         self.scans += 1
         return scan.all_scores(self.source, self.span, witness)
 
     def _rescan(self, witness: Floats) -> None:
-        """Score every row, and keep the best as the new pool."""
+        """Score every row, and keep the best as the new shortlist."""
         started, witness = time.monotonic(), witness.copy()
         if self.n_rows <= SURVEY_ROWS and self.source.has_cheap_access:
             rough, champion, peak = scan.survey(self.source, self.span, witness)
             self._survey = Survey(witness, rough)
-            indices, floor = self._survey.best(self._pool_size)
+            indices, floor = self._survey.best(self._shortlist_size)
             # In single precision very many rows may tie with the best.
             if floor > peak:
                 tied = squared_norms(self.take(indices) @ witness.T).max()
                 if peak > tied * (1 + self.span.rounding_error):
                     indices = np.append(indices, champion)
         else:
-            indices, scores = scan.top_scores(self.source, self.span, witness, self._pool_size)
+            indices, scores = scan.top_scores(self.source, self.span, witness, self._shortlist_size)
             floor = float(scores.min())
         # A spread of other rows shows solvers the regions that this witness overlooks.
         indices = scan.union(indices, self._spread)
         with np.errstate(over="ignore", invalid="ignore"):
             rows = self.take(indices)
-        self.pool = Pool(witness, indices, rows, floor if len(indices) < self.n_rows else -np.inf)
+        self.shortlist = Shortlist(
+            witness, indices, rows, floor if len(indices) < self.n_rows else -np.inf
+        )
         self.scans += 1
         self.scan_seconds = time.monotonic() - started
 
@@ -208,27 +212,29 @@ class Space:
         if suspects is None:
             return False
         indices, scores = scan.top_scores(
-            SelectedRows(self.source, suspects), self.span, witness, self._pool_size
+            SelectedRows(self.source, suspects), self.span, witness, self._shortlist_size
         )
         if len(indices) < len(suspects):
             floor = max(floor, float(scores.min()))
         indices = suspects[indices[scores >= floor]]
-        best = self.pool.indices[scan.largest(self.pool.scores(witness), self._pool_size // 4)]
+        best = self.shortlist.indices[
+            scan.largest(self.shortlist.scores(witness), self._shortlist_size // 4)
+        ]
         indices = scan.union(indices, best, self._sample)
-        self.pool = Pool(witness.copy(), indices, self.take(indices), floor)
+        self.shortlist = Shortlist(witness.copy(), indices, self.take(indices), floor)
         return True
 
     def strongest(self, witness: Floats) -> tuple[Indices, Floats]:
         """Rows and their ‖Hb‖², certain to include the largest among all candidates."""
         if self._covered is not None and np.array_equal(self._covered[0], witness):
-            return self.pool.indices, self._covered[1]
-        scores = self.pool.scores(witness)
-        if not self.pool.bound_outside(witness) <= scores.max():
+            return self.shortlist.indices, self._covered[1]
+        scores = self.shortlist.scores(witness)
+        if not self.shortlist.bound_outside(witness) <= scores.max():
             if not self._rescan_suspects(witness, 0.98 * float(scores.max())):
                 self._rescan(witness)
-            scores = self.pool.scores(witness)
+            scores = self.shortlist.scores(witness)
         self._covered = frozen(witness.copy()), frozen(scores)
-        return self.pool.indices, scores
+        return self.shortlist.indices, scores
 
     @property
     def inexactness(self) -> str:

@@ -4,12 +4,10 @@ from functools import partial
 
 import numpy as np
 
-from designlab.criteria.determinant import Determinant, SubsetDeterminant
+from designlab.clock import Clock
 from designlab.criteria.objective import Dual
-from designlab.criteria.trace import Trace
 from designlab.errors import DesignError
 from designlab.problem import Problem, Proposal
-from designlab.progress import Watch
 from designlab.solvers.elfving import (
     ElfvingMethod,
     completed,
@@ -49,7 +47,7 @@ def _method(problem: Problem, solver: str, backend: str | None) -> Method:
     if solver == "frank-wolfe":
         if problem.is_constrained:
             raise DesignError('solver="frank-wolfe" takes no constraints; use "auto" or "conic"')
-        if not isinstance(objective, Determinant | Trace) or objective.n_contrasts < rank:
+        if not objective.has_line_search:
             raise DesignError(
                 f'solver="frank-wolfe" solves D, G, and sums of variances that involve every '
                 f'parameter (A, I), not {objective.description}; use "auto" or "conic"'
@@ -66,18 +64,18 @@ def propose(
     problem: Problem,
     solver: str,
     tol: float,
-    watch: Watch,
+    clock: Clock,
 ) -> Proposal:
     backend = conic_backend(solver, ("auto", "frank-wolfe"))
-    objective = problem.objective
-    is_plain = not problem.is_constrained and solver != "frank-wolfe"
-    if is_plain and isinstance(objective, Trace | SubsetDeterminant) and objective.n_contrasts == 1:
-        method, contrasts = elfving_method(backend), objective.contrasts
+    contrast = problem.objective.single_contrast()
+    if contrast is not None and not problem.is_constrained and solver != "frank-wolfe":
         try:
-            found = solve_elfving(problem.space, contrasts[0], None, method, watch, tol)
+            found = solve_elfving(
+                problem.space, contrast, None, elfving_method(backend), clock, tol
+            )
         except TimeoutError:
-            return solve_by_reweighting(problem.space, contrasts[0], watch)
+            return solve_by_reweighting(problem.space, contrast, clock)
         sizes = np.abs(found.coefficients)
         indices, weights, _ = completed(problem, found.indices, sizes / sizes.sum(), None, tol)
         return Proposal(indices, weights / weights.sum(), Dual(found.dual[None]))
-    return solve_on_working_sets(problem, _method(problem, solver, backend), tol, watch)
+    return solve_on_working_sets(problem, _method(problem, solver, backend), tol, clock)

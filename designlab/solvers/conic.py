@@ -8,15 +8,11 @@ import numpy as np
 import scs
 
 from designlab.checks import Floats
-from designlab.criteria.determinant import Determinant, SubsetDeterminant
-from designlab.criteria.eigenvalue import SmallestEigenvalue
-from designlab.criteria.minimax import LargestVariance
-from designlab.criteria.objective import Dual, Objective
-from designlab.criteria.trace import Trace
+from designlab.clock import Clock
+from designlab.criteria.objective import Dual
 from designlab.errors import DesignError
-from designlab.linalg import inverse_root, orthonormal_basis, squared_norms
+from designlab.linalg import inverse_root, outer_products
 from designlab.problem import Subproblem
-from designlab.progress import Watch
 from designlab.solvers.newton import solve_by_newton
 from designlab.solvers.working_set import Goal
 
@@ -34,11 +30,11 @@ def require_installed(backend: str) -> None:
         )
 
 
-def _run(program: cp.Problem, backend: str, watch: Watch | None = None) -> bool:
+def _run(program: cp.Problem, backend: str, clock: Clock | None = None) -> bool:
     """Whether the solver returned numbers. Its status is ignored: the certificate decides."""
     options = dict(_OPTIONS.get(backend, {}))
-    if watch is not None and watch.remaining is not None and backend in _TIME_LIMIT_OPTION:
-        options[_TIME_LIMIT_OPTION[backend]] = max(watch.remaining, 0.01)
+    if clock is not None and clock.remaining is not None and backend in _TIME_LIMIT_OPTION:
+        options[_TIME_LIMIT_OPTION[backend]] = max(clock.remaining, 0.01)
     # These are the steps of `program.solve`, less its warnings, which only a global filter stops.
     try:
         data, chain, inverse = program.get_problem_data(backend, solver_opts=options)
@@ -59,47 +55,8 @@ def _run(program: cp.Problem, backend: str, watch: Watch | None = None) -> bool:
     return all(value is not None and np.isfinite(value).all() for value in values)
 
 
-def _formulate(objective: Objective, matrix: Any, basis: Floats) -> tuple[Any, list[Any]]:
-    """The goal and its constraints, of which the first has M in its top left corner.
-
-    `matrix` is M in coordinates where a whitened row b becomes b @ basis.
-    """
-    rank = len(basis)
-    if isinstance(objective, Determinant | SubsetDeterminant):
-        frame = np.eye(rank)
-        if isinstance(objective, SubsetDeterminant):
-            frame = np.linalg.qr((objective.contrasts @ basis).T)[0]
-        part = cp.Variable((frame.shape[1],) * 2, symmetric=True)
-        return cp.Maximize(cp.log_det(part)), [matrix - frame @ part @ frame.T >> 0]
-    if isinstance(objective, SmallestEigenvalue):
-        contrasts = objective.contrasts @ basis
-        shape = contrasts.T @ contrasts / np.linalg.norm(contrasts, 2) ** 2
-        level = cp.Variable()
-        return cp.Maximize(level), [matrix - level * shape >> 0]
-    if isinstance(objective, Trace):
-        frame = (objective.contrasts @ basis).T
-        frame = frame / np.linalg.norm(frame, 2)
-    else:
-        assert isinstance(objective, LargestVariance)
-        frame = orthonormal_basis(objective.modelled @ basis, objective.space.span.noise)
-    # By Schur's complement, covariance >= frameᵀ M⁺ frame.
-    covariance = cp.Variable((frame.shape[1],) * 2, symmetric=True)
-    block = cp.bmat([[matrix, frame], [frame.T, covariance]]) >> 0
-    if isinstance(objective, Trace):
-        return cp.Minimize(cp.trace(covariance)), [block]
-    targets = objective.modelled @ basis @ frame
-    targets /= np.sqrt(squared_norms(targets).max())
-    level = cp.Variable()
-    variances = _outer_products(targets) @ cp.vec(covariance, order="C")
-    return cp.Minimize(level), [block, variances <= level]
-
-
-def _outer_products(rows: Floats) -> Floats:
-    return (rows[:, :, None] * rows[:, None, :]).reshape(len(rows), -1)
-
-
 def solve_by_cone_program(
-    backend: str, problem: Subproblem, start: Floats, goal: Goal, watch: Watch
+    backend: str, problem: Subproblem, start: Floats, goal: Goal, clock: Clock
 ) -> tuple[Floats, Dual]:
     objective, polytope = problem.objective, problem.polytope
     system, rhs, is_limit = polytope.system()
@@ -109,9 +66,9 @@ def solve_by_cone_program(
     basis = inverse_root(problem.weighted(guess))
     rank, held = len(basis), problem.held @ basis
     shares = cp.Variable(len(start), nonneg=True)
-    lifted = _outer_products(problem.rows @ basis).T * even
+    lifted = outer_products(problem.rows @ basis).T * even
     matrix = cp.reshape(lifted @ shares, (rank, rank), order="C") + held.T @ held
-    aim, cones = _formulate(objective, matrix, basis)
+    form = objective.cone_form(cp, matrix, basis)
     linear = [
         (system[kind] * even) @ shares <= rhs[kind]
         if kind is is_limit
@@ -120,15 +77,11 @@ def solve_by_cone_program(
         if kind.any()
     ]
     caps = [] if polytope.upper is None else [shares <= polytope.upper / even]
-    if not _run(cp.Problem(aim, cones + linear + caps), backend, watch):
+    if not _run(cp.Problem(form.goal, form.constraints + linear + caps), backend, clock):
         return _feasible(problem, guess, objective.dual_from(basis.T))
 
-    strengths, axes = np.linalg.eigh(np.atleast_2d(cones[0].dual_value)[:rank, :rank])
-    root = (basis @ axes * np.sqrt(strengths.clip(0))).T
-    if isinstance(objective, LargestVariance):
-        dual = objective.dual_from(root, np.atleast_1d(cones[1].dual_value))
-    else:
-        dual = objective.dual_from(root)
+    strengths, axes = np.linalg.eigh(np.atleast_2d(form.constraints[0].dual_value)[:rank, :rank])
+    dual = form.dual((basis @ axes * np.sqrt(strengths.clip(0))).T)
     # A trace of weight on every row keeps M regular; pruning decides which rows can go.
     weights = np.maximum(np.asarray(shares.value), 1e-12) * even
     # Scaled like a gradient of log φ, the witness can share its multipliers with one.
@@ -142,7 +95,7 @@ def _feasible(problem: Subproblem, weights: Floats, dual: Dual) -> tuple[Floats,
     polytope = problem.polytope
     if polytope.repair(weights) is not None and len(dual.multipliers) == len(polytope.rhs):
         return weights, dual
-    return solve_by_newton(problem, 0 * weights, 0.0, Watch(1e-9))
+    return solve_by_newton(problem, 0 * weights, 0.0, Clock(1e-9))
 
 
 def _variance_cones(coefficients: Any, allocation: Any, parts: Any) -> Any:
@@ -151,7 +104,7 @@ def _variance_cones(coefficients: Any, allocation: Any, parts: Any) -> Any:
 
 
 def solve_elfving_by_cone_program(
-    backend: str, rows: Floats, costs: Floats, target: Floats, watch: Watch
+    backend: str, rows: Floats, costs: Floats, target: Floats, clock: Clock
 ) -> tuple[Floats, Floats]:
     """min ½ Σ (cost² μ + v²/μ) with Σ v b = target, written in the spending cost × μ.
 
@@ -162,7 +115,7 @@ def solve_elfving_by_cone_program(
     unbiased = rows.T @ coefficients == target
     cones = _variance_cones(coefficients, spending, parts)
     goal = cp.Minimize(costs @ (spending + parts) / 2)
-    if not _run(cp.Problem(goal, [unbiased, cones]), backend, watch):
+    if not _run(cp.Problem(goal, [unbiased, cones]), backend, clock):
         return np.zeros(len(rows)), target
     dual = np.atleast_1d(unbiased.dual_value)
     return np.asarray(coefficients.value), dual if dual @ target >= 0 else -dual

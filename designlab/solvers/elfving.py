@@ -7,11 +7,11 @@ import numpy as np
 
 from designlab.appraisal import Appraisal, appraise
 from designlab.checks import Floats, Indices
+from designlab.clock import Clock
 from designlab.criteria.objective import Dual
 from designlab.linalg import independent_rows, inverse_root, orthonormal_basis, squared_norms
 from designlab.linear_program import minimise_linear
 from designlab.problem import Problem, Proposal
-from designlab.progress import Watch
 from designlab.rows.scan import union
 from designlab.rows.space import Space
 from designlab.solvers.caratheodory import caratheodory
@@ -19,7 +19,7 @@ from designlab.ties import leading
 
 _MAX_ROUNDS = 200
 
-ElfvingMethod = Callable[[Floats, Floats, Floats, Watch], tuple[Floats, Floats]]
+ElfvingMethod = Callable[[Floats, Floats, Floats, Clock], tuple[Floats, Floats]]
 """From rows, costs and a target to v, and to a u with |b·u| <= cost that maximises target·u."""
 
 
@@ -33,32 +33,32 @@ class Representation:
 
 
 def solve_by_simplex(
-    rows: Floats, costs: Floats, target: Floats, watch: Watch
+    rows: Floats, costs: Floats, target: Floats, clock: Clock
 ) -> tuple[Floats, Floats]:
     """Cut short, this method has nothing to show, so it leaves half of the time for another."""
-    seconds = None if watch.remaining is None else watch.remaining / 2
+    seconds = None if clock.remaining is None else clock.remaining / 2
     amounts, dual = minimise_linear(
         np.concatenate([costs, costs]), np.concatenate([rows, -rows]), target, target, None, seconds
     )
     return amounts[: len(rows)] - amounts[len(rows) :], dual
 
 
-def solve_by_reweighting(space: Space, target: Floats, watch: Watch) -> Proposal:
+def solve_by_reweighting(space: Space, target: Floats, clock: Clock) -> Proposal:
     """Fair weights for one contrast in the time that is left: each grows with its |v|."""
-    indices = union(space.spanning, space.pool.indices)
+    indices = union(space.spanning, space.shortlist.indices)
     rows, weights = space.take(indices), np.full(len(indices), 1 / len(indices))
     for _ in range(_MAX_ROUNDS):
         root = inverse_root(rows * np.sqrt(weights)[:, None])
         dual = root @ (target @ root)
         weights = weights * np.abs(rows @ dual)
         weights = np.maximum(weights / weights.sum(), 1e-6 / len(weights))
-        if watch.expired:
+        if clock.expired:
             break
     return Proposal(indices, weights / weights.sum(), Dual(dual[None]))
 
 
 def _solve_scaled(
-    method: ElfvingMethod, rows: Floats, costs: Floats, target: Floats, watch: Watch
+    method: ElfvingMethod, rows: Floats, costs: Floats, target: Floats, clock: Clock
 ) -> tuple[Floats, Floats]:
     """Solvers' tolerances are absolute, so rows, target and optimal cost are brought near 1."""
     lengths = np.sqrt(squared_norms(rows))
@@ -68,7 +68,7 @@ def _solve_scaled(
     unit = float(np.median(costs[costs > 0])) if costs.any() else 1.0
     for _ in range(4):
         # Lowering a prohibitive cost keeps the dual feasible.
-        coefficients, dual = method(rows, np.minimum(costs / unit, 1e8), target, watch)
+        coefficients, dual = method(rows, np.minimum(costs / unit, 1e8), target, clock)
         if not coefficients.any():  # the method has failed
             coefficients, dual = np.linalg.lstsq(rows.T, target)[0].astype(float), target
         spent = float(costs @ np.abs(coefficients))
@@ -100,7 +100,7 @@ def solve_elfving(
     target: Floats,
     costs: Floats | None,
     method: ElfvingMethod,
-    watch: Watch,
+    clock: Clock,
     tol: float,
     frame: Floats | None = None,
 ) -> Representation:
@@ -120,9 +120,9 @@ def solve_elfving(
         rows = whole @ frame
         rows[squared_norms(rows) < space.span.rounding_error**2 * squared_norms(whole)] = 0
         own_costs = np.ones(len(active)) if costs is None else costs[active]
-        coefficients, dual = _solve_scaled(method, rows, own_costs, target @ frame, watch)
+        coefficients, dual = _solve_scaled(method, rows, own_costs, target @ frame, clock)
         dual = frame @ dual
-        if len(active) == space.n_rows or watch.expired:
+        if len(active) == space.n_rows or clock.expired:
             break
         for exhaustive in (False, True) if costs is None else (True,):
             indices, excess = _excess(space, dual, costs, exhaustive)
@@ -132,7 +132,7 @@ def solve_elfving(
                 break
         else:
             break
-        watch.report(1 - 1 / max(float(excess.max()), 1), space.scans)
+        clock.report(1 - 1 / max(float(excess.max()), 1), space.scans)
         worst = violated[leading(excess[violated], count)]
         spread = violated[:: len(violated) // count + 1]
         active = union(active, indices[np.concatenate([worst, spread])])
@@ -179,4 +179,4 @@ def _excess(
         return np.arange(space.n_rows), space.scores(dual[None]) / np.maximum(costs, noise) ** 2
     if exhaustive:
         return space.strongest(dual[None])
-    return space.pool.indices, space.pool.scores(dual[None])
+    return space.shortlist.indices, space.shortlist.scores(dual[None])

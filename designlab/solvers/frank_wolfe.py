@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from designlab.checks import Floats
-from designlab.criteria.objective import Dual, SmoothObjective
-from designlab.criteria.trace import Trace
+from designlab.clock import Clock
+from designlab.criteria.objective import Dual, Factored
 from designlab.linalg import inverse_root, squared_norms
 from designlab.problem import Subproblem
-from designlab.progress import Watch
 from designlab.solvers.working_set import Goal
 
 _MAX_STEPS = 400_000
@@ -118,11 +117,11 @@ def _improve(iterate: _Iterate, accuracy: float) -> None:
 
 
 def solve_by_frank_wolfe(
-    problem: Subproblem, start: Floats, goal: Goal, watch: Watch
+    problem: Subproblem, start: Floats, goal: Goal, clock: Clock
 ) -> tuple[Floats, Dual]:
     """For D, G and sums of variances, without constraints."""
     objective, accuracy = problem.objective, goal.gap / 3
-    assert isinstance(objective, SmoothObjective)
+    assert isinstance(objective, Factored)
     is_usable = start.any() and problem.matrix(start).basis is None
     weights = start / start.sum() if is_usable else np.full(len(start), 1 / len(start))
     for _ in range(_MAX_STEPS // _STEPS_PER_FACTORISATION):
@@ -130,8 +129,8 @@ def solve_by_frank_wolfe(
         witness = objective.gradient_witness(root)[1]
         scores, solved = problem.scores(witness), weights.copy()
         settled = max(scores.max() - 1, 1 - scores[weights > 0].min()) <= accuracy
-        if settled or watch.expired or np.abs(root).max() > 1e7:
+        if settled or clock.expired or np.abs(root).max() > 1e7:
             break
-        contrasts = objective.contrasts @ root if isinstance(objective, Trace) else None
+        contrasts = None if objective.curvature else objective.contrasts @ root
         _improve(_Iterate(problem.rows @ root, contrasts, weights), accuracy)
     return solved, Dual(witness)

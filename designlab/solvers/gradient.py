@@ -5,10 +5,10 @@ from contextlib import suppress
 import numpy as np
 
 from designlab.checks import Floats
-from designlab.criteria.objective import Dual, SmoothObjective
+from designlab.clock import Clock
+from designlab.criteria.objective import Differentiable, Dual
 from designlab.linalg import RANK_TOLERANCE, inverse_root
 from designlab.problem import Subproblem
-from designlab.progress import Watch
 
 _MEMORY = 8
 
@@ -33,11 +33,11 @@ def _is_hopeless(gaps: list[float], accuracy: float, steps_left: int) -> bool:
 
 
 def solve_by_gradient(
-    problem: Subproblem, start: Floats, accuracy: float, watch: Watch, max_steps: int
+    problem: Subproblem, start: Floats, accuracy: float, clock: Clock, max_steps: int
 ) -> tuple[Floats, Dual, float]:
     """Weights with exact zeros, their witness and their gap. For the plain simplex only."""
     objective, has_held = problem.objective, len(problem.held) > 0
-    assert isinstance(objective, SmoothObjective)
+    assert isinstance(objective, Differentiable)
 
     def root_at(weights: Floats) -> Floats:
         used = weights.nonzero()[0]
@@ -55,15 +55,15 @@ def solve_by_gradient(
     curvature = np.maximum(scores, scores @ weights) * problem.scores(root.T)
     freedom = 1 / np.maximum(curvature, 0.1 * (curvature @ weights))
     length, heights = 0.5, [height]
-    best = (weights, Dual(witness), np.inf)
+    best = (weights, Dual(witness, anchor=root), np.inf)
     gaps = []
     for step in range(max_steps):
         earned = float(scores @ weights)
         gap = scores.item(scores.argmax()) - earned
         if gap < best[2]:
-            best = (weights, Dual(witness), gap)
+            best = (weights, Dual(witness, anchor=root), gap)
         gaps.append(best[2])
-        if gap <= accuracy or watch.expired or _is_hopeless(gaps, accuracy, max_steps - step):
+        if gap <= accuracy or clock.expired or _is_hopeless(gaps, accuracy, max_steps - step):
             break
         move = _project(weights + length * freedom * (scores - earned), freedom) - weights
         slope = float((scores - earned) @ move)

@@ -23,14 +23,16 @@ class Prices:
 
 
 def price_rows(problem: Problem, working: Subproblem, dual: Dual, exhaustive: bool) -> Prices:
-    """Unless `exhaustive`, an unconstrained problem looks only at the pool."""
+    """Unless `exhaustive`, an unconstrained problem looks only at the shortlist."""
     space, polytope = problem.space, problem.polytope
     own = working.polytope.net_scores(working.scores(dual.witness), dual.multipliers)
     level = working.polytope.maximum(own, dual.multipliers)[1]
     if polytope.is_simplex:
-        net = space.strongest(dual.witness)[1] if exhaustive else space.pool.scores(dual.witness)
+        net = (
+            space.strongest(dual.witness)[1] if exhaustive else space.shortlist.scores(dual.witness)
+        )
         peak = working.held_score(dual) + polytope.total * max(float(net.max()), level)
-        return Prices(space.pool.indices, net, level, peak, space.pool.rows.__getitem__)
+        return Prices(space.shortlist.indices, net, level, peak, space.shortlist.rows.__getitem__)
     net = polytope.net_scores(space.scores(dual.witness), dual.multipliers)
     peak = working.held_score(dual) + polytope.maximum(net, dual.multipliers)[0]
     if polytope.upper is not None:

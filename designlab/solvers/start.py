@@ -3,8 +3,8 @@
 import numpy as np
 
 from designlab.checks import Floats, Indices
-from designlab.constraints.feasibility import feasible_rows
-from designlab.criteria.objective import Dual, SmoothObjective
+from designlab.constraints.first_rows import feasible_rows
+from designlab.criteria.objective import Differentiable
 from designlab.linalg import Information
 from designlab.problem import Problem
 from designlab.rows.scan import union
@@ -30,15 +30,15 @@ def first_working_set(problem: Problem, count: int) -> tuple[Indices | None, Ind
     if not polytope.is_simplex:
         scores = space.scores(np.eye(space.rank))
         preference = polytope.net_scores(scores, np.zeros(len(polytope.rhs)))
-        feasible = feasible_rows(polytope, problem.region.labels, preference)
+        feasible = feasible_rows(polytope, problem.relaxation.labels, preference)
         anchors = union(problem.spanning_space.spanning, feasible)
         active = union(active, anchors)
     elif not is_small:
         # With no scans to pay for, rounds are the main cost, and a larger start saves some.
         size = max(count, min(8 * count, 320)) if space.scans == 0 else count
-        promising = leading(space.pool.scores(space.pool.witness), size)
-        active = union(active, space.pool.indices[promising])
-        if not spans_comfortably(space.pool.rows[promising]):
+        promising = leading(space.shortlist.scores(space.shortlist.witness), size)
+        active = union(active, space.shortlist.indices[promising])
+        if not spans_comfortably(space.shortlist.rows[promising]):
             active = union(active, space.spanning)
     weights = np.zeros(len(active))
     weights[np.searchsorted(active, given)] = amounts
@@ -53,8 +53,7 @@ def initial_gap(problem: Problem, active: Indices, weights: Floats) -> float:
         return 1.0
     working = problem.restrict(active)
     matrix = working.matrix(weights)
-    if matrix.basis is not None or not isinstance(objective, SmoothObjective):
+    if matrix.basis is not None or not isinstance(objective, Differentiable):
         return 1.0
-    dual = Dual(objective.gradient_witness(matrix.root)[1])
-    gap = working.gap(objective.information(matrix), dual)
+    gap = working.gap(objective.information(matrix), objective.tangent(matrix.root))
     return gap if gap < _WARM_GAP else 1.0

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from designlab.checks import Floats
-from designlab.criteria.objective import Dual, SmoothObjective
+from designlab.criteria.objective import Differentiable, Dual
 from designlab.linalg import squared_norms
 from designlab.problem import Subproblem
 from designlab.solvers.caratheodory import caratheodory, caratheodory_from_gram
@@ -69,9 +69,9 @@ def _grade(
         information = min(information, true_score(weights))
         if not information:
             return np.inf, dual
-    if not isinstance(objective, SmoothObjective) or matrix.basis is not None:
+    if not isinstance(objective, Differentiable) or matrix.basis is not None:
         return problem.gap(information, dual), dual
-    own = replace(dual, witness=objective.gradient_witness(matrix.root)[1])
+    own = replace(objective.tangent(matrix.root), multipliers=dual.multipliers)
     own_gap = problem.gap(information, own)
     if own_gap <= wanted:
         return own_gap, own

@@ -1,9 +1,9 @@
 """The tuned solver for a working set: gradient steps while they pay, then Newton's method."""
 
 from designlab.checks import Floats
-from designlab.criteria.objective import Dual, SmoothObjective
+from designlab.clock import Clock
+from designlab.criteria.objective import Differentiable, Dual
 from designlab.problem import Subproblem
-from designlab.progress import Watch
 from designlab.solvers.gradient import solve_by_gradient
 from designlab.solvers.newton import solve_by_newton
 from designlab.solvers.working_set import Goal
@@ -21,21 +21,21 @@ class TunedSolver:
         self._gradient_rows = _GRADIENT_ROWS
 
     def __call__(
-        self, problem: Subproblem, start: Floats, goal: Goal, watch: Watch
+        self, problem: Subproblem, start: Floats, goal: Goal, clock: Clock
     ) -> tuple[Floats, Dual]:
         objective, (size, rank) = problem.objective, problem.rows.shape
-        is_regular = isinstance(objective, SmoothObjective) and objective.n_contrasts == rank
+        is_regular = isinstance(objective, Differentiable) and objective.n_contrasts == rank
         is_plain = problem.polytope.is_simplex and problem.polytope.total == 1
         if size > self._gradient_rows and is_regular and is_plain:
             # As many gradient steps as would cost the same as Newton's method.
             steps = min(int(25 + (size + 300) * size**2 / (size * rank**2 + 5e5)), 3000)
             accuracy = goal.gap / 3 if goal.is_final else goal.gap
-            start, dual, gap = solve_by_gradient(problem, start, accuracy, watch, steps)
-            if gap <= accuracy or watch.expired:
+            start, dual, gap = solve_by_gradient(problem, start, accuracy, clock, steps)
+            if gap <= accuracy or clock.expired:
                 return start, dual
             self._gradient_rows = _CHEAP_NEWTON_ROWS
             if not goal.is_final and gap <= 5 * accuracy:
                 return start, dual
         # The last digits cost two more steps, and separate the support from its neighbours.
         accuracy = min(goal.gap / 100, 1e-8) if goal.is_final else goal.gap / 4
-        return solve_by_newton(problem, start, accuracy, watch)
+        return solve_by_newton(problem, start, accuracy, clock)

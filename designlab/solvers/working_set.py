@@ -7,16 +7,16 @@ import numpy as np
 
 from designlab.appraisal import appraise
 from designlab.checks import Floats
+from designlab.clock import Clock
 from designlab.criteria.objective import Dual
 from designlab.linalg import independent_rows
 from designlab.problem import Problem, Proposal, Subproblem
-from designlab.progress import Watch
 from designlab.solvers.pricing import entering_rows, price_rows
 from designlab.solvers.start import first_working_set, initial_gap, spans_comfortably
 from designlab.solvers.support import settle
 
 _MAX_ROUNDS = 300
-# A design this close is worth a full scan: the pool then holds every row that matters.
+# A design this close is worth a full scan: the shortlist then holds every row that matters.
 _RESCAN_GAP = 0.02
 
 
@@ -31,7 +31,7 @@ class Goal:
 class Method:
     """A solver for the working set."""
 
-    solve: Callable[[Subproblem, Floats, Goal, Watch], tuple[Floats, Dual]]
+    solve: Callable[[Subproblem, Floats, Goal, Clock], tuple[Floats, Dual]]
     rows_per_round: int
     """How many rows the method can take in one round at little extra cost."""
     is_gradual: bool = True
@@ -42,7 +42,7 @@ def solve_on_working_sets(
     problem: Problem,
     method: Method,
     tol: float,
-    watch: Watch,
+    clock: Clock,
 ) -> Proposal:
     space, objective = problem.space, problem.objective
     anchors, active, weights = first_working_set(problem, method.rows_per_round)
@@ -57,10 +57,10 @@ def solve_on_working_sets(
 
     for _ in range(_MAX_ROUNDS):
         solved, working = active, problem.restrict(active, rows)
-        watch.reserve = space.scan_seconds
+        clock.reserve = space.scan_seconds
         is_final = is_final or gap < 100 * wanted
         goal = Goal(wanted if is_final else 0.1 * gap, is_final)
-        dense, dual = method.solve(working, weights, goal, watch)
+        dense, dual = method.solve(working, weights, goal, clock)
         matrix = working.matrix(dense)
         is_incomplete = objective.sharpen(matrix)
         information = objective.information(matrix)
@@ -70,7 +70,7 @@ def solve_on_working_sets(
         alive = dense > (dense.mean() / 20 if dense.all() else 0)
         count = max(method.rows_per_round, int(np.count_nonzero(alive)) // 2)
 
-        if watch.expired:
+        if clock.expired:
             break
         if is_final and (gap <= wanted or prices.net.max() <= prices.level * (1 + wanted / 4)):
             weights, dual = settle(working, dense, dual, wanted / 2, true_score)
@@ -78,12 +78,12 @@ def solve_on_working_sets(
             settled = objective.information(working.matrix(weights))
             gap = 1 - settled * objective.polar(dual) / prices.peak
             if gap <= wanted:
-                watch.report(gap, space.scans)
+                clock.report(gap, space.scans)
                 return Proposal(active, weights, dual)
         elif gap < _RESCAN_GAP and not has_rescanned and problem.polytope.is_simplex:
             prices, has_rescanned = price_rows(problem, working, dual, exhaustive=True), True
             gap = 1 - information * objective.polar(dual) / prices.peak
-        watch.report(gap, space.scans)
+        clock.report(gap, space.scans)
 
         entering = entering_rows(prices, active, rows[alive], matrix.root, count, wanted / 100)
         if len(entering) == 0 and is_final and not is_incomplete:

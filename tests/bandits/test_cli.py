@@ -52,8 +52,8 @@ def test_simulate_on_other_instances(run):
         ("simulate tyo", "give toy, random, or a table"),
         ("simulate toy --separation 0.5", "does not apply"),
         ("simulate toy --plot r.txt", "--plot must end"),
-        ("simulate toy --out nowhere/r.csv", "existing folder"),
-        ("simulate actions.csv --out actions.csv", "also an input"),
+        ("simulate toy --out nowhere/r.csv", "folder that exists"),
+        ("simulate actions.csv --out actions.csv", "one of the input files"),
         ("status actions.csv", "not a study"),
     ],
 )
@@ -103,7 +103,7 @@ def test_a_sheet_from_a_european_spreadsheet(run, tmp_path):
 
 def test_ask_overwrites_neither_the_study_nor_other_data(run):
     run(INIT)
-    assert "also an input" in run("ask s.db --out s.db", refused=True)
+    assert "one of the input files" in run("ask s.db --out s.db", refused=True)
     assert "not overwritten" in run("ask s.db --out actions.csv", refused=True)
     bandits.Study("s.db").ask().assign(notes="ring back").to_csv("mine.csv", index=False)
     assert "not overwritten" in run("ask s.db --out mine.csv", refused=True)

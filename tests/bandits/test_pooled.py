@@ -7,8 +7,8 @@ from scipy.stats import norm
 import bandits
 from bandits import Batch, InformationDirectedSampling, Instance
 from bandits.actions import whitening
-from bandits.confidence import anytime_widths
 from bandits.policies.information import _after_pulls, _best_mixture
+from designlab import anytime_widths
 from tests.bandits.worlds import TOY, exact_sums, play, start
 
 POOLED = [InformationDirectedSampling, bandits.ThompsonSampling, bandits.LinUCB]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import designlab as dl
-from designlab.candidates.expressions import numbers_from
+from designlab.tables.expressions import numbers_from
 
 TABLE = pd.DataFrame(
     itertools.product([0, 1, 2], [0, 1, 2], [False, True], ["p", "q"]),

@@ -11,8 +11,9 @@ from scipy.optimize import linprog
 
 import designlab as dl
 from designlab.linalg import inverse_root
-from designlab.problem import Problem
+from designlab.models.candidate_set import CandidateSet
 from designlab.solvers.newton.system import newton_solver
+from designlab.verbs.request import posed
 from tests.oracles import covariance, information, quadratic, seeds
 
 SIZE, N_ROWS, N_RUNS = 3, 12, 10
@@ -137,7 +138,7 @@ def test_derivatives_match_finite_differences(name, n_rows):
     rng = np.random.default_rng(0)
     rows, weights = rng.standard_normal((n_rows, SIZE)), rng.dirichlet(np.full(n_rows, 20))
     criterion, value_of, sign = CRITERIA[name]
-    problem = Problem.of(rows, criterion, None)
+    problem = posed(CandidateSet.of(rows), criterion, None)
     objective, whitened = problem.objective, problem.space.take(np.arange(n_rows))
 
     def gradient(at):

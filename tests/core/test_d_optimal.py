@@ -113,9 +113,9 @@ def test_a_missed_tolerance_warns_and_keeps_a_true_bound():
 
 
 def test_a_lying_solver_is_found_out(monkeypatch):
-    from designlab import optimize
     from designlab.criteria.objective import Dual
     from designlab.problem import Proposal
+    from designlab.verbs import weights as optimize
 
     rows = quadratic([-1, -0.5, 0, 1], 1)
     lie = Proposal(np.array([0, 1, 3]), np.full(3, 1 / 3), Dual(np.eye(3)))

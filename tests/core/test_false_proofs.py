@@ -9,8 +9,8 @@ import designlab as dl
 from benchmarks.hunt.problems import Case
 from benchmarks.hunt.rational import exact, log
 from benchmarks.hunt.truth import Truth
-from designlab import optimize
 from designlab.problem import Proposal
+from designlab.verbs import weights as optimize
 
 YEARS = np.vander([2022.0, 2023, 2024], 3, increasing=True)
 
@@ -162,7 +162,7 @@ def test_a_solver_cannot_change_the_scores_that_the_certificate_remembers(monkey
     def meddling(problem, *options):
         honest, space = propose(problem, *options), problem.space
         witness = honest.dual.witness.copy()
-        remembered = [space.strongest(witness)[1], space.pool.rows, space.pool.witness]
+        remembered = [space.strongest(witness)[1], space.shortlist.rows, space.shortlist.witness]
         for array in remembered:
             with pytest.raises(ValueError, match="read-only"):
                 array *= 0.5

@@ -11,7 +11,7 @@ import scs
 from scipy import sparse
 
 import designlab as dl
-from designlab.progress import Watch
+from designlab.clock import Clock
 from designlab.solvers import choice
 
 LINE = np.vander(np.linspace(-1, 1, 5), 2, increasing=True)
@@ -55,7 +55,7 @@ def test_one_contrast_gets_a_fair_design_when_its_linear_program_runs_out_of_tim
 
     monkeypatch.setattr(choice, "solve_by_simplex", too_slow)
     looks = itertools.count()
-    monkeypatch.setattr(Watch, "expired", property(lambda _: next(looks) > 20))
+    monkeypatch.setattr(Clock, "expired", property(lambda _: next(looks) > 20))
     with pytest.warns(dl.ToleranceWarning, match="time ran out"):
         design = dl.optimal_design(rows, contrast, time_limit=100)
     assert 0.7 < design.efficiency <= best.value / design.value
@@ -98,8 +98,6 @@ def test_results_are_accepted_in_place_of_their_numbers():
     assert dl.certify(LINE, weights).status == "optimal"
     assert dl.optimal_design(LINE, initial=whole).value == pytest.approx(1)
     assert dl.apportion(weights, 4).tolist() == [2, 0, 0, 0, 2]
-    with pytest.raises(dl.DesignError, match="has blocks"):
-        dl.certify(LINE, dl.exact_design(LINE, None, blocks=[2, 2]))
 
 
 class Labelled:

@@ -34,18 +34,18 @@ def neighbours(counts):
 @pytest.mark.parametrize("name", brute.CRITERIA)
 def test_a_plain_descent_ends_where_no_move_helps(name, blocks, monkeypatch):
     """Without kicks only the update formulas can get there, and the kernel's loss must be right."""
-    plan, take, checked = walks.Walk._plan, search.Search._take, []
+    plan, take, checked = walks.Walk._schedule, search.Search._take, []
 
     def descent(walk, pool, slots):
         return plan(walk, pool, slots)._replace(steps=100, patience=1000, first_kick=40)
 
     def take_checked(self, walk, result):
-        trial = walk.landscape.trial(result[0])
-        checked.append(result[1] - walk.landscape.loss(trial.score))
+        trial = walk.valuation.trial(result[0])
+        checked.append(result[1] - walk.valuation.loss(trial.score))
         self._elite = []
         take(self, walk, result)
 
-    monkeypatch.setattr(walks.Walk, "_plan", descent)
+    monkeypatch.setattr(walks.Walk, "_schedule", descent)
     monkeypatch.setattr(walks, "_RIDGE", 1e-7)
     monkeypatch.setattr(search.Search, "_take", take_checked)
     rng = np.random.default_rng(1)

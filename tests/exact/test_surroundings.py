@@ -12,7 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import designlab as dl
-from designlab import progress, threads
+from designlab import clock, threads
 from designlab.exact.kernel.compiling import entry
 from tests.exact.models import factorial, quadratic
 
@@ -124,7 +124,7 @@ LONG_CALLS = {
 @pytest.mark.parametrize("word", LONG_CALLS)
 def test_a_long_call_shows_progress_only_on_a_terminal(word, monkeypatch):
     def written(stream, quiet_seconds):
-        monkeypatch.setattr(progress, "_QUIET_SECONDS", quiet_seconds)
+        monkeypatch.setattr(clock, "_QUIET_SECONDS", quiet_seconds)
         monkeypatch.setattr(sys, "stderr", stream)
         LONG_CALLS[word]()
         return stream.getvalue()
@@ -134,7 +134,7 @@ def test_a_long_call_shows_progress_only_on_a_terminal(word, monkeypatch):
 
 
 def test_progress_needs_no_standard_error(monkeypatch):
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(clock, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(sys, "stderr", None)
     assert dl.optimal_design(SQUARE, progress=True).status == "optimal"
     assert dl.exact_design(SQUARE, 7, restarts=2).n_runs == 7

@@ -10,8 +10,16 @@ import math
 import numpy as np
 
 from designlab.checks import Floats
+from designlab.criteria.exchange import WORST_DIRECTION
 from designlab.exact.kernel.compiling import ONE, ZERO, allocating, inner, out_of_line
-from designlab.exact.kernel.moves import HALF_ROOT, as_rank, as_score, describe, may_trade, restrict
+from designlab.exact.kernel.moves import (
+    HALF_ROOT,
+    as_rank,
+    as_score,
+    may_trade,
+    restrict,
+    take_in_hand,
+)
 from designlab.exact.kernel.smooth import (
     SINGULAR,
     position,
@@ -30,19 +38,8 @@ from designlab.exact.kernel.tables import (
     project,
     woodbury,
 )
-from designlab.exact.layout import (
-    BLOCK,
-    HAS_ROOM,
-    HELD_UNTIL,
-    MAX_CUTS,
-    ROW,
-    WORST_DIRECTION,
-    Cuts,
-    Pool,
-    Rules,
-    Tables,
-    Tally,
-)
+from designlab.exact.layout import HAS_ROOM, HELD_UNTIL, MAX_CUTS, Cuts, Pool, Rules, Tables, Tally
+from designlab.results import BLOCK, ROW
 
 _POWER_STEPS = 12
 _TILT = 1e-2
@@ -198,7 +195,7 @@ def best_minimax_move(
                 continue
             row = position(bounds, top, pool.tie)
             bounds[row], to_beat = 0.0, max(best * margin, least, floors[row])
-            describe(pool, slots, tables.vectors, slot, row, -ONE)
+            take_in_hand(pool, slots, tables.vectors, slot, row, -ONE)
             score = _exact_score(pool, tables, cuts, total, n_cuts % MAX_CUTS, to_beat)
             n_cuts += 1
             if score > to_beat * (1.0 + 1e-12):
@@ -211,7 +208,7 @@ def best_minimax_move(
             least = max(best * margin, aspiration if held else 0.0)
             if _trade_may_beat(tally, tables, cuts, n_cuts, total, slot, partner, least):
                 row = slots[partner, ROW]
-                describe(pool, slots, tables.vectors, slot, row, partner)
+                take_in_hand(pool, slots, tables.vectors, slot, row, partner)
                 score = _exact_score(pool, tables, cuts, total, n_cuts % MAX_CUTS, least)
                 n_cuts += 1
                 if score > least * (1.0 + 1e-12):

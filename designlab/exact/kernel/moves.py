@@ -7,10 +7,11 @@ where the partner is the other slot of a trade, and -1 for a swap.
 
 import numpy as np
 
-from designlab.checks import Floats
+from designlab.checks import Counts, Floats
 from designlab.exact.kernel.compiling import ZERO, inner, out_of_line
 from designlab.exact.kernel.tables import ENTERING, LEAVING, add_two, mix
-from designlab.exact.layout import BLOCK, COUNT, HELD_UNTIL, ROW, Counts, Pool, Rules, Tally
+from designlab.exact.layout import HELD_UNTIL, Pool, Rules, Tally
+from designlab.results import BLOCK, COUNT, ROW
 
 HALF_ROOT = 0.5**0.5
 
@@ -27,7 +28,9 @@ def as_score(rank: int) -> float:
 
 
 @inner
-def describe(pool: Pool, slots: Counts, vectors: Floats, slot: int, row: int, partner: int) -> None:
+def take_in_hand(
+    pool: Pool, slots: Counts, vectors: Floats, slot: int, row: int, partner: int
+) -> None:
     """Make this the move at hand."""
     out_of_line()
     old, new, shift = pool.rows[slots[slot, ROW]], pool.rows[row], pool.shifts[slots[slot, BLOCK]]

@@ -3,8 +3,10 @@
 import math
 
 from designlab.checks import Floats
+from designlab.criteria.exchange import SUBSET, TRACE
 from designlab.exact.kernel.compiling import ONE, ZERO, inner, out_of_line
-from designlab.exact.layout import BLOCK, COUNT, ROW, SUBSET, TRACE, Pool, Tables, Tally
+from designlab.exact.layout import Pool, Tables, Tally
+from designlab.results import BLOCK, COUNT, ROW
 
 FAILED = 1e300  # the loss of a singular design; fastmath rules out infinity
 

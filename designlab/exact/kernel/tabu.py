@@ -7,18 +7,18 @@ up, the walk returns to its best design and kicks it with random moves.
 
 import math
 
-from designlab.checks import Floats
+from designlab.checks import Counts, Floats
 from designlab.exact.kernel.compiling import ZERO, entry, inner
 from designlab.exact.kernel.minimax import best_minimax_move, minimax_loss
 from designlab.exact.kernel.moves import (
     compact,
-    describe,
     fits,
     has_room,
     leeway,
     load,
     may_trade,
     record,
+    take_in_hand,
 )
 from designlab.exact.kernel.smooth import best_smooth_move
 from designlab.exact.kernel.tables import (
@@ -36,15 +36,14 @@ from designlab.exact.layout import (
     EXILED_UNTIL,
     FLOORS,
     HAS_ROOM,
-    ROW,
-    Counts,
     Cuts,
-    Plan,
     Pool,
     Rules,
+    Schedule,
     Tables,
     Tally,
 )
+from designlab.results import ROW
 
 _WEAKEST_KICK = math.exp(-3)  # irrational, since ratios of determinants on a grid are not
 _REFRESH = 256  # steps between fresh factorisations
@@ -84,7 +83,7 @@ def _kick(
             if not fits(leeway(rules, tally, old), rules.groups[row], room, rules.costs[row]):
                 continue
         if guarded:
-            describe(pool, slots, vectors, slot, row, partner)
+            take_in_hand(pool, slots, vectors, slot, row, partner)
             ratio, xx, xy, yy = woodbury(tables.forms[0], vectors, vectors[2], vectors[3])
             if ratio < _WEAKEST_KICK:
                 continue
@@ -96,7 +95,7 @@ def _kick(
 
 @entry
 def walk(
-    pool: Pool, rules: Rules, plan: Plan, tally: Tally, tables: Tables, cuts: Cuts | None,
+    pool: Pool, rules: Rules, schedule: Schedule, tally: Tally, tables: Tables, cuts: Cuts | None,
     best: Counts, size: int, uniforms: Floats, cursor: Counts, stop: Counts,
 ) -> tuple[int, float]:  # fmt: skip
     """Walk from the first `size` slots of `best`, and leave there the best design met.
@@ -112,7 +111,9 @@ def walk(
     while stop[0] == 0:
         if restart:
             load(rules, tally, best, size)
-            n_moves = 2 + _draw(uniforms, cursor, plan.kick) if episodes else plan.first_kick
+            n_moves = (
+                2 + _draw(uniforms, cursor, schedule.kick) if episodes else schedule.first_kick
+            )
             _kick(pool, rules, tally, tables, n_moves, uniforms, cursor)
             fill(exiled_until, 0.0)
             episodes += 1
@@ -133,10 +134,10 @@ def walk(
                     best[slot, k] = tally.slots[slot, k]
         step += 1
         # A walk that is still descending may run over, so that it ends at a local optimum.
-        spent = step > plan.steps and (last_gain < step - 1 or step > 4 * plan.steps)
-        if spent or best_loss <= plan.goal:
+        spent = step > schedule.steps and (last_gain < step - 1 or step > 4 * schedule.steps)
+        if spent or best_loss <= schedule.goal:
             break
-        stuck = step - last_gain > plan.patience or tally.size[0] + 2 > len(tally.slots)
+        stuck = step - last_gain > schedule.patience or tally.size[0] + 2 > len(tally.slots)
         if loss >= FAILED or stuck:
             restart = True
             continue
@@ -158,13 +159,13 @@ def walk(
             stale = False
             continue
 
-        exile = 2 + plan.exile // 4 + _draw(uniforms, cursor, plan.exile)
-        hold = 1 + _draw(uniforms, cursor, plan.hold)
+        exile = 2 + schedule.exile // 4 + _draw(uniforms, cursor, schedule.exile)
+        hold = 1 + _draw(uniforms, cursor, schedule.hold)
         if partner < 0:
             exiled_until[tally.slots[slot, ROW]] = step + exile
         else:
-            hold += 1 + _draw(uniforms, cursor, plan.hold)
-        describe(pool, tally.slots, tables.vectors, slot, row, partner)
+            hold += 1 + _draw(uniforms, cursor, schedule.hold)
+        take_in_hand(pool, tally.slots, tables.vectors, slot, row, partner)
         before, old_size = loss, tally.size[0]
         record(rules, tally, slot, row, partner, step + hold)
         for new_slot in range(old_size, tally.size[0]):

@@ -3,32 +3,39 @@
 import numpy as np
 
 from designlab.checks import Floats
-from designlab.criteria.eigenvalue import SmallestEigenvalue
-from designlab.criteria.minimax import LargestVariance
-from designlab.criteria.objective import Dual, SmoothObjective
+from designlab.clock import Clock
+from designlab.criteria.objective import (
+    Differentiable,
+    Dual,
+    Factored,
+    WorstOfDirections,
+    WorstOfTargets,
+)
 from designlab.problem import Subproblem
-from designlab.progress import Watch
 from designlab.solvers.newton.eigenvalue import EigenvaluePath
+from designlab.solvers.newton.factored import FactoredPath
+from designlab.solvers.newton.hessian import HessianPath
 from designlab.solvers.newton.minimax import MinimaxPath
 from designlab.solvers.newton.path import CentralPath
-from designlab.solvers.newton.smooth import SmoothPath
 
 _MAX_STEPS = 120
 _PATIENCE = 12
 
 
 def solve_by_newton(
-    problem: Subproblem, start: Floats, accuracy: float, watch: Watch
+    problem: Subproblem, start: Floats, accuracy: float, clock: Clock
 ) -> tuple[Floats, Dual]:
     """Positive weights whose gap on the working set is `accuracy`, or the best that were found."""
     path: CentralPath
-    if isinstance(problem.objective, LargestVariance):
+    if isinstance(problem.objective, WorstOfTargets):
         path = MinimaxPath(problem, start, problem.objective)
-    elif isinstance(problem.objective, SmallestEigenvalue):
+    elif isinstance(problem.objective, WorstOfDirections):
         path = EigenvaluePath(problem, start, problem.objective)
+    elif isinstance(problem.objective, Factored):
+        path = FactoredPath(problem, start, problem.objective)
     else:
-        assert isinstance(problem.objective, SmoothObjective)
-        path = SmoothPath(problem, start, problem.objective)
+        assert isinstance(problem.objective, Differentiable)
+        path = HessianPath(problem, start, problem.objective)
     best_gap, idle = np.inf, 0
     weights, dual = path.weights, path.dual()
     for _ in range(_MAX_STEPS):
@@ -37,7 +44,7 @@ def solve_by_newton(
         if gap < best_gap:
             best_gap, weights, dual = gap, path.weights, path.dual()
         # Even when time is up, the weights must first meet the constraints.
-        is_late = watch.expired and problem.polytope.repair(weights) is not None
+        is_late = clock.expired and problem.polytope.repair(weights) is not None
         if gap <= accuracy or idle > _PATIENCE or is_late:
             break
         try:

@@ -4,8 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from designlab.checks import Floats
-from designlab.criteria.eigenvalue import SmallestEigenvalue
-from designlab.criteria.objective import Dual
+from designlab.criteria.objective import Dual, WorstOfDirections
 from designlab.problem import Subproblem
 from designlab.solvers.newton.path import CentralPath
 from designlab.solvers.newton.system import Solve, constraint_solver
@@ -22,7 +21,7 @@ class EigenvaluePath(CentralPath):
     linearised trace condition, and its multiplier is minus the change in t.
     """
 
-    def __init__(self, problem: Subproblem, start: Floats, objective: SmallestEigenvalue) -> None:
+    def __init__(self, problem: Subproblem, start: Floats, objective: WorstOfDirections) -> None:
         super().__init__(problem, start)
         self.cone_order, self.curvature = len(self.root), 0.0
         self._contrasts = objective.contrasts / np.linalg.norm(objective.contrasts @ self.root, 2)

@@ -4,8 +4,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from designlab.checks import Floats
-from designlab.criteria.minimax import LargestVariance
-from designlab.criteria.objective import Dual
+from designlab.criteria.objective import Dual, WorstOfTargets
 from designlab.linalg import inverse_root, squared_norms, triangular_factor
 from designlab.problem import Subproblem
 from designlab.solvers.newton.path import CentralPath
@@ -15,7 +14,7 @@ from designlab.solvers.newton.system import Solve, constraint_solver
 class MinimaxPath(CentralPath):
     """Each target adds the inequality variance <= level, whose multiplier is its probability."""
 
-    def __init__(self, problem: Subproblem, start: Floats, objective: LargestVariance) -> None:
+    def __init__(self, problem: Subproblem, start: Floats, objective: WorstOfTargets) -> None:
         super().__init__(problem, start)
         self._objective, self.curvature = objective, 0.0
         variances = squared_norms(objective.modelled @ self.root)

@@ -84,6 +84,9 @@ class CentralPath(ABC):
         best = polytope.bound(scores, multipliers)
         return abs(best - earned) + float(polytope.violations(self.weights).max())
 
+    def _newton_solver(self, barrier: Floats) -> Solve:
+        return newton_solver(self.rows, self.direction, self.curvature, barrier)
+
     def _multiplier_solver(self, schur: Floats) -> Solve:
         return constraint_solver(schur)
 
@@ -108,7 +111,7 @@ class CentralPath(ABC):
         is_capped, has_limits = self.capped.stop > size, len(slacks) > self.capped.stop
         stiffness = prices / slacks
         barrier = stiffness[:size] + stiffness[self.capped] if is_capped else stiffness[:size]
-        solve = newton_solver(self.rows, self.direction, self.curvature, barrier)
+        solve = self._newton_solver(barrier)
         across = solve(self.matrix.T)
         schur = self.matrix @ across
         if has_limits:

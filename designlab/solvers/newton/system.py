@@ -20,7 +20,7 @@ def newton_solver(
     size, rank = rows.shape
     n_contrasts = rank if direction is None else direction.shape[1]
     if size > max(250, 2 * (n_contrasts * rank - n_contrasts * (n_contrasts - 1) // 2)):
-        return _low_rank_solver(rows, direction, curvature, barrier)
+        return factor_solver(_factor(rows, direction, curvature), barrier)
     # Only the lower triangles are computed.
     matrix = blas.dsyrk(rank**-0.5 if direction is None else 2.0, rows.T, trans=1, lower=1)
     if direction is None:
@@ -30,7 +30,11 @@ def newton_solver(
         if curvature:
             matrix -= curvature * partial
         matrix *= partial
-    diagonal = matrix.reshape(-1, order="F")[:: size + 1]
+    return _dense_solver(matrix, barrier)
+
+
+def _dense_solver(matrix: Floats, barrier: Floats) -> Solve:
+    diagonal = matrix.reshape(-1, order="F")[:: len(barrier) + 1]
     diagonal += barrier + _JITTER * diagonal
     factor, failed = lapack.dpotrf(matrix, lower=True, overwrite_a=True, clean=False)
     if failed:
@@ -38,10 +42,8 @@ def newton_solver(
     return lambda rhs: lapack.dpotrs(factor, rhs, lower=True)[0]
 
 
-def _low_rank_solver(
-    rows: Floats, direction: Floats | None, curvature: float, barrier: Floats
-) -> Solve:
-    """Newton's matrix is FFᵀ with at most r(r+1)/2 columns, so Woodbury's identity applies."""
+def _factor(rows: Floats, direction: Floats | None, curvature: float) -> Floats:
+    """Newton's matrix is FFᵀ with at most r(r+1)/2 columns."""
     rank = rows.shape[1]
     shares, n_contrasts = np.full(rank, 1 / rank), rank
     if direction is not None:
@@ -53,7 +55,13 @@ def _low_rank_solver(
     curvatures = (
         shares[first] + shares[second] - curvature * shares[first] * shares[second]
     ) * np.where(first == second, 1, 2)
-    lifted = rows[:, first] * rows[:, second] * np.sqrt(curvatures.clip(0))
+    return np.asarray(rows[:, first] * rows[:, second] * np.sqrt(curvatures.clip(0)))
+
+
+def factor_solver(lifted: Floats, barrier: Floats) -> Solve:
+    """Factor FFᵀ + diag(barrier), by Woodbury's identity if F has few columns."""
+    if len(lifted) <= max(250, 2 * lifted.shape[1]):
+        return _dense_solver(blas.dsyrk(1.0, lifted.T, trans=1, lower=1), barrier)
     # The identity cancels badly on rows with little barrier, so those are solved directly.
     strength = squared_norms(lifted)
     direct = barrier < 1e-3 * strength
@@ -62,7 +70,7 @@ def _low_rank_solver(
     rest, near = lifted[~direct], lifted[direct]
     softness = 1 / (barrier + _JITTER * strength)[~direct, None]
     scaled = rest * np.sqrt(softness)
-    core = inverse_root(np.concatenate([scaled, np.eye(len(first))]))
+    core = inverse_root(np.concatenate([scaled, np.eye(lifted.shape[1])]))
     near = near @ core
     schur = near @ near.T + np.diag((barrier + _JITTER * strength)[direct])
     factor = np.linalg.cholesky(schur)

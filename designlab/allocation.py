@@ -1,0 +1,128 @@
+"""Runs, their amounts and their blocks. Every design has an allocation, and any verb takes it."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from designlab.checks import Floats, Indices
+from designlab.errors import DesignError
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import Candidates
+from designlab.presented import Presented
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Allocation:
+    amounts: NDArray[Any]
+    """Repeats of each run: positive, but not always whole."""
+    positions: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
+    """Of the runs among `n_candidates`. Empty if they were given by their settings or rows."""
+    n_candidates: int = 0
+    made_on: Candidates | None = None
+    blocks: Indices | None = None
+    """Each run's block, counting from 0. None stands for a single block."""
+    is_sized: bool = True
+    """False for weights that stand for no particular number of runs."""
+    rows: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    """The runs' features. Like their `settings`, they are there once `under` has chosen a model."""
+    settings: pd.DataFrame | None = None
+    n_existing: int = 0
+    """The first runs are already done."""
+    origin: str = ""
+    """How a table was read."""
+
+    @classmethod
+    def of(cls, amounts: NDArray[Any]) -> Self:
+        """From one amount for each candidate."""
+        support = np.flatnonzero(amounts)
+        return cls(amounts[support], support, len(amounts))
+
+    @property
+    def total(self) -> float:
+        """An int if the sum is whole, but for rounding."""
+        total = float(self.amounts.sum())
+        return round(total) if math.isclose(total, round(total), rel_tol=1e-12) else total
+
+    @property
+    def n_blocks(self) -> int:
+        return 1 if self.blocks is None else int(self.blocks.max()) + 1
+
+    def per_candidate(self) -> NDArray[Any]:
+        amounts = np.zeros(self.n_candidates, self.amounts.dtype)
+        np.add.at(amounts, self.positions, self.amounts)
+        return amounts
+
+    def one_by_one(self, purpose: str) -> Self:
+        """With an entry for each repeat."""
+        counts = self.amounts.round().astype(np.int64)
+        if not self.is_sized or not np.allclose(self.amounts, counts, 0, 1e-9):
+            raise DesignError(f"{purpose} must be whole runs, not weights; use exact_design")
+        blocks = None if self.blocks is None else np.repeat(self.blocks, counts)
+        positions = np.repeat(self.positions, counts)
+        return replace(self, amounts=np.ones(len(positions)), positions=positions, blocks=blocks)
+
+    def require_size(self, candidates: CandidateSet, remedy: str) -> None:
+        if self.n_candidates != len(candidates):
+            raise DesignError(
+                f"the design is on {self.n_candidates:,} candidates, not these "
+                f"{len(candidates):,}; {remedy}"
+            )
+
+    def require_made_on(self, candidates: CandidateSet) -> None:
+        """The positions must mean the same runs here as where they were chosen."""
+        remedy = "evaluate_design takes runs that are not among the candidates"
+        self.require_size(candidates, remedy)
+        if self.made_on is not None and candidates.public not in (None, self.made_on):
+            theirs = self.made_on.settings(self.positions)
+            shared = theirs.columns.intersection([factor.name for factor in candidates.factors])
+            ours = candidates.described().settings(self.positions)
+            if theirs[shared].to_numpy(object).tolist() != ours[shared].to_numpy(object).tolist():
+                raise DesignError(
+                    f"the design was made on candidates with other settings; {remedy}"
+                )
+
+    def under(self, candidates: CandidateSet) -> Self:
+        """With rows and settings. From another model or grid, only the settings carry over."""
+        model, amounts = candidates.public, self.amounts.astype(float)
+        if model is not None and self.made_on is not None and self.made_on is not model:
+            settings = self.made_on.settings(self.positions)
+            return replace(self, amounts=amounts, rows=model.transform(settings), settings=settings)
+        self.require_size(candidates, "give its runs as feature rows")
+        own = None if model is None else model.settings(self.positions)
+        return replace(
+            self, amounts=amounts, rows=candidates.source.take(self.positions), settings=own
+        )
+
+    def to_frame(self, amount: str) -> pd.DataFrame:
+        import pandas as pd
+
+        index = pd.Index(self.positions, name="candidate")
+        frame = pd.DataFrame(index=index)
+        if self.made_on is not None:
+            frame = self.made_on.settings(self.positions).set_axis(index)
+        frame.insert(frame.shape[1], amount, self.amounts, allow_duplicates=True)
+        if self.blocks is not None:
+            frame.insert(0, "block", self.blocks, allow_duplicates=True)
+        return frame
+
+
+class Allocated(Presented, ABC):
+    """A result that is a design."""
+
+    @property
+    @abstractmethod
+    def _allocation(self) -> Allocation: ...
+
+
+def amounts_of(design: Any) -> Any:
+    """The runs per candidate of any kind of result. Anything else is passed on."""
+    return design._allocation.per_candidate() if isinstance(design, Allocated) else design

@@ -1,0 +1,99 @@
+"""The groups of options that several commands take."""
+
+import argparse
+from typing import Any
+
+from designlab import command_line
+from designlab.command_line import values
+from designlab.errors import DesignError
+from designlab.sheets.overwriting import require_page_name
+
+
+def add_factor_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("candidates, if there is no TABLE")
+    group.add_argument(
+        "--factor",
+        action="extend",
+        nargs="+",
+        type=values.assignment,
+        metavar="NAME=LEVELS",
+        help="a factor: NAME=LOW:HIGH:LEVELS or NAME=A,B,C",
+    )
+    group.add_argument("--mixture", metavar="A,B,C", help="components whose proportions sum to 1")
+    group.add_argument(
+        "--steps", type=values.count, metavar="N", help="proportions are multiples of 1/N (10)"
+    )
+
+
+def add_formula_options(parser: argparse.ArgumentParser) -> None:
+    add = command_line.add_model_options(parser).add_argument
+    add(
+        "--where",
+        action="append",
+        metavar="CONDITION",
+        help='keep the candidates that meet it, as in "0.2 <= a + b <= 0.8"',
+    )
+    add(
+        "--where-tolerance",
+        type=values.positive,
+        metavar="X",
+        help="how far apart the two sides of a condition still count as equal",
+    )
+    add(
+        "--coding",
+        choices=["auto", "coded", "raw"],
+        default="auto",
+        help="auto codes numbers to [-1, 1] whenever that keeps the model",
+    )
+
+
+def add_local_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("generalised linear models and unequal noise").add_argument
+    add("--family", help="logistic, probit, poisson, gamma (inverse link) or gamma-log")
+    add(
+        "--parameters",
+        type=values.guesses,
+        metavar="GUESS",
+        help="coefficients in natural units: 0.9,0.8 or Intercept=0.9,dose=0.8",
+    )
+    add("--variance", metavar="VALUE", help="each run's noise variance: a column or an expression")
+
+
+def add_sheet_reading_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--candidates", dest="table", metavar="TABLE", help="the runs that could be made")
+    blocks = parser.add_mutually_exclusive_group().add_argument
+    blocks("--block", default="block", metavar="COLUMN", help="the column of blocks (block)")
+    blocks("--no-blocks", dest="block", action="store_const", const=None, help="ignore the blocks")
+    add_factor_options(parser)
+    add_formula_options(parser)
+    add_local_options(parser)
+    command_line.add_file_options(parser)
+
+
+def add_existing_options(add: Any) -> None:
+    add("--existing", action="append", metavar="FILE", help="runs already done; may be repeated")
+    add("--drop-blank", action="store_true", help="leave out existing runs that have no response")
+
+
+def add_sheet_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("output").add_argument
+    add("--out", metavar="FILE", help="write the run sheet, or the weights: .csv, .tsv or .xlsx")
+    add("--seed", type=values.whole, default=0, help="for the search and the order of runs (0)")
+
+
+def add_report_option(parser: argparse.ArgumentParser) -> None:
+    def page_name(text: str) -> str:
+        try:
+            require_page_name(text)
+        except DesignError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+        return text
+
+    parser.add_argument(
+        "--report", type=page_name, metavar="FILE.html", help="write a page with the pictures"
+    )
+
+
+def flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"

@@ -1,0 +1,349 @@
+"""The candidates that the options describe, and the other files that are read against them."""
+
+import argparse
+import itertools
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from designlab import command_line
+from designlab.allocation import Allocated, Allocation
+from designlab.checks import Floats, Indices, finite_matrix, require_matrix_shape
+from designlab.cli.options import flag
+from designlab.command_line import values
+from designlab.command_line.output import is_same_file
+from designlab.errors import DesignError, naming, warn
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import Candidates
+from designlab.names import find_name, matching_names
+from designlab.sheets.designs import joined
+from designlab.sheets.earlier import counted_runs, next_numbers
+from designlab.sheets.existing import earlier_runs
+from designlab.sheets.implied import implied_candidates, not_factors, runs_within, unused_columns
+from designlab.sheets.making import listed_runs, sheet_of
+from designlab.sheets.overwriting import write_sheet
+from designlab.tables.columns import TYPES, describe
+from designlab.tables.expressions import numbers_from
+from designlab.wording import counted, listing
+
+_OPTIONAL = (
+    "factor",
+    "mixture",
+    "steps",
+    "family",
+    "parameters",
+    "variance",
+    "existing",
+    "drop_blank",
+    "block",
+    "response",
+    "out",
+)
+
+
+def is_array_file(path: str) -> bool:
+    return Path(path).suffix.lower() == ".npy"
+
+
+def load_array(path: str) -> Any:
+    """Memory-mapped, so the file may be larger than memory."""
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except OSError as error:
+        raise DesignError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, EOFError) as error:
+        raise DesignError(f"{path} is not a .npy file of numbers: {error}") from None
+    require_matrix_shape(array.shape, path)
+    return array
+
+
+def require_distinct(paths: Sequence[str]) -> None:
+    for first, second in itertools.combinations(paths, 2):
+        if is_same_file(first, second):
+            raise DesignError(f"{second} is given twice, so its runs would count double")
+
+
+class Setup:
+    """Options that a command lacks count as not given.
+
+    `roles` names columns that are no factors, such as costs, which named models pass over.
+    `sheets` are files of runs, from which the candidates follow if no option gives them.
+    """
+
+    def __init__(
+        self, args: argparse.Namespace, roles: Sequence[str | None] = (), sheets: Sequence[str] = ()
+    ) -> None:
+        self.args = args = argparse.Namespace(**dict.fromkeys(_OPTIONAL) | vars(args))
+        self.inputs = [args.table] if args.table else []
+        """Every file read so far. None of them may be overwritten."""
+        self.quantities: set[str] = set()
+        """The columns that an option has used as numbers."""
+        self._roles, self._n_sheets = [name for name in roles if name], len(sheets)
+        tables = {path: self._table(path) for path in sheets if not is_array_file(path)}
+        self.is_implied = bool(sheets) and not (args.table or args.factor or args.mixture)
+        if self.is_implied and len(tables) < len(set(sheets)):
+            raise DesignError("a design in a .npy file needs its candidates, by --candidates")
+        self.candidates = CandidateSet.of(
+            self._implied(tables) if self.is_implied else self._given(tables)
+        )
+        self.public = self.candidates.public
+        self.set_aside: list[str] = []
+        if self.public is not None and tables:
+            with naming(first := next(iter(tables))):
+                has_repeats = args.command == "evaluate"
+                self.set_aside = unused_columns(
+                    self.candidates, tables[first], args.block, self._roles, has_repeats
+                )
+
+    def _options(self) -> Any:
+        args = self.args
+        if args.model is None:
+            raise DesignError(
+                '--model is needed: a formula such as "a + b", or linear or quadratic'
+            )
+        local = {
+            name: getattr(args, name) for name in ("coding", "family", "parameters", "variance")
+        }
+        return (
+            command_line.model_options(args, TYPES[::-1])
+            | local
+            | {"tolerance": args.where_tolerance or 0.0}
+        )
+
+    def _implied(self, tables: dict[str, pd.DataFrame]) -> Candidates:
+        args, exclude = self.args, [*self._roles, *filter(None, [self.args.block])]
+        if args.steps:
+            raise DesignError("--steps goes with --mixture")
+        return implied_candidates(
+            tables,
+            args.model,
+            response=args.response,
+            where=args.where,
+            exclude=exclude,
+            **self._options(),
+        )
+
+    def _given(self, tables: dict[str, pd.DataFrame]) -> Any:
+        args, path = self.args, self.args.table
+        if path and (args.factor or args.mixture) and args.existing:
+            raise DesignError(
+                f"{path} counts as a TABLE of candidates, which cannot go with --factor or "
+                "--mixture; if it holds runs already done, give it an --existing of its own"
+            )
+        if bool(path) == bool(args.factor or args.mixture):
+            raise DesignError("give the candidates either as a TABLE, or by --factor or --mixture")
+        if args.steps and not args.mixture:
+            raise DesignError("--steps goes with --mixture")
+        if path and is_array_file(path):
+            names = (
+                "model",
+                "where",
+                "category",
+                "number",
+                "drop_aliased",
+                "family",
+                "parameters",
+                "variance",
+            )
+            if given := [n for n in names if getattr(args, n)] + ["coding"] * (
+                args.coding == "coded"
+            ):
+                raise DesignError(
+                    f"a .npy file holds feature rows, used as given; leave out {flag(given[0])}"
+                )
+            return load_array(path)
+        options = self._options() | {"where": args.where}
+        if path:
+            table, roles = (
+                command_line.read_file(args, path, text=args.category or (), sheet=args.sheet),
+                self._roles,
+            )
+            # A sheet may be its own table of candidates, and then its bookkeeping is no factor.
+            roles = not_factors(table, [*roles, args.block]) if path in tables else roles
+            exclude = [match for name in roles for match in matching_names(name, table.columns)]
+            with naming(path):
+                return Candidates.from_table(table, args.model, exclude=exclude, **options)
+        factors = dict(args.factor or ())
+        if len(factors) < len(args.factor or ()):
+            raise DesignError("--factor: two factors have the same name")
+        if args.mixture:
+            return Candidates.from_mixture(
+                args.mixture, args.model, steps=args.steps or 10, factors=factors, **options
+            )
+        return Candidates.from_factors(factors, args.model, **options)
+
+    @property
+    def scope(self) -> str:
+        return (
+            f"the {len(self.candidates):,} rows of the file"
+            if self.public is None
+            else self.public.scope
+        )
+
+    @property
+    def _implication(self) -> str | None:
+        if not self.is_implied:
+            return None
+        kind = (
+            "every combination of the levels"
+            if self.candidates.domain.source_rows is None
+            else "the distinct runs"
+        )
+        return f"{kind} in the file{'s' * (self._n_sheets > 1)}"
+
+    def __str__(self) -> str:
+        rows, columns = len(self.candidates), len(self.candidates.terms)
+        lines = [
+            str(
+                self.public
+                or f"Candidates  {rows:,} rows of {columns} features\nCoding      as given"
+            )
+        ]
+        lines += [f"No candidates were given, so they are {self._implication}."] * self.is_implied
+        lines += [f"Not factors: {listing(self.set_aside)}."] * bool(self.set_aside)
+        return "\n".join(lines)
+
+    def summary(self) -> dict[str, Any]:
+        """The same for JSON."""
+        names = ("types", "terms", "dropped", "coding")
+        data = (
+            {"coding": "as given"}
+            if self.public is None
+            else {n: getattr(self.public, n) for n in names}
+        )
+        if self.args.command not in ("evaluate", "fit"):
+            return data
+        return data | {
+            "n_candidates": len(self.candidates),
+            "implied_candidates": self._implication,
+            "set_aside": self.set_aside,
+        }
+
+    def require_new_targets(self) -> None:
+        command_line.require_new_targets(
+            {"--out": self.args.out, "--report": self.args.report}, self.inputs
+        )
+
+    def _table(self, path: str, text: Sequence[str] = ()) -> pd.DataFrame:
+        """--sheet is for the candidates if they are a workbook, and otherwise for the runs."""
+        is_own = [
+            (name or "").lower().endswith((".xlsx", ".xlsm")) for name in (self.args.table, path)
+        ] == [False, True]
+        return command_line.read_file(
+            self.args,
+            path,
+            text=[*text, *(self.args.category or ())],
+            sheet=self.args.sheet if is_own else None,
+        )
+
+    def read(self, path: str, may_drop: bool = False) -> Any:
+        """Other runs: a frame in natural units that the model accepts, or feature rows.
+
+        Runs that --where rules out still count. With `may_drop` they are left out instead, if the
+        model has no value at some of them.
+        """
+        self.inputs.append(path)
+        if is_array_file(path):
+            return finite_matrix(load_array(path), path, len(self.candidates.terms))
+        if self.public is None:
+            raise DesignError(f"{path}: with candidates from a .npy file, this must be one too")
+        frame = self._table(
+            path, [name for name, kind in self.public.types.items() if kind == "category"]
+        )
+        try:
+            with naming(path):
+                self.public.prediction_rows(frame)
+        except DesignError as error:
+            if not (may_drop and self.args.where):
+                raise
+            n_runs, frame = len(frame), runs_within(frame, self.args.where, self._options())
+            with naming(path):
+                self.public.prediction_rows(frame)
+            warn(
+                f"--where leaves out {counted(n_runs - len(frame), 'run')}, since the model does "
+                f"not cover them all ({error}). To use them, correct that cell or drop the "
+                "condition"
+            )
+        return frame
+
+    @cached_property
+    def existing_sheets(self) -> dict[str, Any]:
+        """Read once, as they may be pipes."""
+        if self.args.drop_blank and not self.args.existing:
+            raise DesignError("--drop-blank goes with --existing")
+        require_distinct(self.args.existing or ())
+        return {path: self.read(path) for path in self.args.existing or ()}
+
+    @cached_property
+    def existing(self) -> Allocation | None:
+        """The runs of --existing that count."""
+        parts = []
+        for path, sheet in self.existing_sheets.items():
+            runs = (
+                sheet
+                if is_array_file(path)
+                else counted_runs(self.candidates, sheet, path, self.args.drop_blank)
+            )
+            with naming(path):
+                parts.append(earlier_runs(self.candidates, runs))
+        return joined(self.candidates, parts) if parts else None
+
+    @property
+    def n_existing(self) -> int:
+        return len(self.existing.amounts) if self.existing else 0
+
+    @property
+    def first_numbers(self) -> tuple[int, int]:
+        return next_numbers(self.candidates, self.existing_sheets.values(), self.n_existing)
+
+    def _settings(self, option: str) -> pd.DataFrame:
+        if self.public is None:
+            raise DesignError(f"{option}: a .npy file has no named columns")
+        return self.public.settings()
+
+    def labels(self, name: str, option: str) -> Any:
+        """A column as one label per candidate, in a Categorical."""
+        settings = self._settings(option)
+        with naming(option):
+            cells = settings[find_name(name, settings.columns)]
+            is_declared = matching_names(str(cells.name), self.args.category or ())
+            return describe(cells, "category" if is_declared else "label").checked(cells)
+
+    def numbers(self, option: str) -> float | Floats | None:
+        """One number for all candidates, or one each from a column or an expression."""
+        text = getattr(self.args, option)
+        given = None if text is None else values.number_or_text(text)
+        return self.evaluate(given, flag(option)) if isinstance(given, str) else given
+
+    def evaluate(self, text: str, option: str) -> Floats:
+        settings = self._settings(option)
+        types = self.candidates.described().types | dict.fromkeys(
+            self.args.category or (), "category"
+        )
+        self.quantities.update(matching_names(text.strip(), settings.columns))
+        with naming(option):
+            return numbers_from(text, settings, types)
+
+    def listed(self, positions: Indices, shown: Sequence[str | None]) -> pd.DataFrame:
+        """These candidates, with only the model's columns and the ones named."""
+        frame = listed_runs(self.candidates, positions, self.quantities)
+        if self.public is None or not self.args.table:
+            return frame
+        others = [
+            match for name in shown if name for match in matching_names(name, frame.columns[1:])
+        ]
+        return frame[list(dict.fromkeys([frame.columns[0], *self.public.types, *others]))]
+
+    def write_runs(self, design: Allocated) -> str | None:
+        """The run sheet, if --out asks for one."""
+        if not self.args.out:
+            return None
+        sheet = sheet_of(
+            self.candidates, design._allocation, self.args.seed, self.first_numbers, self.quantities
+        )
+        write_sheet(sheet, self.args.out)
+        return f"Wrote {counted(len(sheet), 'run')} to {self.args.out}, in random order."

@@ -1,0 +1,5 @@
+"""The kit that the `designlab` and `bandits` commands share. Its names load on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

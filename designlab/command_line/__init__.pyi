@@ -1,0 +1,9 @@
+from . import values as values
+from .loop import run as run
+from .options import add_file_options as add_file_options
+from .options import add_model_options as add_model_options
+from .options import model_options as model_options
+from .options import read_file as read_file
+from .output import as_json as as_json
+from .output import replaced_table as replaced_table
+from .output import require_new_targets as require_new_targets

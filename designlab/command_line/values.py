@@ -1,0 +1,74 @@
+"""Read the values of options. argparse adds the option's name to these messages."""
+
+import math
+import re
+from argparse import ArgumentTypeError
+
+
+def number(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise ArgumentTypeError(f"{text!r} is not a number")
+    return value
+
+
+def positive(text: str) -> float:
+    if (value := number(text)) <= 0:
+        raise ArgumentTypeError(f"{text} is not above 0")
+    return value
+
+
+def whole(text: str) -> int:
+    if (value := number(text)) < 0 or not value.is_integer():
+        raise ArgumentTypeError(f"{text} is not a whole number from 0 up")
+    return int(text) if text.isdigit() else int(value)
+
+
+def count(text: str) -> int:
+    positive(text)
+    return whole(text)
+
+
+def probability(text: str) -> float:
+    value = number(text[:-1]) / 100 if text.endswith("%") else number(text)
+    if not 0 < value < 1:
+        raise ArgumentTypeError(f"{text} is not strictly between 0 and 1, as 0.95 or 95% is")
+    return value
+
+
+def assignment(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not name.strip() or not value.strip():
+        raise ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name.strip(), value.strip()
+
+
+def guesses(text: str) -> list[float] | dict[str, float]:
+    """0.9,0.8 or Intercept=0.9,dose=0.8"""
+    if "=" not in text:
+        return [number(part) for part in text.split(",")]
+    pairs = re.findall(r"(.+?)=([^,=\])]+)(?:,|$)", text)
+    if not pairs:
+        raise ArgumentTypeError(f"expected TERM=NUMBER,TERM=NUMBER, not {text!r}")
+    return {name.strip(): number(value) for name, value in pairs}
+
+
+def block_sizes(text: str) -> list[int]:
+    """4,4,6 or 3x4, which is three blocks of four."""
+    sizes = []
+    for part in text.split(","):
+        blocks, _, size = part.rpartition("x")
+        if count(blocks or "1") > 10**6:
+            raise ArgumentTypeError(f"{blocks} blocks are too many")
+        sizes += [count(size)] * count(blocks or "1")
+    return sizes
+
+
+def number_or_text(text: str) -> float | str:
+    try:
+        return number(text)
+    except ArgumentTypeError:
+        return text

@@ -1,0 +1,157 @@
+"""A feasible set with fractions of runs allowed, as a polytope."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from designlab.checks import (
+    Floats,
+)
+from designlab.constraints.feasible import FeasibleSet
+from designlab.constraints.linear import Row, quota_rows, require_few_constraints
+from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, Polytope
+from designlab.errors import DesignError, InfeasibleError
+
+_LEAST_FREE_SHARE = 1e-12
+_NEGLIGIBLE = 1e-13
+
+
+@dataclass(frozen=True)
+class Relaxation:
+    """Feasible numbers of runs: unit × (lower + x), for x in the polytope."""
+
+    polytope: Polytope
+    labels: list[str]
+    unit: float
+    lower: Floats | None
+    is_pinned: bool = False
+
+    @classmethod
+    def simplex(cls, n_rows: int, unit: float = 1.0) -> Self:
+        return cls(Polytope.simplex(n_rows), [], unit, None)
+
+
+def _implied_caps(polytope: Polytope, upper: Floats) -> Floats:
+    """Cap the rows that a constraint all but rules out: at zero, the usable span is then known."""
+    # Under Σx = total, A x <= b is (A - b/total) x <= 0.
+    shift = (
+        polytope.rhs / polytope.total if polytope.prices is None else np.zeros(len(polytope.rhs))
+    )
+    rows = polytope.matrix - shift[:, None]
+    signed = [*rows, *-rows[~polytope.is_limit]]
+    prices, upper = 1.0 if polytope.prices is None else polytope.prices, upper.copy()
+    while True:
+        usable = upper > 0
+        for row in signed:
+            # A row's excess must be made up by the others, which can offer at most this much.
+            offer = -float((row / prices)[usable].min(initial=0))
+            dear = usable & (row > 1e-12) & (row / prices > 1e4 * offer)
+            if (row[usable] < 1e-15).any():
+                implied = offer * polytope.total / row[dear]
+                upper[dear] = np.minimum(upper[dear], 2 * implied * (implied > _NEGLIGIBLE))
+        if np.array_equal(upper > 0, usable):
+            return upper
+
+
+def _size(feasible: FeasibleSet) -> tuple[float, Floats | None, list[Row]]:
+    """Runs per unit of x; the prices, if the number of runs is free; else the budget's row."""
+    (cost, budget), n_runs = feasible.spending(), feasible.n_runs and float(feasible.n_runs)
+    if budget is None:
+        return n_runs, None, []
+    if n_runs is not None:
+        if cost.min() * n_runs > budget * (1 + 1e-12):
+            raise InfeasibleError(
+                f"the budget of {budget:g} cannot be met: {n_runs:g} runs cost at least "
+                f"{cost.min() * n_runs:g}"
+            )
+        return n_runs, None, [(cost, budget / n_runs, True, "the budget")]
+    if cost.min() == 0:
+        raise DesignError(
+            f"candidate {int(cost.argmin())} costs nothing, so the budget does not limit the "
+            "number of runs; give n_runs, or a positive cost"
+        )
+
+    typical = float(np.median(cost))
+    return budget / typical, cost / typical, []
+
+
+def _require_room(upper: Floats, needed: float, causes: str) -> None:
+    room = float(np.minimum(upper, 1).sum())
+    if room == 0 or room < needed - FEASIBILITY_TOLERANCE / 100:
+        raise InfeasibleError(
+            f"the constraints cannot be met: {causes} leave room for only "
+            f"{room / (needed or 1):.6g} of the runs; relax them, or add candidates"
+        )
+
+
+def _pinned(polytope: Polytope, rows: list[Row], unit: float, lower: Floats) -> Relaxation:
+    """The lower bounds leave one design. A sliver of room lets the solver find its proof."""
+    violations = polytope.violations(lower)[1:]
+    if violations.max(initial=0) > FEASIBILITY_TOLERANCE:
+        label = rows[int(violations.argmax())][3]
+        raise InfeasibleError(f"the lower bounds leave only one design, and it breaks {label}")
+    sliver = replace(Polytope.simplex(len(lower)), total=_LEAST_FREE_SHARE)
+    return Relaxation(sliver, [], unit, lower, is_pinned=True)
+
+
+def _quota_limits(feasible: FeasibleSet, polytope: Polytope, unit: float) -> Relaxation:
+    """With the number of runs free, a quota in runs is no share, so it is a row as it stands."""
+    limits = [
+        (sign, group, sign * runs / unit, low < high)
+        for group, (low, high) in enumerate(zip(feasible.lows, feasible.highs, strict=True))
+        for sign, runs in ((-1.0, low), (1.0, high))
+        if (0 < low < high if sign < 0 else high < feasible.unlimited)
+    ]
+    require_few_constraints(len(limits), len(feasible.groups))
+    if limits:
+        signs, groups, rhs, is_limit = map(np.array, zip(*limits, strict=True))
+        matrix = signs[:, None] * (feasible.groups == groups[:, None])
+        polytope = replace(polytope, matrix=matrix, rhs=rhs, is_limit=is_limit)
+    return Relaxation(polytope, ["the quotas"] * len(limits), unit, None)
+
+
+def relaxation_of(feasible: FeasibleSet) -> Relaxation:
+    (unit, prices, rows), n_rows = _size(feasible), len(feasible.caps)
+    rows += feasible.on_shares
+    if feasible.labels and prices is None:
+        rows += quota_rows(
+            feasible.groups, feasible.lows / unit, feasible.highs / unit, feasible.labels
+        )
+    require_few_constraints(len(rows), n_rows)
+    if not (rows or feasible.is_capped) and prices is None and feasible.floors is None:
+        return Relaxation.simplex(n_rows, unit)
+    lower = np.zeros(n_rows) if feasible.floors is None else feasible.floors / unit
+    upper = feasible.caps / unit if feasible.is_capped else np.full(n_rows, np.inf)
+    _require_room(upper, 1.0 if prices is None else 0.0, "the upper bounds")
+    matrix = np.array([row[0] for row in rows]).reshape(len(rows), n_rows)
+    rhs = np.array([row[1] for row in rows], dtype=float)
+    if prices is not None:
+        # A constraint on shares, when the number of runs is free.
+        matrix, rhs = matrix - rhs[:, None], np.zeros(len(rows))
+    # By the typical entry, not the largest: one prohibitive cost must not loosen the tolerance.
+    typical = [
+        np.quantile(np.abs(row[row != 0]), 0.25, method="lower") if row.any() else 1
+        for row in matrix
+    ]
+    scale = np.maximum(typical, np.abs(rhs))
+    matrix /= scale[:, None]
+    is_limit = np.array([row[2] for row in rows], dtype=bool)
+    if lower.sum() > 1 - _LEAST_FREE_SHARE:
+        return _pinned(Polytope(1.0, matrix, rhs / scale, is_limit), rows, unit, lower)
+    total = 1 - float(lower.sum())
+    rhs = rhs / scale - (matrix @ lower if total < 1 else 0)
+    rhs[np.abs(rhs) <= _NEGLIGIBLE] = 0
+    if total < 1:
+        upper = upper - lower
+    if rows:
+        upper = _implied_caps(Polytope(total, matrix, rhs, is_limit, None, prices), upper)
+        causes = " and ".join(dict.fromkeys(["the upper bounds", *(row[3] for row in rows)]))
+        _require_room(upper, total if prices is None else 0.0, causes)
+    # No weight can pass twice the whole size, so that stands in for a missing cap.
+    slack_cap = 2 * max(total, 1e-9) / (1.0 if prices is None else prices)
+    caps = None if (2 * upper >= slack_cap).all() else np.minimum(upper, slack_cap)
+    polytope = Polytope(total, matrix, rhs, is_limit, caps, prices)
+    if feasible.labels and prices is not None:
+        return _quota_limits(feasible, polytope, unit)
+    return Relaxation(polytope, [row[3] for row in rows], unit, lower if total < 1 else None)

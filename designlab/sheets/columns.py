@@ -1,0 +1,77 @@
+"""The columns that designlab adds to a table of runs, and the one that gives a sheet's blocks."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from designlab.checks import Indices
+from designlab.errors import DesignError, warn
+from designlab.models.candidate_set import CandidateSet
+from designlab.names import find_name, folded, matching_names
+from designlab.tables.bookkeeping import columns_for
+from designlab.tables.columns import describe, label_text
+
+RUN, BLOCK_COLUMN, SOURCE_ROW, RESPONSE = OWN_COLUMNS = ("run", "block", "source_row", "response")
+# A table with one row for each distinct run has one of these.
+REPEATS = ("count", "weight")
+# Added to the name of a user's column that would pass for one of ours.
+MOVED_ASIDE = " (source)"
+
+
+def plain_name(name: str) -> str:
+    """Without the underscores that `sheet_column` may have added."""
+    return folded(name).rstrip("_")
+
+
+def with_column(frame: pd.DataFrame, name: str, cells: Any, *, first: bool = False) -> pd.DataFrame:
+    frame = frame.copy()
+    frame.insert(0 if first else frame.shape[1], sheet_column(name, list(frame.columns)), cells)
+    return frame
+
+
+def sheet_column(name: str, taken: list[str]) -> str:
+    """A column that designlab adds to a table gets underscores until its name is free."""
+    return sheet_column(f"{name}_", taken) if matching_names(name, taken) else name
+
+
+def require_column_name(block: object) -> None:
+    if not isinstance(block, str | None):
+        raise DesignError(f"block must be a column's name or None, not {type(block).__name__}")
+
+
+def block_column(candidates: CandidateSet, table: pd.DataFrame, block: str | None) -> str | None:
+    """Only the default column may be absent, wholly empty, or named as another program does."""
+    factors = [factor.name for factor in candidates.factors]
+    require_column_name(block)
+    if block == BLOCK_COLUMN:
+        names = matching_names(sheet_column(block, factors), table.columns)
+        # Beside source_row, such columns only came along from the table of candidates.
+        if not matching_names(SOURCE_ROW, table.columns):
+            others = [*columns_for("blocks", table), *matching_names("blocks", table.columns)]
+            names += [name for name in others if not matching_names(name, factors)]
+        block = next((name for name in names if table[name].notna().any()), None)
+    elif block is not None and matching_names(block, factors):
+        raise DesignError(f"{block!r} gives the blocks, so it cannot be a factor of the model too")
+    return None if block is None else find_name(block, table.columns)
+
+
+def blocks_in(
+    candidates: CandidateSet, table: pd.DataFrame, block: str | None
+) -> tuple[Indices | None, list[str], str]:
+    """Each row's block, the blocks' labels, and a note if their column was not the one named."""
+    name = block_column(candidates, table, block)
+    for plots in columns_for("whole plots", table) if block == BLOCK_COLUMN else ():
+        if table[plots].nunique() > 1 and plots not in (
+            factor.name for factor in candidates.factors
+        ):
+            warn(
+                f"{plots!r} marks a split plot, but the runs are taken as independent, which "
+                "flatters the factors that are hard to change. To judge the others, take it as "
+                "the blocks (block=, --block); to ignore it, block=None (--no-blocks)"
+            )
+    if name is None or (column := describe(table[name], "label")).is_constant:
+        return None, [], ""
+    codes = pd.Categorical(column.checked(table[name])).codes.astype(np.intp)
+    note = "" if matching_names(str(block), [name]) else f"The blocks are the column {name!r}."
+    return codes, [label_text(level) for level in column.levels or ()], note

@@ -1,0 +1,159 @@
+"""Anyone's design, in whatever form it is given, as feature rows with repeats and blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from designlab.allocation import Allocated, Allocation
+from designlab.checks import Floats, nonnegative_vector, positive_number, real_array
+from designlab.errors import DesignError
+from designlab.models.candidate_set import CandidateSet
+from designlab.names import find_name, matching_names
+from designlab.sheets.columns import (
+    BLOCK_COLUMN,
+    REPEATS,
+    RUN,
+    blocks_in,
+    require_column_name,
+    sheet_column,
+)
+from designlab.sheets.existing import earlier_runs
+from designlab.tables.bookkeeping import columns_for
+from designlab.tables.columns import as_table, checked_frame, numbers_in, place
+from designlab.tables.series import by_label
+
+DesignLike: TypeAlias = "Allocated | Allocation | pd.DataFrame | Mapping[str, Any] | ArrayLike"
+
+# Published weights are rounded, so their sum may miss 1 by this much.
+_WEIGHT_SLACK = 0.02
+
+
+def allocation_of(
+    candidates: CandidateSet,
+    design: DesignLike,
+    *,
+    n_runs: float | None = None,
+    block: str | None = BLOCK_COLUMN,
+    existing: Any = None,
+) -> Allocation:
+    require_column_name(block)
+    runs = _parsed(candidates, design, block)
+    if n_runs is not None:
+        size = positive_number(n_runs, "n_runs")
+        runs = replace(runs, amounts=runs.amounts * (size / runs.amounts.sum()), is_sized=True)
+    if existing is None or not len((done := earlier_runs(candidates, existing)).rows):
+        return runs
+    if not runs.is_sized:
+        raise DesignError("weights cannot be added to existing runs without n_runs")
+    # As in `exact_design`, the runs already done are one more block if the new ones have any.
+    blocks = None if runs.blocks is None else np.pad(runs.blocks + 1, (len(done.rows), 0))
+    return replace(
+        joined(candidates, [done, runs]),
+        blocks=blocks,
+        n_existing=len(done.rows),
+        origin=runs.origin,
+    )
+
+
+def joined(candidates: CandidateSet, parts: list[Allocation]) -> Allocation:
+    """One after another, without their blocks. They have settings only if each of them has."""
+    tables, settings = [part.settings for part in parts if part.settings is not None], None
+    if len(tables) == len(parts):
+        settings = pd.concat([checked_frame(table, candidates.model.columns) for table in tables])
+    rows = np.concatenate([part.rows for part in parts])
+    return Allocation(
+        np.concatenate([part.amounts for part in parts]), rows=rows, settings=settings
+    )
+
+
+def _parsed(candidates: CandidateSet, design: Any, block: str | None) -> Allocation:
+    if isinstance(design, Allocation):
+        return design
+    if isinstance(design, Allocated):
+        runs = design._allocation.under(candidates)
+        return replace(runs, blocks=None) if block is None else runs
+    if isinstance(design, Mapping) or (
+        candidates.public is not None and hasattr(design, "columns")
+    ):
+        return _from_table(candidates, design, block)
+    if isinstance(design, str) or hasattr(design, "__fspath__"):
+        raise DesignError("the design must be a table, not a file's name; read it with read_table")
+    if real_array(design, "design").ndim != 1:
+        rows = candidates.features(design, "design")
+        return Allocation(np.ones(len(rows)), rows=rows)
+    if hasattr(design, "iloc") and len(design) == candidates.source.n_rows:
+        design = _in_candidates_order(candidates, design)
+    amounts = nonnegative_vector(design, "design")
+    if len(amounts) != candidates.source.n_rows or not amounts.any():
+        raise DesignError(
+            f"a design given as a vector must hold counts or weights, not all zero, one for each "
+            f"of the {candidates.source.n_rows:,} candidates, but it has {len(amounts):,} entries"
+        )
+    runs = Allocation.of(amounts).under(candidates)
+    if (amounts % 1).any() and abs(amounts.sum() - 1) <= _WEIGHT_SLACK:
+        return replace(runs, amounts=runs.amounts / amounts.sum(), is_sized=False)
+    return runs
+
+
+def _in_candidates_order(candidates: CandidateSet, amounts: pd.Series[float]) -> Any:
+    """A table's candidates go by its labels in settings(), and by position in to_frame()."""
+    own: list[Any] = [] if candidates.public is None else [candidates.public.settings().index]
+    for labels in (*own, np.arange(len(amounts))):
+        if amounts.index.isin(labels).all():
+            return by_label(amounts, labels, "the design")
+    return amounts
+
+
+def _from_table(candidates: CandidateSet, design: Any, block: str | None) -> Allocation:
+    described = candidates.described("a design given as a table of settings")
+    table = as_table(design)
+    if table.empty:
+        raise DesignError("the design has no runs")
+    counts, column = _repeats(candidates, table)
+    table, counts = table[counts > 0], counts[counts > 0]
+    is_sized = column is None or column.casefold().startswith("count")
+    if not is_sized and block == BLOCK_COLUMN:
+        block = None  # weights have no blocks, so that column came along from the candidates
+    blocks, _, note = blocks_in(candidates, table, block)
+    repeats = f"Rows are repeated as the column {column!r} says. " * (column is not None)
+    return Allocation(
+        counts if is_sized else counts / counts.sum(),
+        blocks=blocks,
+        is_sized=is_sized,
+        rows=described.transform(table),
+        settings=table,
+        origin=f"{repeats}{note}".strip(),
+    )
+
+
+def _repeats(candidates: CandidateSet, table: pd.DataFrame) -> tuple[Floats, str | None]:
+    """A run sheet has a row for every run. Another table may have a count or a weight."""
+    names = candidates.domain.names
+    is_sheet = matching_names(sheet_column(RUN, names), table.columns)
+    is_sheet += [name for name in columns_for("run order", table) if name not in names]
+    for wanted in () if is_sheet else REPEATS:
+        column = sheet_column(wanted, names)
+        if not matching_names(column, table.columns):
+            continue
+        name = find_name(column, table.columns)
+        amounts = numbers_in(table[name])
+        wrong = (amounts < 0) | (amounts % 1 > 0 if wanted == "count" else False)
+        remedy = "if the column means something else, rename it"
+        if wrong.any():
+            raise DesignError(
+                f"{place(table[name], wrong)}: {amounts[wrong][0]:g} cannot be a {wanted} of "
+                f"runs; {remedy}"
+            )
+        if not amounts.any() or (wanted == "weight" and abs(amounts.sum() - 1) > _WEIGHT_SLACK):
+            raise DesignError(
+                f"the column {name!r} sums to {amounts.sum():g}, so it does not give the design's "
+                f"{wanted}s; {remedy}"
+            )
+        return amounts, name
+    return np.ones(len(table)), None

@@ -1,0 +1,102 @@
+"""The run sheet: a design as the people who carry it out need it."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from designlab.allocation import Allocated, Allocation
+from designlab.checks import Indices
+from designlab.errors import DesignError
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import CandidatesLike
+from designlab.seeds import Seed, generator_of
+from designlab.sheets.columns import (
+    BLOCK_COLUMN,
+    MOVED_ASIDE,
+    RESPONSE,
+    RUN,
+    SOURCE_ROW,
+    with_column,
+)
+from designlab.sheets.earlier import next_numbers
+from designlab.tables.columns import as_table
+from designlab.tables.spelling import as_written
+from designlab.tables.writing import MAX_SHEET_ROWS
+
+
+def listed_runs(
+    candidates: CandidateSet, positions: Indices, numbers: Collection[str] = ()
+) -> pd.DataFrame:
+    """As the user knows them. Columns that only come along keep their spelling, but `numbers`."""
+    frame, rows = pd.DataFrame(index=positions), positions
+    if (public := candidates.public) is not None:
+        frame = public.settings(positions)
+        frame = as_written(frame, set(frame.columns) - {*public.types, *numbers})
+        if (source_rows := candidates.domain.source_rows) is None:
+            return frame.reset_index(drop=True)
+        rows = source_rows[positions]
+    return with_column(frame, SOURCE_ROW, rows + 1, first=True).reset_index(drop=True)
+
+
+def require_sheet_size(n_runs: float) -> None:
+    if n_runs > MAX_SHEET_ROWS:
+        raise DesignError(
+            f"a run sheet is limited to {MAX_SHEET_ROWS:,} runs, not {n_runs:,.0f}; "
+            "leave out --out to see the counts"
+        )
+
+
+def sheet_of(
+    candidates: CandidateSet,
+    design: Allocation,
+    rng: Seed,
+    firsts: tuple[int, int] = (1, 1),
+    numbers: Collection[str] = (),
+) -> pd.DataFrame:
+    """`firsts` are the numbers of the first run and of the first block."""
+    require_sheet_size(design.total)
+    runs = design.one_by_one("a run sheet's design")
+    order = generator_of(rng).permutation(len(runs.positions))
+    if runs.blocks is not None:
+        order = order[np.argsort(runs.blocks[order], kind="stable")]
+    sheet = listed_runs(candidates, runs.positions[order], numbers)
+    # A table's own results or run numbers must not pass for this sheet's.
+    unused = set(sheet.columns) - set(candidates.public.types if candidates.public else ())
+    taken = [name for name in unused if name.casefold() in (RUN, BLOCK_COLUMN, RESPONSE)]
+    sheet = sheet.rename(columns={name: name + MOVED_ASIDE for name in taken})
+    if runs.blocks is not None:
+        sheet = with_column(sheet, BLOCK_COLUMN, runs.blocks[order] + firsts[1], first=True)
+    sheet = with_column(sheet, RUN, np.arange(len(order)) + firsts[0], first=True)
+    return with_column(sheet, RESPONSE, np.nan)
+
+
+def run_sheet(
+    design: Allocated,
+    *,
+    candidates: CandidatesLike | None = None,
+    existing: Any = None,
+    rng: Seed = None,
+) -> pd.DataFrame:
+    """One row per run, in a random order within each block, with an empty `response` to fill in.
+
+    candidates: whose settings to show, if the design was made on their feature rows.
+    existing: the runs already done, so that the new runs and blocks are numbered after them.
+    rng: a seed or a NumPy generator. None is seed 0.
+    """
+    if not isinstance(design, Allocated):
+        raise DesignError(f"design must be a result in whole runs, not {type(design).__name__}")
+    runs = design._allocation
+    given: Any = runs.made_on if candidates is None else candidates
+    known = CandidateSet.of(np.broadcast_to(0, (runs.n_candidates, 1)) if given is None else given)
+    runs.require_made_on(known)
+    if isinstance(existing, Allocated):
+        done = existing._allocation
+        return sheet_of(
+            known, runs, rng, (int(done.total) + 1, 1 + done.n_blocks * (done.blocks is not None))
+        )
+    earlier = as_table(existing) if isinstance(existing, Mapping) else existing
+    return sheet_of(
+        known, runs, rng, next_numbers(known, [earlier], 0 if earlier is None else len(earlier))
+    )

@@ -1,0 +1,213 @@
+"""A run sheet as it comes back: the runs with a response, and those still without."""
+
+from __future__ import annotations
+
+import numbers
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from designlab.allocation import Allocated
+from designlab.checks import Floats, Indices, real_array
+from designlab.errors import DesignError
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.model import Model
+from designlab.names import find_name, folded, matching_names
+from designlab.sheets.columns import (
+    BLOCK_COLUMN,
+    RESPONSE,
+    RUN,
+    SOURCE_ROW,
+    blocks_in,
+    sheet_column,
+)
+from designlab.sheets.roles import warn_of_results
+from designlab.sheets.trials import OPTION, per_trial, require_single_trials
+from designlab.tables.columns import as_table, label_text, numbers_in, place
+from designlab.tables.series import by_label
+
+# Sums of squares must neither overflow nor vanish.
+_LARGEST = 1e100
+
+
+@dataclass(frozen=True)
+class Observations:
+    candidates: CandidateSet
+    table: pd.DataFrame
+    """The runs that have a response."""
+    name: str
+    responses: Floats
+    """Per trial, if there are trials."""
+    trials: Floats
+    blocks: Indices | None
+    block_labels: list[str]
+    labels: pd.Index[Any]
+    """What those runs are called: their number on the sheet, or else their row."""
+    missing: list[Any]
+    notes: list[str]
+    """How the sheet was read."""
+
+
+def _default_response(model: Model, columns: list[str]) -> str:
+    """The formula's left side, unless the results went into a run sheet's own column."""
+    own = sheet_column(RESPONSE, [factor.name for factor in model.factors])
+    named = model.response
+    if named is None or not matching_names(own, columns):
+        return named or own
+    own, found = find_name(own, columns), matching_names(named, columns)
+    if not found:
+        # A left side such as log(y) asks for something other than the results as they stand.
+        return own if re.fullmatch(r"[\w .]+", named) else named
+    position = columns.index(found[0])
+    if matching_names(SOURCE_ROW, columns[:position]) and position < columns.index(own):
+        raise DesignError(
+            f"{found[0]!r} was copied from the table of candidates, and a run sheet takes its new "
+            f"results under {own!r}. Name the one to fit (response=, --response)"
+        )
+    return named
+
+
+def _cells(table: pd.DataFrame, given: Any, role: str) -> pd.Series[Any]:
+    """A column, given by its name or by its values."""
+    if isinstance(given, str):
+        try:
+            return table[find_name(given, table.columns)]
+        except DesignError as error:
+            raise DesignError(
+                f"{error}. Name the column of the {role} ({role}=, --{role})"
+            ) from None
+    if isinstance(given, list | tuple) and any(isinstance(name, str) for name in given):
+        raise DesignError(f"{role} takes numbers, or one column's name; fit several one at a time")
+    given = by_label(given, table.index, role)
+    values = given.array if isinstance(given, pd.Series) else real_array(given, role)
+    if values.shape != (len(table),):
+        raise DesignError(
+            f"{role} must be a column's name, or one value for each of the {len(table):,} runs, "
+            f"but its shape is {values.shape}"
+        )
+    name = getattr(given, "name", None)
+    return pd.Series(values, index=table.index, name=name if isinstance(name, str) else role)
+
+
+def responses_in(model: Model, table: pd.DataFrame, response: Any) -> pd.Series[float]:
+    """NaN for an empty cell. Any other cell must be a number."""
+    if response is None or isinstance(response, str | int):
+        response = str(response or _default_response(model, list(table.columns)))
+    cells = _cells(table, response, "response")
+    is_factor = matching_names(str(cells.name), [factor.name for factor in model.factors])
+    if is_factor and not isinstance(response, str):
+        cells = cells.rename("response")  # a Series keeps the name of what it was computed from
+    elif is_factor:
+        raise DesignError(
+            f"{cells.name!r} is the response, so it cannot be a factor too; name the factors in "
+            "the model, or exclude it from the candidates"
+        )
+    is_filled = (cells.notna() & (cells.astype(str).str.strip() != "")).to_numpy()
+    values = np.full(len(cells), np.nan)
+    try:
+        values[is_filled] = numbers_in(cells[is_filled])
+    except DesignError as error:
+        raise DesignError(f"{error}. For a run without a response, leave the cell empty") from None
+    largest = np.abs(values[is_filled]).max(initial=0.0)
+    if largest > _LARGEST or 0 < largest < 1 / _LARGEST:
+        raise DesignError(f"the responses reach {largest:g}, too far from 1; use other units")
+    return pd.Series(values, index=table.index, name=cells.name)
+
+
+def _require_allowed(model: Model, responses: pd.Series[float]) -> None:
+    link = model.family
+    if (wrong := ~link.allows(np.asarray(responses))).any():
+        is_count = model.family.fixes_noise and float(responses[wrong].iloc[0]) > 0
+        raise DesignError(
+            f"{place(responses, wrong)}: a {link.name} response must be {link.allowed}, not "
+            f"{responses[wrong].iloc[0]:g}" + f"; a count needs its trials {OPTION}" * is_count
+        )
+    require_single_trials(model, responses)
+
+
+def _labels(model: Model, table: pd.DataFrame) -> pd.Index[Any]:
+    wanted = sheet_column(RUN, [factor.name for factor in model.factors])
+    for name in matching_names(wanted, table.columns):
+        cells = table[name]
+        if cells.notna().all() and cells.is_unique:
+            is_whole = cells.dtype.kind in "iuf" and not (cells % 1).any()
+            return pd.Index(cells.astype(int) if is_whole else cells.map(label_text), name="run")
+    return table.index.to_flat_index().rename("row")
+
+
+def _table_of(candidates: CandidateSet, design: Allocated) -> pd.DataFrame:
+    """A row for each of the design's runs, in their own order."""
+    runs = design._allocation.one_by_one("a design that is fitted").under(candidates)
+    assert runs.settings is not None
+    used = list(candidates.described().types)
+    table = runs.settings.drop(
+        columns=[
+            n
+            for n in runs.settings
+            if n not in used and folded(str(n)) in (RUN, BLOCK_COLUMN, RESPONSE)
+        ]
+    )
+    return (
+        table
+        if runs.blocks is None
+        else table.assign(**{sheet_column(BLOCK_COLUMN, used): runs.blocks + 1})
+    )
+
+
+def observations_of(
+    candidates: CandidateSet,
+    model: Model,
+    sheet: Any,
+    response: Any,
+    block: str | None,
+    trials: Any,
+) -> Observations:
+    if isinstance(sheet, Allocated) and (response is None or isinstance(response, str)):
+        raise DesignError(
+            "a design has no responses; give them as response=, in the order of its runs"
+        )
+    table = as_table(_table_of(candidates, sheet) if isinstance(sheet, Allocated) else sheet)
+    if isinstance(sheet, Allocated):
+        # A Series that was computed from the runs' settings bears the candidates' labels.
+        if isinstance(response, pd.Series) and response.index.equals(table.index):
+            response = response.reset_index(drop=True)
+        table = table.reset_index(drop=True)
+    responses = responses_in(model, table, response)
+    name, is_filled = str(responses.name), responses.notna().to_numpy()
+    if not is_filled.any():
+        raise DesignError(f"the column {name!r} is empty; fill in the responses first")
+    labels, done, responses = _labels(model, table), table[is_filled], responses[is_filled]
+    blocks, block_labels, note = blocks_in(candidates, done, block)
+    values, sizes, notes = np.asarray(responses), np.ones(len(done)), [note]
+    if trials is None:
+        _require_allowed(model, responses)
+    else:
+        given = np.full(len(table), trials) if isinstance(trials, numbers.Real) else trials
+        cells = _cells(table, given, "trials")[is_filled]
+        sizes = numbers_in(cells)
+        values, words = per_trial(model, responses, pd.Series(sizes, cells.index, name=cells.name))
+        notes.append(
+            f"{name} is read as {words}, {sizes.sum():,.10g} in all; the model is for one."
+        )
+    formula = model.predictor.formula
+    if (
+        formula and name in candidates.domain.names
+    ):  # the candidates are a table of results, such as this sheet
+        factors = [factor for factor in formula.unnamed_factors if factor in done]
+        warn_of_results(done, factors, name)
+    missing = labels[~is_filled].tolist()
+    return Observations(
+        candidates,
+        done,
+        name,
+        values,
+        sizes,
+        blocks,
+        block_labels,
+        labels[is_filled],
+        missing,
+        notes,
+    )

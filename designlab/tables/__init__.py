@@ -1,0 +1,1 @@
+"""Tables: their files, the types of their columns, and expressions over them."""

@@ -1,0 +1,166 @@
+"""Read a table from a file as people save it. Nothing in a file is ever evaluated."""
+
+from __future__ import annotations
+
+import io
+import math
+import os
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from designlab.errors import DesignError
+from designlab.names import matching_names
+from designlab.tables.delimited import delimited_lines
+from designlab.tables.layout import Typed, find_table
+from designlab.tables.numbers import possible_marks, to_numbers
+from designlab.tables.spelling import remember_spelling
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_FILE_BYTES = 100 * 10**6
+# A spreadsheet would run text that starts like this, so it is written after an apostrophe.
+RUNS_AS_FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![+-]*$))")
+_ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8-sig",
+    text: Collection[str] = (),
+) -> pd.DataFrame:
+    """Read a CSV, TSV or xlsx file. The frame's index holds each row's line number in the file.
+
+    A column becomes numbers when all its filled cells are numbers, and a workbook's booleans,
+    dates and durations keep their types. Any other column, and those named in `text`, stay text.
+    Only an empty cell is missing (NaN): "NA" is text. No row of data is dropped. `decimal` is
+    "." or ",", and is needed only if the file leaves it in doubt.
+    """
+    return read_with_remainder(Path(path), sheet, decimal, encoding, text)[0]
+
+
+def read_with_remainder(
+    file: Path,
+    sheet: str | None,
+    decimal: str | None,
+    encoding: str,
+    text: Collection[str] = (),
+    errors: str = "strict",
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table, and in words, whatever else the file holds."""
+    if decimal not in (None, ".", ","):
+        raise DesignError(f'decimal must be "." or ",", not {decimal!r}')
+    try:
+        content = _content(file)
+        if content.startswith(_ZIP) or file.suffix.lower() in (".xlsx", ".xlsm"):
+            from designlab.tables.workbook import workbook_lines
+
+            (lines, remainder), separator = workbook_lines(content, sheet, decimal or "."), None
+        else:
+            decoded = io.TextIOWrapper(io.BytesIO(content), encoding, errors).read()
+            (lines, separator), remainder = delimited_lines(decoded), []
+        numbers, cells = find_table(lines)
+        if sum(any(line.cells) for line in lines) > 1 + len(numbers):
+            remainder.append("text above the table")
+        as_text = {match for name in text for match in matching_names(name, cells)}
+        return _typed_table(cells, numbers, decimal, as_text, separator), remainder
+    except OSError as error:
+        raise DesignError(f"cannot read {file}: {error.strerror}") from None
+    except (UnicodeError, LookupError) as error:
+        raise DesignError(
+            f"{file}: {error}. Save it as 'CSV UTF-8', or name its encoding "
+            "(--encoding cp1252, --encoding utf-16)"
+        ) from None
+    except DesignError as error:
+        raise DesignError(f"{file}: {error}") from None
+
+
+def _content(file: Path) -> bytes:
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise DesignError(
+            f"a table is limited to {MAX_FILE_BYTES // 10**6} MB; "
+            "save larger sets of feature rows as a .npy file"
+        )
+    if file.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise DesignError(f"{file.suffix} files cannot be read; save it as .xlsx or .csv")
+    content = file.read_bytes()
+    if not content:
+        raise DesignError("the file is empty")
+    if content.startswith(_COMPOUND_FILE):
+        raise DesignError(
+            "this workbook has a password, or is an old .xls file; "
+            "save it as .xlsx or .csv, without a password"
+        )
+    return content
+
+
+def _typed_table(
+    cells: dict[str, list[str]],
+    lines: list[int],
+    decimal: str | None,
+    as_text: set[str],
+    separator: str | None,
+) -> pd.DataFrame:
+    import pandas as pd
+
+    distinct = {name: [*filter(None, dict.fromkeys(column))] for name, column in cells.items()}
+    marks = {name: "" if name in as_text else possible_marks(distinct[name]) for name in cells}
+    # Columns that can be read in one way only speak for the rest of the file.
+    proven = {mark for mark in marks.values() if len(mark) == 1}
+    # Semicolons are the separator in countries where 139.750 is a whole number.
+    may_group_by_points = "," in proven or (separator == ";" and not proven)
+    columns, numeric = {}, {}
+    for name, column in cells.items():
+        # Our workbooks carry 1.50 as text, whatever mark is stated for the files beside them.
+        stated = None if separator is None and marks[name] == "." else decimal
+        dotted = next((cell for cell in distinct[name] if "." in cell), None)
+        # Left as text, such cells would pass for labels, so they are refused here.
+        if dotted and "." in marks[name] and "," not in dotted:
+            in_doubt = marks[name] == ".," and decimal is None and may_group_by_points
+            if in_doubt or (marks[name], stated) == (".", ","):
+                raise DesignError(
+                    f"row {lines[column.index(dotted)]}, column {name!r}: {dotted} is ambiguous "
+                    "here; use one decimal mark, or state it (--decimal , or --decimal .)"
+                )
+        mark = _decimal_mark(distinct[name], marks[name], proven, stated)
+        values = _values(distinct[name], mark, name in as_text)
+        columns[_unguarded(str(name))] = [values.get(cell, math.nan) for cell in column]
+        if mark:
+            numeric[_unguarded(name)] = column, mark
+    table = pd.DataFrame(columns, index=pd.Index(lines, name="line"))
+    remember_spelling(table, numeric)
+    return table
+
+
+def _decimal_mark(cells: list[str], possible: str, proven: set[str], stated: str | None) -> str:
+    """The mark to read a column with, or "" to leave it as text."""
+    if stated:
+        return stated if stated in possible else ""
+    if possible == ".,":
+        if any("," in cell for cell in cells):
+            return "," if proven == {","} else ""
+        return "."
+    # Among numbers like 0.5, the comma in 1,250 may be a slip. In 1,250.5 it is not.
+    grouped = [cell for cell in cells if ("," if possible == "." else ".") in cell]
+    is_plain = not grouped or any(cell.count(",") + cell.count(".") > 1 for cell in grouped)
+    return possible if is_plain else ""
+
+
+def _values(cells: list[Any], mark: str, is_text: bool) -> dict[str, Any]:
+    if not is_text and all(isinstance(cell, Typed) for cell in cells):
+        return {cell: cell.value for cell in cells}
+    if mark and max(map(len, cells), default=0) < 400:
+        numbers = to_numbers(cells, mark)
+        # Longer whole numbers are identifiers, which floating point would round.
+        if not cells or isinstance(numbers[0], float) or max(map(abs, numbers)) < 2**53:
+            return dict(zip(cells, numbers, strict=True))
+    return {cell: _unguarded(str(cell)) for cell in cells}
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and RUNS_AS_FORMULA.match(cell) else cell

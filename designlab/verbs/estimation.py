@@ -1,0 +1,225 @@
+"""Least squares with estimability and confidence widths, and the runs that a precision needs."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from designlab.allocation import Allocated, amounts_of
+from designlab.checks import (
+    Floats,
+    finite_matrix,
+    finite_vector,
+    nonnegative_vector,
+    positive_integer,
+    positive_number,
+    proper_fraction,
+    real_array,
+)
+from designlab.errors import DesignError, NotEstimableError, warn
+from designlab.linalg import Span, inverse_root, squared_norms
+from designlab.rows.space import rank_doubt
+
+
+def _width_factor(noise: float, failure_probability: float, n_estimates: int) -> float:
+    """σ √(2 log(2k/δ)): the two-sided sub-Gaussian bound, with a union over k estimates."""
+    log_failure = math.log(proper_fraction(failure_probability, "failure_probability"))
+    log_tails = math.log(2 * positive_integer(n_estimates, "n_estimates"))
+    return positive_number(noise, "noise") * math.sqrt(2 * (log_tails - log_failure))
+
+
+def sample_size(
+    variance: float,
+    *,
+    precision: float,
+    failure_probability: float = 0.05,
+    noise: float = 1.0,
+    n_estimates: int = 1,
+) -> int:
+    """n = ⌈2σ² variance log(2k/δ) / ε²⌉, for which `round_up(n * weights)` is precise enough.
+
+    All k estimates are then within ε = `precision` of the truth with probability 1 - δ, under
+    σ-sub-Gaussian noise. `variance` is the largest cᵀM⁺c among them: the `value` of a G-, c- or
+    minimax-optimal design. Rounding up adds at most one run per support point.
+    """
+    ratio = _width_factor(noise, failure_probability, n_estimates) / positive_number(
+        precision, "precision"
+    )
+    runs = positive_number(variance, "variance") * ratio * ratio
+    if math.isinf(runs):
+        raise DesignError(f"a precision of {precision:g} needs more runs than a float can count")
+    return max(math.ceil(runs), 1)
+
+
+class Precision:
+    """What runs can estimate and how well, before any response: V = Σ n aaᵀ, with n = 1 by default.
+
+    Methods take one contrast and return a number, or one contrast per row and return an array.
+    """
+
+    def __init__(self, features: ArrayLike, counts: ArrayLike | Allocated | None = None) -> None:
+        rows = finite_matrix(features, "features")
+        self._factor(rows, np.ones(len(rows)) if counts is None else _counts(counts, len(rows)))
+
+    def _factor(self, features: Floats, counts: Floats) -> Floats:
+        """Returns the rows in use, whitened and weighted."""
+        used = counts > 0
+        rows = features[used] if used.any() else np.zeros((1, features.shape[1]))
+        # Counts may differ by many orders of magnitude, so they have no say in the rank.
+        self._span = Span.of(rows)
+        self.rank = self._span.rank
+        self._names = [f"column {index}" for index in range(rows.shape[1])]
+        # Rows that have been transformed may carry any number of roundings.
+        if doubt := rank_doubt(self._span, rows, self._names, "the observed rows", leeway=np.inf):
+            warn(doubt)
+        self._root = np.zeros((0, 0))
+        if not self.rank:
+            return self._root
+        sizes = np.sqrt(counts[used])
+        weighted: Floats = self._span.whiten(rows) * sizes[:, None]
+        self._root = inverse_root(weighted / sizes.max()) / sizes.max()
+        return weighted
+
+    @cached_property
+    def _unwhitener(self) -> Floats:
+        """From whitened parameters to the shortest θ with the same predictions."""
+        whitener = self._span.whitener
+        if self.rank in (0, len(whitener)):
+            return whitener
+        loadings = self._span.loadings.T
+        order = np.argsort(-np.abs(loadings).max(axis=1))
+        basis, triangle = np.linalg.qr(loadings[order])
+        shortest: Floats = basis @ np.linalg.solve(triangle.T, whitener[self._span.kept])
+        return shortest[np.argsort(order)]
+
+    @cached_property
+    def covariance_factor(self) -> Floats:
+        """F of shape (columns, rank), with FFᵀ = V⁺."""
+        return self._unwhitener @ self._root
+
+    def _rows(self, contrasts: ArrayLike) -> Floats:
+        return finite_matrix(contrasts, "contrasts", len(self._span.scale))
+
+    def estimable(self, contrasts: ArrayLike) -> Any:
+        """Whether c is in the range of V."""
+        return _shaped_like(contrasts, self._span.contains(self._rows(contrasts)))
+
+    def variance(self, contrasts: ArrayLike) -> Any:
+        """cᵀV⁺c, in units of the noise variance; infinity where c cannot be estimated."""
+        rows = self._rows(contrasts)
+        variances = squared_norms(self._span.whiten(rows) @ self._root)
+        return _shaped_like(contrasts, np.where(self._span.contains(rows), variances, np.inf))
+
+    def width(
+        self, contrasts: ArrayLike, *, noise: float = 1.0, failure_probability: float = 0.05
+    ) -> Any:
+        """σ √(2 cᵀV⁺c log(2/δ)), which bounds each |cᵀ(θ̂ - θ)| with probability 1 - δ.
+
+        It needs σ-sub-Gaussian noise and a design fixed in advance, not one chosen adaptively.
+        """
+        return _width_factor(noise, failure_probability, 1) * self.variance(contrasts) ** 0.5
+
+
+class LeastSquares(Precision):
+    """The fit θ̂ = V⁺ Σ a y."""
+
+    def __init__(self, features: Floats, counts: Floats, sums: Floats) -> None:
+        weighted, used = self._factor(features, counts), counts > 0
+        self._solution = np.zeros(self.rank)
+        if self.rank:
+            orthonormal, sizes = weighted @ self._root, np.sqrt(counts[used])
+            for _ in range(3 if sizes.max() > 100 * sizes.min() else 1):
+                residuals = sums[used] / sizes - weighted @ self._solution
+                self._solution = self._solution + self._root @ (residuals @ orthonormal)
+
+    def __repr__(self) -> str:
+        return f"LeastSquares(coefficients={self.coefficients!r}, rank={self.rank})"
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """The solution of least norm. Below full rank, trust only its estimable contrasts."""
+        return self._unwhitener @ self._solution
+
+    def estimate(self, contrasts: ArrayLike) -> Any:
+        """cᵀθ̂. A contrast that cannot be estimated is refused."""
+        rows = self._rows(contrasts)
+        if self.rank < rows.shape[1] and len(broken := np.argwhere(self._span.outside(rows))):
+            row, column = broken[0]
+            raise NotEstimableError(
+                f"contrast {row} cannot be estimated: in every observed row, "
+                f"{self._span.relation(column, self._names)}"
+            )
+        return _shaped_like(contrasts, self._span.whiten(rows) @ self._solution)
+
+
+def _counts(counts: Any, n_rows: int) -> Floats:
+    return nonnegative_vector(amounts_of(counts), "counts", n_rows)
+
+
+def _shaped_like(contrasts: ArrayLike, results: np.typing.NDArray[Any]) -> Any:
+    return results[0].item() if np.ndim(contrasts) == 1 else results
+
+
+def least_squares(
+    features: ArrayLike,
+    observations: ArrayLike | None = None,
+    *,
+    counts: ArrayLike | Allocated | None = None,
+    sums: ArrayLike | None = None,
+) -> LeastSquares:
+    """Fit k feature rows to one observation each, or to `sums` of `counts` observations each."""
+    rows = finite_matrix(features, "features")
+    if observations is not None and counts is None and sums is None:
+        responses = finite_vector(observations, "observations", len(rows))
+        return LeastSquares(rows, np.ones(len(rows)), responses)
+    if observations is not None or counts is None or sums is None:
+        raise DesignError("give either observations, or both counts and sums")
+    repeats = _counts(counts, len(rows))
+    totals = finite_vector(sums, "sums", len(rows))
+    if totals[repeats == 0].any():
+        row = int(np.argmax((repeats == 0) & (totals != 0)))
+        raise DesignError(f"row {row} has a count of 0 but a sum of {totals[row]:g}")
+    return LeastSquares(rows, repeats, totals)
+
+
+def anytime_widths(
+    contrasts: ArrayLike,
+    covariance_factor: ArrayLike,
+    *,
+    horizon: int,
+    noise: float = 1.0,
+    failure_probability: float = 0.05,
+) -> Floats:
+    """Bounds on |cᵀ(θ̂ - θ)| that hold at all times at once, however the runs were chosen.
+
+    The rows c of `contrasts` must be estimable, and `covariance_factor` is F with V⁺ = FFᵀ. Any
+    coordinates fixed in advance will do, and whitened ones give the narrowest widths.
+
+    For a fixed λ > 0, the self-normalised bound of Abbasi-Yadkori, Pál and Szepesvári says that
+    with probability 1 - δ, at all times, S = Σ a_t noise_t has
+
+        |S|²_(V + λI) <= σ² (log det(I + V/λ) + 2 log(1/δ)).
+
+    Least squares has cᵀ(θ̂ - θ) = (V⁺c)ᵀS, so by Cauchy–Schwarz its square is at most that bound
+    times cᵀV⁺c + λ‖V⁺c‖². Nothing is shrunk, so no bound on θ is needed. δ is shared among
+    λ = 1/8, 1, 8, … up to the horizon, and the narrowest width is returned.
+    """
+    factor = finite_matrix(covariance_factor, "covariance_factor")
+    rows = real_array(contrasts, "contrasts")
+    rows = (
+        finite_matrix(rows, "contrasts", len(factor)) if rows.size else np.zeros((0, len(factor)))
+    )
+    failure = (
+        proper_fraction(failure_probability, "failure_probability")
+        if failure_probability != 1
+        else 1
+    )
+    ridges = 8.0 ** np.arange(-1, (positive_integer(horizon, "horizon").bit_length() + 2) // 3)
+    directions, deviations, _ = np.linalg.svd(factor, full_matrices=False)
+    variances = deviations**2
+    log_determinants = np.log1p(1 / np.outer(variances, ridges)).sum(axis=0)
+    radii = log_determinants + 2 * math.log(len(ridges) / failure)
+    spreads = (rows @ directions) ** 2 @ (variances[:, None] + np.outer(variances**2, ridges))
+    return np.asarray(positive_number(noise, "noise") * np.sqrt((spreads * radii).min(axis=1)))

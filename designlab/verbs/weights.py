@@ -1,0 +1,144 @@
+"""Find an optimal approximate design, or grade a given one."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from designlab.allocation import Allocated, Allocation, amounts_of
+from designlab.appraisal import Appraisal, appraise
+from designlab.blocks import in_blocks, with_block_effects
+from designlab.certificate import grade, require_feasible, warn_if_short
+from designlab.checks import Floats, Indices, nonnegative_vector, proper_fraction
+from designlab.clock import Clock
+from designlab.constraints.specification import Constraints
+from designlab.criteria.criterion import Criterion
+from designlab.errors import DesignError, InfeasibleError, NotEstimableError
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import CandidatesLike
+from designlab.problem import Problem, Proposal
+from designlab.results import Design
+from designlab.rows.pace import require_time_for
+from designlab.solvers.choice import propose
+from designlab.threads import single_threaded_blas
+from designlab.verbs.request import checked_constraints, posed
+
+
+def optimal_design(
+    candidates: CandidatesLike,
+    criterion: str | Criterion = "D",
+    *,
+    constraints: Constraints | None = None,
+    tol: float = 1e-6,
+    solver: str = "auto",
+    initial: Allocated | ArrayLike | None = None,
+    time_limit: float | None = None,
+    progress: bool | None = None,
+) -> Design:
+    """Weights w on the k candidate rows a that optimise a criterion of M = Σ w aaᵀ.
+
+    candidates: a (k, d) array, memory map or Dask array, or a `Candidates`.
+    criterion: "D", "G", "A", "I", "E", or a criterion object.
+    tol: the status is "optimal" only if the proven efficiency is at least 1 - tol. Otherwise the
+        best design found is returned, with a `ToleranceWarning`.
+    solver: "auto", "frank-wolfe", "conic" (cvxpy with SCS), or "conic:NAME" for another of cvxpy's.
+    initial: an earlier design, or k weights, to start from.
+    time_limit: in seconds. Checking the input and the final certificate always run.
+    progress: show a progress line. By default only long solves do, on a terminal.
+    """
+    tol = proper_fraction(tol, "tol")
+
+    with Clock(time_limit, progress) as clock, single_threaded_blas():
+        given = CandidateSet.of(candidates)
+        require_time_for(2, given.source, time_limit and float(time_limit))
+        problem = posed(given, criterion, constraints, initial=initial)
+        proposal = propose(problem, solver, tol, clock)
+        timed_out = clock.expired
+        try:
+            design = grade(problem, proposal, tol, timed_out)
+        except InfeasibleError as error:
+            raise DesignError(
+                "time ran out before any feasible design was found; raise time_limit"
+                if timed_out
+                else f"the constraints can be met, but the solver failed to ({error}); "
+                "try another solver, or rescale them"
+            ) from None
+    if design.status == "not_estimable" and timed_out:
+        raise DesignError("time ran out before any usable design was found; raise time_limit")
+    if design.status == "not_estimable" and (
+        problem.relaxation.is_pinned or not problem.polytope.is_simplex
+    ):
+        raise NotEstimableError(
+            "the constraints seem to rule out candidates that are needed: no design was found "
+            f"that meets them and can estimate what {design.criterion} asks for"
+        )
+    warn_if_short(design.efficiency, tol, "time ran out" if timed_out else "the solver stalled")
+    return design
+
+
+def certify(
+    candidates: CandidatesLike,
+    weights: ArrayLike | Allocated,
+    criterion: str | Criterion = "D",
+    *,
+    constraints: Constraints | None = None,
+    tol: float = 1e-6,
+) -> Design:
+    """Prove a lower bound on the efficiency of anyone's design, or of weights or counts.
+
+    The witness comes from the solved problem, so the bound is within `tol` of the true efficiency.
+    A design that cannot estimate what the criterion asks has efficiency 0. One that breaks the
+    constraints is refused. Where the constraints leave the number of runs open, counts give it,
+    and weights that sum to 1 are scaled to spend the budget. A design in blocks is graded in them.
+    """
+    tol = proper_fraction(tol, "tol")
+    candidates = CandidateSet.of(candidates)
+    if runs := weights._allocation if isinstance(weights, Allocated) else None:
+        runs.require_made_on(candidates)
+    amounts = nonnegative_vector(amounts_of(weights), "weights")
+    if not amounts.any():
+        raise DesignError("weights: every entry is zero")
+    if runs and runs.blocks is not None:
+        constraints = checked_constraints(constraints)
+    if isinstance(constraints, Constraints) and constraints.n_runs is constraints.budget is None:
+        constraints = replace(constraints, n_runs=float(amounts.sum()))
+    with Clock() as clock, single_threaded_blas():
+        problem = posed(candidates, criterion, constraints)
+        (indices, shares), worth = _in_polytope(problem, amounts), None
+        if runs is not None and runs.blocks is not None:
+            problem, worth = _blocked(problem, runs, float(shares.sum()))
+        accuracy = max(tol / 100, min(tol, 1e-9))
+        dual = problem.objective.known_dual() or propose(problem, "auto", accuracy, clock).dual
+        return grade(problem, Proposal(indices, shares, dual), tol, worth=worth)
+
+
+def _blocked(problem: Problem, runs: Allocation, size: float) -> tuple[Problem, Appraisal]:
+    """The problem that bounds all designs in these blocks, and this one's worth on its scale."""
+    assert runs.blocks is not None
+    shares = runs.amounts * (size / runs.total)
+    sizes = np.bincount(runs.blocks, shares) * problem.relaxation.unit
+    problem = in_blocks(problem, sizes, problem.usable)
+    worth, relaxed = (
+        appraise(problem, runs.positions, shares, runs.blocks),
+        with_block_effects(problem),
+    )
+    score = relaxed.objective.score_for(problem.objective.value(worth.score))
+    return relaxed, replace(worth, score=score)
+
+
+def _in_polytope(problem: Problem, amounts: Floats) -> tuple[Indices, Floats]:
+    relaxation, polytope = problem.relaxation, problem.polytope
+    nonnegative_vector(amounts, "weights", problem.space.n_rows)
+    if polytope.prices is None:
+        shares = amounts / amounts.max()
+        shares /= shares.sum()
+    elif abs(amounts.sum() - 1) > 1e-9:
+        shares = amounts / relaxation.unit
+    else:
+        crowding = 0.0 if polytope.upper is None else amounts / np.maximum(polytope.upper, 1e-300)
+        shares = amounts / min(max(amounts @ polytope.prices, np.max(crowding)), 1e9)
+    if relaxation.lower is not None:
+        shares = shares - relaxation.lower
+    indices = np.flatnonzero(shares)
+    require_feasible(problem, indices, shares[indices])
+    return indices, shares[indices]

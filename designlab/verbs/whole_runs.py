@@ -1,0 +1,211 @@
+"""Find the best design with a whole number of runs at each candidate."""
+
+import math
+import time
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from designlab.blocks import in_blocks
+from designlab.certificate import proven_efficiency, status_of, warn_of_doubts
+from designlab.checks import Counts, positive_integer, positive_number, proper_fraction
+from designlab.clock import Clock
+from designlab.constraints.feasible import FeasibleSet, require_whole
+from designlab.constraints.specification import Constraints, Quotas
+from designlab.constraints.whole_runs import WholeRunSet, checked_size
+from designlab.criteria.criterion import Criterion
+from designlab.criteria.registry import resolve_criterion
+from designlab.errors import DesignError, NotEstimableError, naming, warn
+from designlab.exact.ranking import Ranking
+from designlab.exact.refusals import none_found, require_enough
+from designlab.exact.relaxation import own_ceiling, relax
+from designlab.exact.search import DEFAULT_RESTARTS, Outcome, Search
+from designlab.exact.starts import first_trials
+from designlab.exact.valuation import Valuation
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.candidates import CandidatesLike
+from designlab.problem import Problem
+from designlab.results import COUNT, ROW, Design, ExactDesign
+from designlab.rows.pace import require_time_for
+from designlab.seeds import Seed, seed_of
+from designlab.threads import single_threaded_blas
+from designlab.verbs.request import checked_constraints, posed
+from designlab.wording import percent_down
+
+_RELAXATION_TOL = 1e-6
+# Below this proven efficiency of the relaxation, the design's own witness may prove more.
+_LOOSE = 0.99
+# Over the candidates: to check them, to prove the bound, and to rank them. WholeRunSet and
+# minimax criteria take several more.
+_PASSES = 3
+
+
+def exact_design(
+    candidates: CandidatesLike,
+    n_runs: int | None,
+    criterion: str | Criterion = "D",
+    *,
+    constraints: Constraints | None = None,
+    max_repeats: ArrayLike | None = None,
+    existing: Any = None,
+    blocks: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    quotas: Quotas | None = None,
+    cost: ArrayLike | None = None,
+    budget: float | None = None,
+    restarts: int | None = None,
+    time_limit: float | None = None,
+    tol: float = 1e-6,
+    rng: Seed = None,
+    progress: bool | None = None,
+) -> ExactDesign:
+    """Whole counts n on the k candidate rows a that optimise a criterion of V = Σ n aaᵀ.
+
+    The design is always estimable. Its efficiency is a proven lower bound, taken against the
+    optimum with fractions of runs under the same restrictions, all of which combine.
+
+    n_runs: the number of new runs. It may be None if `blocks` or `constraints` give it, or to let
+        a `budget` decide.
+    criterion: "D", "G", "A", "I", "E", or a criterion object.
+    constraints: the same restrictions as for weights, of which the options below are a shorthand.
+        Shares are rounded inward to whole runs. Equalities and inequalities are refused.
+    max_repeats: the most new runs of a candidate; one number, or k of them.
+    existing: runs already done; feature rows, a frame in natural units, or an earlier result.
+    blocks: the size of each block. Every block has an unknown effect of its own.
+    groups, quotas: k labels, and {label: runs or (lowest, highest)}.
+    cost, budget: the cost of one run of each candidate, and the most that all may cost.
+    restarts: the effort, in walks of the tabu search; 48 unless there is a `time_limit`.
+        One seed gives one design at any number of threads, and more restarts are never worse.
+    time_limit: search for this many seconds, not counting the one-off compilation. A limit too
+        short for a few passes over the candidates is refused.
+    tol: stop as soon as the efficiency is at least 1 - tol.
+    rng: a seed or a NumPy generator. None is seed 0, so the same call gives the same design.
+    progress: show a progress line. By default only long searches do, on a terminal.
+
+    Ctrl-C during the search returns the best design so far.
+    """
+    started, tol, seed = time.monotonic(), proper_fraction(tol, "tol"), seed_of(rng)
+    seconds = math.inf if time_limit is None else positive_number(time_limit, "time_limit")
+    effort = DEFAULT_RESTARTS if time_limit is None else math.inf
+    effort = effort if restarts is None else positive_integer(restarts, "restarts")
+    options = {"n_runs": n_runs, "max_repeats": max_repeats, "existing": existing, "groups": groups}
+    options |= {"quotas": quotas, "cost": cost, "budget": budget}
+    given, block_sizes = _combined(checked_constraints(constraints), options, blocks)
+    candidates, chosen = CandidateSet.of(candidates), resolve_criterion(criterion)
+    with Clock(progress=progress), single_threaded_blas():
+        limits = (given.max_repeats, given.min_weight, given.max_weight, given.quotas, given.budget)
+        is_dear = chosen._searches_targets or any(limit is not None for limit in limits)
+        require_time_for(
+            3 * _PASSES if is_dear else _PASSES, candidates.source, time_limit and seconds
+        )
+        feasible = FeasibleSet.of(given, len(candidates), quotas_in_runs=quotas is not None)
+        whole = WholeRunSet.within(feasible, block_sizes)
+        # Refusals count only the runs that are left to choose.
+        counting = nullcontext if whole.floors is None else partial(naming, "beyond min_weight")
+        if (allowed := whole.beyond_floors()).n_runs != 0:
+            with counting():
+                allowed.require_feasible()
+        whole, allowed = whole.tightened(), allowed.tightened()
+        problem = posed(candidates, chosen, given, whole)
+        if block_sizes is not None:
+            problem = in_blocks(problem, block_sizes, allowed.may_be_run())
+        with counting():
+            require_enough(problem, allowed)
+        relaxation, ranking = relax(
+            problem, allowed, min(tol, _RELAXATION_TOL), seconds / 2, progress
+        )
+        valuation = Valuation(problem, ranking)
+        if allowed.n_runs == 0:
+            outcome = Outcome(valuation.trial(np.zeros((0, 3), np.int64)), "tolerance", 0)
+            return _graded(problem, whole, allowed, outcome, relaxation, ranking, tol)
+
+        def describe(done: int, score: float) -> str:
+            total = f" of {effort}" if effort < math.inf else ""
+            efficiency = percent_down(min(score / ranking.ceiling, 1), 2)
+            return f"{done}{total} restarts done, at least {efficiency} of the best possible"
+
+        starts = first_trials(valuation, allowed, ranking, np.random.default_rng(seed))
+        goal = ranking.ceiling * (1 - tol + 2 * problem.space.span.rounding_error)
+        search = Search(valuation, allowed, ranking, starts, goal, seed, describe)
+        # However long the preparations took, a rounded relaxation is no fair answer.
+        outcome = search.run(effort, max(started + seconds, time.monotonic() + seconds / 4))
+        if valuation.doubt and outcome.stopped != "tolerance":
+            warn(valuation.doubt)
+        if outcome.best.score == 0:
+            raise none_found(valuation, allowed, ranking)
+        return _graded(problem, whole, allowed, outcome, relaxation, ranking, tol)
+
+
+def _combined(
+    constraints: Constraints, options: dict[str, Any], blocks: ArrayLike | None
+) -> tuple[Constraints, Counts | None]:
+    """All the restrictions in one place, with a checked number of runs, and the blocks' sizes."""
+    options = {name: value for name, value in options.items() if value is not None}
+    for name, value in options.items():
+        stated = getattr(constraints, name)
+        if stated is not None and not (name == "n_runs" and stated == value):
+            raise DesignError(f"{name} is given both by itself and in constraints; give it once")
+    given = replace(constraints, **options)
+    n_runs, block_sizes = checked_size(given.n_runs, blocks)
+    if n_runs is None and given.budget is None:
+        raise DesignError("n_runs may be None only with a budget, or with blocks")
+    if given.max_repeats is not None:
+        require_whole(given.max_repeats, "max_repeats")
+    return replace(given, n_runs=n_runs), block_sizes
+
+
+def _graded(
+    problem: Problem,
+    whole: WholeRunSet,
+    allowed: WholeRunSet,
+    outcome: Outcome,
+    relaxation: Design,
+    ranking: Ranking,
+    tol: float,
+) -> ExactDesign:
+    best, objective, ceiling = outcome.best, problem.objective, ranking.ceiling
+    worth = best.worth
+    if worth.score == 0:
+        raise NotEstimableError(
+            f"min_weight leaves one design, which cannot estimate what "
+            f"{objective.description} asks for"
+        )
+    warn_of_doubts(problem, worth.doubt, worth.root)
+    slots = best.slots
+    support, positions = np.unique(slots[:, ROW], return_inverse=True)
+    counts = np.bincount(positions, slots[:, COUNT]).astype(np.int64)
+    if not allowed.on(support).allows(counts):
+        raise RuntimeError("the search broke a restriction; please report this")
+    is_close = 1e-11 < 1 - worth.score / ceiling < 10 * _RELAXATION_TOL
+    if len(support) and (is_close or relaxation.efficiency < _LOOSE):
+        ceiling = min(ceiling, own_ceiling(problem, allowed, support, counts.astype(float)))
+    if whole.floors is not None:
+        counts = whole.floors + np.bincount(support, counts, len(whole.floors)).astype(np.int64)
+        support, counts = np.flatnonzero(counts), counts[counts > 0]
+        slots = np.column_stack([support, 0 * support, counts])
+    rounding = problem.space.span.rounding_error + worth.error
+    efficiency = proven_efficiency(worth.score / ceiling, rounding)
+    per_run = problem.per_run(int(counts.sum()))
+    value = objective.value(worth.score * per_run)
+    return ExactDesign(
+        _slots=slots,
+        n_candidates=problem.space.n_rows,
+        candidates=problem.candidates.public,
+        efficiency=efficiency,
+        status=status_of(efficiency, tol, is_whole=True),
+        criterion=objective.description,
+        value=value,
+        bound=objective.value(max(ceiling, worth.score) * (1 + rounding) * per_run),
+        stopped=outcome.stopped,
+        restarts=outcome.restarts,
+        repeatable=outcome.is_repeatable and not ranking.was_hurried,
+        relaxation=relaxation,
+        rank=problem.space.rank,
+        cost=None if allowed.budget is None else float(allowed.costs[support] @ counts),
+        _is_blocked=allowed.block_sizes is not None,
+        _conventional=objective.conventional(problem.candidates, value),
+    )
