@@ -176,6 +176,10 @@ class Differentiable(Objective):
         """The proof that a design offers of itself."""
         return Dual(self.gradient_witness(root)[1], anchor=root)
 
+    def eased(self, stage: int) -> "Differentiable":
+        """A stand-in that bends less sharply, and nears this objective as the stage rises from 0."""
+        return self
+
     def informations(self, roots: Floats) -> Floats:
         """φ for each of a stack of roots."""
         return np.array([self.information(Information(root, None)) for root in roots])

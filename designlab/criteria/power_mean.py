@@ -14,6 +14,9 @@ from designlab.linalg import EPS, Information
 from designlab.models.candidate_set import CandidateSet
 from designlab.rows.space import Space
 
+# Newton's method needs no help up to this power.
+_FIRST_POWER = 25
+
 
 def _log_mean(logs: Floats, power: float) -> Any:
     """The log of the power mean of exp(logs), along the last axis. No power overflows it."""
@@ -34,6 +37,10 @@ class PowerMean(Differentiable):
         size = float(np.linalg.norm(space.span.whitener, 2))
         self._parameters, self.unit = space.span.whitener / size, size**-2
         self._power, self.description = power, f"phi with p = {power:g}"
+
+    def eased(self, stage: int) -> Differentiable:
+        power = _FIRST_POWER * 3.0**stage
+        return self if power >= self._power else PowerMean(self.space, power)
 
     def _spectrum(self, root: Floats) -> tuple[Floats, Floats, Floats]:
         """Logs of the eigenvalues of M⁻¹, largest first; their shares of log φ; and their axes."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from designlab.checks import Floats
 from designlab.criteria.objective import Differentiable, Dual
-from designlab.linalg import inverse_root
+from designlab.linalg import Information, inverse_root
 from designlab.problem import Subproblem
 from designlab.solvers.newton.path import CentralPath
 from designlab.solvers.newton.system import Solve, factor_solver
@@ -13,13 +13,18 @@ from designlab.solvers.newton.system import Solve, factor_solver
 class HessianPath(CentralPath):
     def __init__(self, problem: Subproblem, start: Floats, objective: Differentiable) -> None:
         super().__init__(problem, start)
-        self._objective = objective
+        self._target, self._stage = objective, 0
+        self.multipliers = np.zeros(len(self.rhs))
         self._model()
         self._start_prices(self.pull)
 
     def _model(self) -> None:
+        self._objective = self._target.eased(self._stage)
         self._height, self._witness = self._objective.gradient_witness(self.root)
-        self.pull = self.problem.scores(self._witness)
+        self.pull, self._lag = self.problem.scores(self._witness), 0.0
+        if self._objective is not self._target:
+            information = self._target.information(Information(self.root, None))
+            self._lag = abs(1 - information * self._target.polar(self.dual()))
 
     def _newton_solver(self, barrier: Floats) -> Solve:
         self._hessian_factor = self._objective.hessian_factor(self.root, self.rows)
@@ -41,9 +46,12 @@ class HessianPath(CentralPath):
     def _advance(self, moves: Floats, length: float) -> None:
         self._factor()
         self._model()
+        if self.gap() < 1.3 * self._lag:
+            self._stage += 1
+            self._model()
 
     def gap(self) -> float:
-        return self._unearned(self.pull, self.multipliers[1:])
+        return self._unearned(self.pull, self.multipliers[1:]) + self._lag
 
     def dual(self) -> Dual:
         return Dual(self._witness, self.multipliers[1:], anchor=self.root)
