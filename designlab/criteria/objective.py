@@ -177,7 +177,7 @@ class Differentiable(Objective):
         return Dual(self.gradient_witness(root)[1], anchor=root)
 
     def eased(self, stage: int) -> "Differentiable":
-        """A stand-in that bends less sharply, and nears this objective as the stage rises from 0."""
+        """A stand-in that bends less sharply, and nears this one as the stage rises from 0."""
         return self
 
     def informations(self, roots: Floats) -> Floats:

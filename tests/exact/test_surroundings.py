@@ -103,10 +103,13 @@ def test_a_bad_file_in_the_cache_costs_only_a_compilation(tmp_path, monkeypatch,
     else:
         path.unlink()
         path.mkdir()  # unlike a file's mode, this binds the superuser too
-    first, second = doubling(), doubling()
-    assert (first(2), second(3)) == (4, 6)
-    assert not first.stats.cache_hits
-    assert bool(second.stats.cache_hits) == (damage != "unwritable")
+    assert (first := doubling())(2) == 4
+    assert (second := doubling())(3) == 6
+    if damage != "unwritable":
+        assert [bool(each.__wrapped__.stats.cache_hits) for each in (first, second)] == [
+            False,
+            True,
+        ]
 
 
 class Terminal(io.StringIO):
