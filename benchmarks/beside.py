@@ -20,7 +20,7 @@ _SECTIONS = {
     "weights": [(name, criterion) for name in WORKLOADS for criterion in "DA"],
     "runs": [(name, "D") for name in _EXACT] + [("quad4-3", "I"), ("quad3-3", "G")],
 }
-_TURNS = 5
+_TURNS = 6
 
 
 def _use(checkout: Path) -> None:
@@ -65,11 +65,14 @@ def main() -> None:
         measure.print_header(section, "Workload", "", "Seconds (value)", *others)
         ratios = []
         for case in _SECTIONS[section]:
-            turns = [
-                [worker.submit(_turn, section, *case).result() for worker in workers]
-                for _ in range(_TURNS)
+            # Each goes first in its turn, since what ran just before leaves its mark.
+            order = [
+                (turn + at) % len(workers) for turn in range(_TURNS) for at in range(len(workers))
             ]
-            (own, value), *rest = map(min, zip(*turns, strict=True))
+            turns = [(at, *workers[at].submit(_turn, section, *case).result()) for at in order]
+            (own, value), *rest = (
+                min(turn[1:] for turn in turns if turn[0] == at) for at in range(len(workers))
+            )
             ratios.append([own / seconds for seconds, _ in rest])
             cells = (f"{own / seconds:.2f} ({theirs:.6g})" for seconds, theirs in rest)
             measure.print_row(*case, f"{own:.3g} ({value:.6g})", *cells)

@@ -16,7 +16,7 @@ from designlab import ties
 from designlab.checks import Counts
 from designlab.clock import show
 from designlab.constraints.whole_runs import WholeRunSet
-from designlab.criteria.exchange import DETERMINANT
+from designlab.criteria.exchange import DETERMINANT, WORST_TARGET
 from designlab.exact.layout import OWN_VALUE
 from designlab.exact.ranking import Ranking
 from designlab.exact.tactics import Tactics, pool_sizes
@@ -181,7 +181,14 @@ class Search:
         to_beat = self._elite[-1].score if len(self._elite) == _ELITE else 0.0
         if loss >= self._valuation.loss(to_beat * _GAIN):
             return
-        trial = self._valuation.trial(slots)
+        # Easy problems return the same few values again and again, and a smooth loss is exact.
+        known = (
+            kept for kept in self._elite if kept.is_regular and self._valuation.kind < WORST_TARGET
+        )
+        same = next(
+            (kept for kept in known if abs(self._valuation.loss(kept.score) - loss) < 1e-11), None
+        )
+        trial = same or self._valuation.trial(slots)
         if trial.score > walk.start.score * _GAIN or (walk.tactics.is_fresh and trial.score > 0):
             place = sum(score * _GAIN >= trial.score for score, _ in self._proven)
             self._proven.insert(place, (trial.score, walk.tactics))

@@ -45,10 +45,12 @@ def solve_by_gradient(
         weighted *= np.sqrt(weights.take(used))[:, None]
         return inverse_root(np.concatenate([problem.held, weighted]) if has_held else weighted)
 
-    is_warm = start.any() and problem.matrix(start).basis is None
-    weights = start if is_warm else start + 0.5 / len(start)
-    weights = weights / weights.sum()
-    root = root_at(weights)
+    warm = problem.matrix(start / start.sum()) if start.any() else None
+    if warm is not None and warm.basis is None:
+        weights, root = start / start.sum(), warm.root
+    else:
+        weights = (start + 0.5 / len(start)) / (start.sum() + 0.5)
+        root = root_at(weights)
     height, witness = objective.gradient_witness(root)
     scores = problem.scores(witness)
     # The inverse of the Hessian's diagonal, up to a factor.

@@ -34,7 +34,10 @@ def _reductions(problem: Subproblem, weights: Floats) -> Iterator[Floats]:
     costs = np.ones(len(rows))
 
     def from_gram() -> Floats:
-        gram = np.square(rows @ rows.T) + linear @ linear.T
+        gram = rows @ rows.T
+        gram *= gram
+        if linear.size:
+            gram += linear @ linear.T
         return caratheodory_from_gram(gram, weights[support], costs)
 
     def from_features() -> Floats:
