@@ -18,7 +18,7 @@ PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
 
 
 @dataclass(frozen=True)
-class Trace:
+class Trajectory:
     """A run at each checkpoint: regret per purpose and pulls per group (checkpoints × each)."""
 
     regret: Floats
@@ -48,7 +48,7 @@ def replicate(
     checkpoints: Counts,
     entropy: int,
     replication: int,
-) -> Trace:
+) -> Trajectory:
     """Inside a batch, the curves are linear: the mean over the orders of its pulls."""
     policy_seed, noise_seed = stream(entropy, replication).integers(2**63, size=2).tolist()
     policy = start(instance, factory, horizon, policy_seed)
@@ -72,4 +72,4 @@ def replicate(
             "cannot be compared: let it spend exactly the horizon that simulate gives it"
         )
     curves = np.column_stack([np.interp(checkpoints, times, row) for row in np.transpose(totals)])
-    return Trace(curves[:, : len(PURPOSES)], curves[:, len(PURPOSES) :], policy.recommend())
+    return Trajectory(curves[:, : len(PURPOSES)], curves[:, len(PURPOSES) :], policy.recommend())

@@ -12,7 +12,7 @@ from bandits.actions import Counts, Floats
 from bandits.instances import Instance
 from bandits.policies.catalogue import PolicyFactory, factory_of, name_of
 from bandits.policies.protocol import checked_horizon
-from bandits.replication import PURPOSES, Trace, replicate, start
+from bandits.replication import PURPOSES, Trajectory, replicate, start
 from bandits.seeds import Seed, entropy_of
 from bandits.workers import run_all
 from designlab import checks
@@ -105,7 +105,7 @@ def _checkpoints(checkpoints: ArrayLike | None, horizon: int) -> Counts:
 
 
 def _curves(
-    instance: Instance, traces: list[Trace], times: Counts, horizon: int
+    instance: Instance, traces: list[Trajectory], times: Counts, horizon: int
 ) -> dict[str, Floats]:
     """Each column's values, replications × checkpoints."""
     regret = np.array([trace.regret for trace in traces])

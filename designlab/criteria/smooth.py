@@ -7,7 +7,6 @@ the gradient G anywhere. That is the whole proof, so it is tried out wherever it
 import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -60,11 +59,13 @@ class OwnObjective(Differentiable):
         """F with FᵀF = M, in the caller's coordinates."""
         return np.linalg.solve(root, self._unwhitener).astype(float)
 
-    def _call(self, method: Callable[[Floats], Any], factor: Floats, shape: tuple[int, ...]) -> Any:
-        name = f"{self._name}.{method.__name__}"
+    def _call(self, method: str, factor: Floats, shape: tuple[int, ...]) -> Any:
+        name = f"{self._name}.{method}"
         try:
             with np.errstate(all="ignore"):
-                result = real_array(method(factor.T @ factor), f"the result of {name}")
+                result = real_array(
+                    getattr(self._criterion, method)(factor.T @ factor), f"the result of {name}"
+                )
         except np.linalg.LinAlgError:  # M is too nearly singular for the user's own arithmetic
             return np.full(shape, np.nan)
         if result.shape != shape:
@@ -73,15 +74,13 @@ class OwnObjective(Differentiable):
         return result.astype(float)
 
     def _value(self, factor: Floats) -> float:
-        value = float(self._call(self._criterion.value, factor, ()))
+        value = float(self._call("value", factor, ()))
         return value if 0 < value < np.inf else 0.0
 
     def _gradient(self, factor: Floats) -> Floats:
         """In coordinates where M is the identity."""
         with np.errstate(all="ignore"):
-            gradient = (
-                factor @ self._call(self._criterion.gradient, factor, factor.shape) @ factor.T
-            )
+            gradient = factor @ self._call("gradient", factor, factor.shape) @ factor.T
             return np.asarray((gradient + gradient.T) / 2)
 
     def information(self, matrix: Information) -> float:

@@ -84,14 +84,18 @@ def information(rows, counts, existing=None, blocks=None, **_):
     return matrices
 
 
-def least_loss(name, contrasts, rows, n_runs, **options):
+def allowed_designs(rows, n_runs, **options):
     if options.get("blocks") is not None:
         each = [all_counts(len(rows), size) for size in options["blocks"]]
         counts = np.array(list(itertools.product(*each)))
     else:
         sizes = [n_runs] if n_runs else range(1, int(options["budget"] / min(options["cost"])) + 1)
         counts = np.concatenate([all_counts(len(rows), size) for size in sizes])[:, None]
-    counts = counts[allowed(counts.sum(axis=1), **options)]
+    return counts[allowed(counts.sum(axis=1), **options)]
+
+
+def least_loss(name, contrasts, rows, n_runs, **options):
+    counts = allowed_designs(rows, n_runs, **options)
     if len(counts) == 0:
         return np.inf
     return losses(name, contrasts, information(rows, counts, **options)).min()
