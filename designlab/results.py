@@ -151,7 +151,7 @@ class WholeRuns(Allocated):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ExactDesign(WholeRuns):
-    """A design in whole runs, graded against the relaxation under the same allowed.
+    """A design in whole runs, graded against the relaxation under the same restrictions.
 
     The status is "optimal" only if the efficiency is at least 1 - tol. A "feasible" design may well
     be the best there is: whole runs seldom match the relaxation.
@@ -161,7 +161,7 @@ class ExactDesign(WholeRuns):
     value: float
     """The criterion per run, over new and existing runs together."""
     bound: float
-    """No design under the same allowed has a better value, on the same per-run scale."""
+    """No design under the same restrictions has a better value, on the same per-run scale."""
     restarts: int
     """The restarts that were completed."""
     relaxation: Design

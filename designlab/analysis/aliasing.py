@@ -1,7 +1,5 @@
 """How the terms get in each other's way: inflation, correlation, and whole or partial aliasing."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

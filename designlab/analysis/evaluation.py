@@ -1,7 +1,5 @@
 """What a design will deliver, worked out before any run is made."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import asdict

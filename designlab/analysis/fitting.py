@@ -1,7 +1,5 @@
 """The model fitted to a filled run sheet: coefficients, predictions and the best candidate."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Mapping, Sequence
@@ -302,7 +300,7 @@ def fit_model(
 
     response: the column of results: by default the formula's left side, or else "response".
         Or the results themselves, which a Series matches to the runs by its index.
-        Allocation whose cell is empty are left out, and listed.
+        Runs whose cell is empty are left out, and listed.
     trials: for logistic and probit, the trials behind each share or count of successes; for
         poisson, the exposure behind each rate or count. A column, values, or one number.
     block: the column of blocks, if the sheet has one; each gets an effect. None ignores blocks.

@@ -1,7 +1,5 @@
 """The two-sided t test of one contrast. Infinite degrees of freedom stand for known noise."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """How many runs are needed: efficiency, precision and power against the number of runs."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Iterable

@@ -1,7 +1,5 @@
 """Fit the model to a filled run sheet, and find the best candidate."""
 
-from __future__ import annotations
-
 import argparse
 from contextlib import suppress
 

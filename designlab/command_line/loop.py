@@ -80,10 +80,7 @@ def _show(text: str, stream: Any) -> None:
 @contextmanager
 def _usable_streams() -> Iterator[None]:
     """Streams are None under pythonw or once closed, and may lack the letters that are printed."""
-    with (
-        redirect_stdout(sys.stdout or io.StringIO()),
-        redirect_stderr(sys.stderr or io.StringIO()),
-    ):
+    with redirect_stdout(sys.stdout or io.StringIO()), redirect_stderr(sys.stderr or io.StringIO()):
         for stream in sys.stdout, sys.stderr:
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")

@@ -1,1 +1,1 @@
-"""WholeRunSet on a design."""
+"""Restrictions on a design."""

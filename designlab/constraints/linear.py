@@ -5,13 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from designlab.checks import (
-    Counts,
-    Floats,
-    finite_matrix,
-    finite_vector,
-    real_array,
-)
+from designlab.checks import Counts, Floats, finite_matrix, finite_vector, real_array
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE
 from designlab.errors import DesignError, InfeasibleError
 

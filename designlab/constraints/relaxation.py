@@ -5,9 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from designlab.checks import (
-    Floats,
-)
+from designlab.checks import Floats
 from designlab.constraints.feasible import FeasibleSet
 from designlab.constraints.linear import Row, quota_rows, require_few_constraints
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, Polytope

@@ -11,7 +11,7 @@ Quotas = Mapping[Any, float | tuple[float | None, float | None]]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Constraints:
-    """WholeRunSet on a design, and information already in hand. They combine freely.
+    """Restrictions on a design, and information already in hand. They combine freely.
 
     Weights are shares of the new runs, and sum to 1.
 

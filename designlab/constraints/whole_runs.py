@@ -7,13 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from designlab import ties
-from designlab.checks import (
-    Counts,
-    Floats,
-    Indices,
-    positive_integer,
-    real_array,
-)
+from designlab.checks import Counts, Floats, Indices, positive_integer, real_array
 from designlab.constraints.feasible import FeasibleSet, require_whole
 from designlab.errors import DesignError, InfeasibleError
 

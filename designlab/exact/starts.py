@@ -97,11 +97,7 @@ def faintest_tolerances(space: Space) -> tuple[float, None]:
 
 
 def greedy_basis(
-    space: Space,
-    existing: Floats,
-    allowed: WholeRunSet,
-    order: Indices,
-    tolerance: float | None,
+    space: Space, existing: Floats, allowed: WholeRunSet, order: Indices, tolerance: float | None
 ) -> Indices:
     """Take each row in turn that adds a direction and leaves the quotas within reach.
 

@@ -30,7 +30,7 @@ _LAST_RESORT = 1e-60
 
 @dataclass(frozen=True)
 class Trial:
-    """A design that meets the allowed."""
+    """A design that meets the restrictions."""
 
     slots: Counts
     """One row for each distinct run: its candidate, its block and its count, in sorted order."""
@@ -89,10 +89,7 @@ class Valuation:
             transform[: space.rank, : space.rank] = inverse_root(np.concatenate(parts))
             return np.zeros(space.rank), transform
         # The blocks may absorb nearly all of some direction. Only what is left gives its scale.
-        centre, usable = (
-            np.average(rows, axis=0, weights=ranking.allocation),
-            self.problem.usable,
-        )
+        centre, usable = (np.average(rows, axis=0, weights=ranking.allocation), self.problem.usable)
 
         def centred(chunk: Floats, start: int) -> Floats:
             return (space.span.whiten(chunk) - centre) * usable[start : start + len(chunk), None]

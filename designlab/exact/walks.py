@@ -22,7 +22,7 @@ from designlab.results import BLOCK, COUNT, ROW
 _RIDGE = 1e-4
 # With a ridge, scores are true only to about ε / ridge².
 _RIDGED_TIE = 3e-7
-# WholeRunSet may leave only designs so faint that the ridge hides them.
+# Restrictions may leave only designs so faint that the ridge hides them.
 _FAINT_RIDGES = (1e-6, 1e-8)
 # The table entries that a walk of full effort reads, over all its steps.
 _WORK = 1e8

@@ -40,11 +40,7 @@ def _power(base: Any, exponent: Any) -> Any:
     return terms
 
 
-_BOUNDED: dict[str, Callable[[Any, Any], Any]] = {
-    ":": _products,
-    "*": _crossed,
-    "**": _power,
-}
+_BOUNDED: dict[str, Callable[[Any, Any], Any]] = {":": _products, "*": _crossed, "**": _power}
 
 
 class _Resolver(DefaultOperatorResolver):  # type: ignore[misc]

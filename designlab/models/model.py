@@ -1,7 +1,5 @@
 """A model: from the settings of any runs to their information. It holds no candidates."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -31,7 +31,7 @@ def plot_design(
 ) -> Axes:
     """The runs on two factors (by default the first two), with areas in proportion to repeats.
 
-    Allocation that differ only in other factors are added up. With `x` alone, or in a model of one
+    Runs that differ only in other factors are added up. With `x` alone, or in a model of one
     factor, the repeats stand as stems along it. For an array, `x` and `y` are column numbers.
     """
     candidates = CandidateSet.of(candidates)

@@ -70,11 +70,7 @@ def fit_parts(fit: Fit) -> list[Part]:
         key.append(f"low to high: a {100 * fit.confidence:g}% confidence interval.")
     if fit._model.is_curved and fit._model.guess:
         key.append(f"The fit started at {fit._model.guess.words}; another guess may end elsewhere.")
-    parts: list[Part] = [
-        "\n".join(_notes(fit)),
-        estimates_text(fit.coefficients),
-        "\n".join(key),
-    ]
+    parts: list[Part] = ["\n".join(_notes(fit)), estimates_text(fit.coefficients), "\n".join(key)]
     if fit.averaged is not None:
         terms = fit._levels.averaged_terms
         differs = (terms != np.eye(len(terms))).any(axis=1)

@@ -1,7 +1,5 @@
 """Tables of numbers as tables of text."""
 
-from __future__ import annotations
-
 import math
 from typing import TypeAlias
 

@@ -1,7 +1,5 @@
 """The rules that keep a new sheet, or predictions, from replacing anything of value."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 
@@ -10,12 +8,7 @@ import pandas as pd
 from designlab.errors import DesignError
 from designlab.names import matching_names
 from designlab.sheets.columns import OWN_COLUMNS, REPEATS, RESPONSE, RUN
-from designlab.tables.writing import (
-    columns_lost,
-    replaced_table,
-    require_nothing_lost,
-    write_table,
-)
+from designlab.tables.writing import columns_lost, replaced_table, require_nothing_lost, write_table
 from designlab.wording import listing
 
 

@@ -60,12 +60,7 @@ def _method(problem: Problem, solver: str, backend: str | None) -> Method:
     return Method(partial(solve_by_cone_program, backend), 40 + rank**2, is_gradual=False)
 
 
-def propose(
-    problem: Problem,
-    solver: str,
-    tol: float,
-    clock: Clock,
-) -> Proposal:
+def propose(problem: Problem, solver: str, tol: float, clock: Clock) -> Proposal:
     backend = conic_backend(solver, ("auto", "frank-wolfe"))
     contrast = problem.objective.single_contrast()
     if contrast is not None and not problem.is_constrained and solver != "frank-wolfe":

@@ -38,12 +38,7 @@ class Method:
     """Whether asking for less accuracy saves time."""
 
 
-def solve_on_working_sets(
-    problem: Problem,
-    method: Method,
-    tol: float,
-    clock: Clock,
-) -> Proposal:
+def solve_on_working_sets(problem: Problem, method: Method, tol: float, clock: Clock) -> Proposal:
     space, objective = problem.space, problem.objective
     anchors, active, weights = first_working_set(problem, method.rows_per_round)
     rows = space.take(active)

@@ -16,10 +16,7 @@ def _pattern(mark: str, grouping: str) -> re.Pattern[str]:
 
 # Leading zeros are left out on purpose: 007 is a label, and must come back as it was written.
 _WRITTEN_WITH = {".": _pattern(".", ", '"), ",": _pattern(",", ". '")}
-_TO_PYTHON = {
-    ".": str.maketrans("", "", ", '"),
-    ",": str.maketrans(",", ".", ". '"),
-}
+_TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 _NUMBER_LIKE = re.compile(r"[(<>~$€£¥+\u2212 -]*[.,]?\d[\d.,'\s]*(?:[eE][+-]?\d+)?[)%€ -]*")
 
 

@@ -39,7 +39,7 @@ from designlab.wording import percent_down
 _RELAXATION_TOL = 1e-6
 # Below this proven efficiency of the relaxation, the design's own witness may prove more.
 _LOOSE = 0.99
-# Over the candidates: to check them, to prove the bound, and to rank them. WholeRunSet and
+# Over the candidates: to check them, to prove the bound, and to rank them. Restrictions and
 # minimax criteria take several more.
 _PASSES = 3
 

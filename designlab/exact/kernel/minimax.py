@@ -20,12 +20,7 @@ from designlab.exact.kernel.moves import (
     restrict,
     take_in_hand,
 )
-from designlab.exact.kernel.smooth import (
-    SINGULAR,
-    position,
-    trace_score,
-    trade_terms,
-)
+from designlab.exact.kernel.smooth import SINGULAR, position, trace_score, trade_terms
 from designlab.exact.kernel.tables import (
     ENTERING,
     FAILED,
