@@ -7,11 +7,11 @@ from scipy.stats import norm
 import bandits
 from bandits import Batch, InformationDirectedSampling, Instance
 from bandits.actions import whitening
-from bandits.policies.information import _after_pulls, _best_mixture
 from designlab import anytime_widths
 from tests.bandits.worlds import TOY, exact_sums, play, start
 
 POOLED = [InformationDirectedSampling, bandits.ThompsonSampling, bandits.LinUCB]
+SIDES = [1, -1] * 3
 
 
 @pytest.mark.parametrize("kind", POOLED)
@@ -47,32 +47,54 @@ def test_thompson_plays_each_action_as_often_as_it_is_best():
     assert policy.ask().counts[0] / 200 == pytest.approx(norm.cdf(1), abs=0.07)
 
 
-def test_the_mixture_has_the_least_information_ratio_on_a_grid():
-    random = np.random.default_rng(0)
-    for _ in range(20):
-        features, contrasts = 0.2 * random.standard_normal((2, 6, 3))
-        gaps = random.uniform(0, 1, 6)
-        contrasts[0] = gaps[0] = 0
-        features[0] *= 0.1
-        leverages, deviations = (features**2).sum(axis=1), np.linalg.norm(contrasts[1:], axis=1)
-        rivals = norm(-gaps[1:], np.sqrt(1.3) * deviations)
-        gains = rivals.var() * rivals.pdf(0) + rivals.mean() * rivals.sf(0)
-        information = (features @ contrasts[1:].T / deviations) ** 2 @ gains**3 / (1 + leverages)
-
-        def ratio(action, share, gains=gains, gaps=gaps, information=information):
-            mixed = (1 - share) * information[0] + share * information[action]
-            return (2 * gains.max() + share * gaps[action]) ** 2 / mixed
-
-        found = ratio(*_best_mixture(features, leverages, contrasts, gaps, 0, 2.0))
-        grid = ratio(np.arange(6), np.geomspace(1e-9, 1, 2000)[:, None])
-        assert found <= grid.min() * (1 + 1e-9)
+def ids_after(opening, instance, horizon, **options):
+    """Without noise in the opening, the policy's estimate is the truth."""
+    policy = start(InformationDirectedSampling, instance, horizon, **options)
+    policy.replay(opening, exact_sums(instance, opening))
+    return policy
 
 
-def test_the_factor_update_inverts_the_new_information():
-    factor, row = np.random.default_rng(0).standard_normal((3, 3)), np.array([1.0, -2, 0.5])
-    updated = _after_pulls(factor, row, 7)
-    information = np.linalg.inv(factor @ factor.T) + 7 * np.outer(row, row)
-    np.testing.assert_allclose(updated @ updated.T @ information, np.eye(3), atol=1e-9)
+def race(seed, spread, pulls):
+    """Six actions, and an opening that gives the best one far more than these pulls."""
+    random = np.random.default_rng(seed)
+    covariates, parameter = random.standard_normal((6, 3)), spread * random.standard_normal(3)
+    instance = Instance(covariates, SIDES, parameter, 0.3)
+    return instance, Batch(range(6), np.where(np.arange(6) == instance.best, 100_000, pulls))
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize(("spread", "pulls", "rounding"), [(0.02, 5000, 1), (1e-5, 1, 0)])
+def test_no_mixture_has_a_lower_information_ratio_than_the_batch(spread, pulls, rounding, seed):
+    """Δ²/I as the policy documents it, for every batch of the leader and one other action."""
+    instance, opening = race(seed, spread, pulls)
+    batch = ids_after(opening, instance, 10**9).ask()
+
+    rows, leader = np.column_stack([instance.covariates, SIDES]), instance.best
+    matrix, rivals = rows.T * opening.counts @ rows, np.arange(6) != leader
+    contrasts = (rows[rivals] - rows[leader]) * [1, 1, 1, 0]
+    before, *after = (
+        np.diag(contrasts @ np.linalg.solve(matrix + np.outer(row, row), contrasts.T))
+        for row in [np.zeros(4), *rows]
+    )
+    leads = norm(-instance.gaps[rivals], np.sqrt(1.3 * before))
+    gains = leads.var() * leads.pdf(0) + leads.mean() * leads.sf(0)
+    information, regrets = (1 - after / before) @ gains**3, instance.gaps + 4 * gains.max()
+    unit, explored = np.eye(6), np.arange(batch.size + 1)[:, None, None]
+    batches = ((batch.size - explored) * unit[leader] + explored * unit).reshape(-1, 6)
+    best = batches[np.argmax(batches @ information / (batches @ regrets) ** 2)]
+    # The policy rounds its share at random, but in a very close race that is 0 or 1.
+    assert np.bincount(batch.arms, batch.counts, 6) == pytest.approx(best, abs=rounding)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_set_batch_is_filled_as_if_its_pulls_had_confirmed_the_estimate(seed):
+    """In so close a race every share is 0 or 1, which leaves nothing to round at random."""
+    instance, opening = race(seed, spread=1e-5, pulls=100)
+    horizon = opening.size + 5000
+    at_once = ids_after(opening, instance, horizon, batch_size=5000)
+    stepwise = ids_after(opening, instance, horizon)
+    assert len(play(at_once, instance)) == 1 < len(play(stepwise, instance))
+    assert at_once.pulls.tolist() == stepwise.pulls.tolist()
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -1,11 +1,13 @@
 """The study's file and its exports, when disks, locks and paths misbehave."""
 
 import _thread
+import itertools
 import shutil
 import sqlite3
 import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -175,7 +177,9 @@ def test_a_wait_for_a_lock_can_be_interrupted_and_has_an_end(study, monkeypatch,
         with monkeypatch.context() as patch:
             patch.setattr(database.time, "sleep", lambda _: _thread.interrupt_main())
             assert main(["withdraw", str(study.path), waiting]) == 130
-        monkeypatch.setattr(database, "_LOCK_WAIT_SECONDS", 0.02)
+        seconds = itertools.count(step=10)
+        clock = SimpleNamespace(monotonic=lambda: next(seconds), sleep=lambda _: None)
+        monkeypatch.setattr(database, "time", clock)
         with pytest.raises(dl.DesignError, match="locked"):
             study.withdraw(waiting)
     assert stored_rows(study) == before

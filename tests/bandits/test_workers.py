@@ -1,5 +1,7 @@
+import itertools
 import os
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,7 +14,11 @@ run_all = partial(workers.run_all, n_jobs=1, scheduler=None, progress=False)
 @pytest.fixture
 def cluster(monkeypatch):
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr(workers, "_POLL_SECONDS", 0.1)
+    result = distributed.Future.result
+    # Dask's waits for a result run out early, so that the polling shows in a short test.
+    monkeypatch.setattr(
+        distributed.Future, "result", lambda future, timeout=None: result(future, timeout and 0.1)
+    )
     with distributed.LocalCluster(
         n_workers=0, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
     ) as cluster:
@@ -30,7 +36,8 @@ def once_tasks_arrive(cluster, act):
 
 
 def test_a_scheduler_without_workers_is_given_up(cluster, monkeypatch):
-    monkeypatch.setattr(workers, "_UNSTAFFED_SECONDS", 0.3)
+    seconds = itertools.count(step=5)
+    monkeypatch.setattr(workers, "time", SimpleNamespace(monotonic=lambda: next(seconds)))
     with pytest.raises(dl.DesignError, match="has had no workers"):
         run_all([int], scheduler=cluster.scheduler_address)
 

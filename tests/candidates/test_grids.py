@@ -84,12 +84,9 @@ def test_levels_far_apart_in_size_are_kept():
         ),
     ],
 )
-def test_a_generated_grid_equals_the_same_rows_as_a_table(model, options, monkeypatch):
-    monkeypatch.setattr("designlab.models.features.STORED_ENTRIES", 0)
-    monkeypatch.setattr("designlab.models.features.SMALL_GRID", 0)
-    monkeypatch.setattr("designlab.models.domain.SMALL_GRID", 0)
-    monkeypatch.setattr("designlab.models.domain._BLOCK", 1000)
-    factors = {"a": "0:2:19", "k": "x,y,z", "b": "1:3:41", "c": "-1:1:7"}
+def test_a_generated_grid_equals_the_same_rows_as_a_table(model, options):
+    # Just too large to be stored under any of these models, and filtered in several blocks.
+    factors = {"a": "0:2:121", "k": "x,y,z", "b": "1:3:9", "c": "-1:1:123"}
     lazy = dl.Candidates.from_factors(factors, model, **options)
     stored = np.asarray(dl.Candidates.from_table(lazy.settings(), model, **options))
     if "bs" in model:  # its knots are quantiles of a sample

@@ -1,12 +1,9 @@
 """Inputs on which users of other tools get hurt, as typed at the command line."""
 
-import signal
-
 import numpy as np
 import pytest
 
 import designlab as dl
-from designlab.exact.search import Search
 
 CUBE = "--factor a=-1,1 b=-1,1 c=-1,1"
 SQUARE = "--factor a=-1:1:3 b=-1:1:3"
@@ -146,15 +143,8 @@ def test_a_time_limit_gives_the_best_so_far_and_says_so(shell):
     assert "of the best possible" in text
 
 
-def test_ctrl_c_still_writes_the_best_sheet_so_far(shell, monkeypatch):
-    walk = Search._walk
-
-    def interrupted(self, index):
-        if index == 6:
-            signal.raise_signal(signal.SIGINT)
-        return walk(self, index)
-
-    monkeypatch.setattr(Search, "_walk", interrupted)
+@pytest.mark.usefixtures("ctrl_c_in_mid_search")
+def test_ctrl_c_still_writes_the_best_sheet_so_far(shell):
     command = f"solve {SQUARE} c=-1:1:3 --model quadratic --runs 11 --time-limit 60 --out s.csv"
     result = shell.json(command)
     assert (result["stopped"], len(dl.read_table("s.csv"))) == ("interrupted", 11)

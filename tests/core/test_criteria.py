@@ -2,6 +2,7 @@
 
 import itertools
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,10 +11,6 @@ from pytest import approx
 from scipy.optimize import linprog
 
 import designlab as dl
-from designlab.linalg import inverse_root
-from designlab.models.candidate_set import CandidateSet
-from designlab.solvers.newton.system import newton_solver
-from designlab.verbs.request import posed
 from tests.oracles import covariance, information, quadratic, seeds
 
 SIZE, N_ROWS, N_RUNS = 3, 12, 10
@@ -132,33 +129,22 @@ def test_solvers_agree_and_certificates_hold(name, restriction, seed):
     assert graded.efficiency <= min((total_value(other) / np.array(totals)) ** sign) + 1e-9
 
 
-@pytest.mark.parametrize("n_rows", [N_ROWS, 300], ids=["dense", "low-rank"])
+@pytest.mark.parametrize(
+    ("n_rows", "cap", "steps"), [(N_ROWS, 0.3, 20), (1000, 1 / 400, 27)], ids=["dense", "low-rank"]
+)
 @pytest.mark.parametrize("name", ["D", "Ds", "A", "c", "L", "I"])
-def test_derivatives_match_finite_differences(name, n_rows):
-    rng = np.random.default_rng(0)
-    rows, weights = rng.standard_normal((n_rows, SIZE)), rng.dirichlet(np.full(n_rows, 20))
-    criterion, value_of, sign = CRITERIA[name]
-    problem = posed(CandidateSet.of(rows), criterion, None)
-    objective, whitened = problem.objective, problem.space.take(np.arange(n_rows))
-
-    def gradient(at):
-        root = inverse_root(whitened * np.sqrt(at)[:, None])
-        return np.square(whitened @ objective.gradient_witness(root)[1].T).sum(axis=1)
-
-    step = 1e-6 * rng.standard_normal(n_rows) / n_rows
-    ends = [np.log(value_of(information(rows, weights + way * step), rows)) for way in (1, -1)]
-    assert gradient(weights) @ step == approx(sign * (ends[0] - ends[1]) / 2, rel=1e-5, abs=0)
-
-    response = (gradient(weights - step) - gradient(weights + step)) / 2
-    if not objective.curvature:
-        # Newton's matrix is that of the sum of variances itself, not of its logarithm.
-        response += gradient(weights) * (gradient(weights) @ step)
-    root = inverse_root(whitened * np.sqrt(weights)[:, None])
-    barrier = 10.0 ** rng.integers(-4, 1, n_rows)
-    solve = newton_solver(
-        whitened @ root, objective.direction(root)[1], objective.curvature, barrier
-    )
-    assert solve(response + barrier * step) == approx(step, abs=1e-2 * np.abs(step).max())
+def test_ten_digits_take_few_steps(name, n_rows, cap, steps, monkeypatch):
+    """Wrong second derivatives only slow the solver, so this clock ticks once at each step."""
+    ticks = itertools.count()
+    monkeypatch.setattr("designlab.clock.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    rows = np.random.default_rng(0).standard_normal((n_rows, SIZE))
+    criterion, value_of, _ = CRITERIA[name]
+    options = {"constraints": dl.Constraints(max_weight=cap), "tol": 1e-10, "time_limit": 1000}
+    design = dl.optimal_design(rows, criterion, **options)
+    assert design.status == "optimal"
+    assert design.value == approx(value_of(information(rows, design.weights), rows), rel=1e-10)
+    # One contrast has a nearly singular optimum, which takes longer.
+    assert next(ticks) <= steps * (1.6 if name == "c" else 1)
 
 
 @pytest.mark.parametrize("solver", ["auto", "conic", "conic:clarabel"])

@@ -13,7 +13,6 @@ from pytest import approx
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import designlab as dl
-from designlab.rows import mapped
 from designlab.rows.source import ArrayRows
 from designlab.rows.space import Space
 from designlab.threads import allowed_threads
@@ -55,12 +54,13 @@ def test_the_thread_count_changes_nothing_and_is_restored():
 
 
 @pytest.mark.parametrize("mode", ["r", "c"])
-def test_a_memory_map_gives_the_same_optimum(tmp_path, monkeypatch, optimum, mode):
-    monkeypatch.setattr(mapped, "_SMALL_BYTES", 0)
-    np.save(tmp_path / "rows.npy", ROWS)
-    rows = np.load(tmp_path / "rows.npy", mmap_mode=mode)
+def test_a_memory_map_gives_the_same_optimum(tmp_path, optimum, mode):
+    """Pages are handed back only above 256 MiB. Rows of zeros take no disk and add nothing."""
+    path, tail = tmp_path / "rows.npy", slice(-len(ROWS), None)
+    np.lib.format.open_memmap(path, "w+", float, (8_500_000, 4))[tail] = ROWS
+    rows = np.load(path, mmap_mode=mode)
     if mode == "c":
-        rows *= 2
+        rows[tail] *= 2
     assert dl.optimal_design(rows).value == approx(optimum * (4 if mode == "c" else 1), rel=2e-6)
 
 

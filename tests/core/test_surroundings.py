@@ -3,7 +3,9 @@
 import itertools
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import highspy
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,8 +13,6 @@ import scs
 from scipy import sparse
 
 import designlab as dl
-from designlab.clock import Clock
-from designlab.solvers import choice
 
 LINE = np.vander(np.linspace(-1, 1, 5), 2, increasing=True)
 
@@ -49,13 +49,10 @@ def test_a_limit_that_has_run_out_still_gives_a_feasible_design(solver, criterio
 def test_one_contrast_gets_a_fair_design_when_its_linear_program_runs_out_of_time(monkeypatch):
     rows, contrast = np.random.default_rng(0).standard_normal((200, 8)), dl.COptimal(np.ones(8))
     best = dl.optimal_design(rows, contrast)
-
-    def too_slow(*_):
-        raise TimeoutError
-
-    monkeypatch.setattr(choice, "solve_by_simplex", too_slow)
-    looks = itertools.count()
-    monkeypatch.setattr(Clock, "expired", property(lambda _: next(looks) > 20))
+    too_slow = highspy.HighsModelStatus.kTimeLimit
+    monkeypatch.setattr(highspy.Highs, "getModelStatus", lambda _: too_slow)
+    seconds = itertools.count(step=4)
+    monkeypatch.setattr("designlab.clock.time", SimpleNamespace(monotonic=lambda: next(seconds)))
     with pytest.warns(dl.ToleranceWarning, match="time ran out"):
         design = dl.optimal_design(rows, contrast, time_limit=100)
     assert 0.7 < design.efficiency <= best.value / design.value

@@ -74,4 +74,5 @@ def check_against_enumeration(name, restrictions, seed, restarts=12):
 @pytest.mark.parametrize("restrictions", RESTRICTIONS)
 @pytest.mark.parametrize("name", brute.CRITERIA)
 def test_the_search_finds_the_enumerated_optimum(name, restrictions):
-    assert any(check_against_enumeration(name, restrictions, seed) for seed in range(5))
+    feasible = [check_against_enumeration(name, restrictions, seed) for seed in range(5)]
+    assert sum(feasible) >= 3

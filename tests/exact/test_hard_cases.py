@@ -7,7 +7,6 @@ import pytest
 
 import designlab as dl
 from designlab.exact import relaxation
-from designlab.rows import pace
 from tests.exact import enumeration as brute
 from tests.exact.models import factorial, linear
 
@@ -122,8 +121,7 @@ def test_a_hurried_relaxation_under_quotas_still_gives_a_true_bound():
 
 
 @pytest.mark.parametrize("solve", [dl.optimal_design, lambda *a, **k: dl.exact_design(*a, 32, **k)])
-def test_a_time_limit_that_one_pass_would_break_is_refused(solve, monkeypatch):
-    monkeypatch.setattr(pace, "_TIMED_ENTRIES", 2**18)
+def test_a_time_limit_that_one_pass_would_break_is_refused(solve):
     grid = dl.Candidates.from_factors({f"x{i}": [-1, 1] for i in range(33)}, "linear")
     with pytest.raises(dl.DesignError, match="too short for 8,589,934,592 candidates"):
         solve(grid, time_limit=0.5)

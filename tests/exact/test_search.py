@@ -1,15 +1,16 @@
 """What the search promises beyond tiny problems: its moves, its effort, and how it stops."""
 
 import itertools
-import signal
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 import designlab as dl
-from designlab.exact import search, walks
+from designlab.exact.walks import Walk
+from designlab.threads import allowed_threads
 from tests.exact import enumeration as brute
 from tests.exact.models import factorial, linear, quadratic
 
@@ -32,33 +33,39 @@ def neighbours(counts):
 
 @pytest.mark.parametrize("blocks", [None, [4, 5, 6]])
 @pytest.mark.parametrize("name", brute.CRITERIA)
-def test_a_plain_descent_ends_where_no_move_helps(name, blocks, monkeypatch):
-    """Without kicks only the update formulas can get there, and the kernel's loss must be right."""
-    plan, take, checked = walks.Walk._schedule, search.Search._take, []
+def test_one_short_walk_ends_where_no_move_helps(name, blocks):
+    """The first walk is too short for luck, so only the update formulas can get there."""
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        rows = linear(rng.normal(size=(30, 5)))
+        criterion, contrasts = brute.criterion_for(name, rows, rng)
+        design = dl.exact_design(rows, 15, criterion, blocks=blocks, max_repeats=1, restarts=1)
 
-    def descent(walk, pool, slots):
-        return plan(walk, pool, slots)._replace(steps=100, patience=1000, first_kick=40)
+        counts = brute.counts_by_block(design)
+        nearby = neighbours(counts[0])
+        nearby = np.concatenate([counts, nearby[nearby.sum(axis=1).max(axis=1) == 1]])
+        losses = brute.losses(name, contrasts, brute.information(rows, nearby, blocks=blocks))
+        assert losses[0] <= losses.min() * (1 + 1e-9)
 
-    def take_checked(self, walk, result):
-        trial = walk.valuation.trial(result[0])
-        checked.append(result[1] - walk.valuation.loss(trial.score))
-        self._elite = []
-        take(self, walk, result)
 
-    monkeypatch.setattr(walks.Walk, "_schedule", descent)
-    monkeypatch.setattr(walks, "_RIDGE", 1e-7)
-    monkeypatch.setattr(search.Search, "_take", take_checked)
+@pytest.mark.parametrize("blocks", [None, [4, 5, 6]])
+@pytest.mark.parametrize("name", brute.CRITERIA)
+def test_the_loss_that_a_walk_updates_does_not_drift(name, blocks, monkeypatch):
+    """Designs are valued afresh, so from outside a drift would only blunt the search."""
+    run, drifts = Walk.run, []
+
+    def checked(walk, stop):
+        result, valuation = run(walk, stop), walk.valuation
+        if result and not walk.tactics.uses_ridge:  # a ridge flatters the loss
+            drifts.append(result[1] - valuation.loss(valuation.trial(result[0]).score))
+        return result
+
+    monkeypatch.setattr(Walk, "run", checked)
     rng = np.random.default_rng(1)
     rows = linear(rng.normal(size=(30, 5)))
-    criterion, contrasts = brute.criterion_for(name, rows, rng)
-    design = dl.exact_design(rows, 15, criterion, blocks=blocks, max_repeats=1, restarts=1)
-
-    counts = brute.counts_by_block(design)
-    nearby = neighbours(counts[0])
-    nearby = np.concatenate([counts, nearby[nearby.sum(axis=1).max(axis=1) == 1]])
-    losses = brute.losses(name, contrasts, brute.information(rows, nearby, blocks=blocks))
-    assert losses[0] <= losses.min() * (1 + 1e-9)
-    assert checked == [pytest.approx(0, abs=1e-5)]
+    criterion, _ = brute.criterion_for(name, rows, rng)
+    dl.exact_design(rows, 15, criterion, blocks=blocks, max_repeats=1, restarts=8)
+    assert max(np.abs(drifts)) < 1e-8
 
 
 @pytest.mark.parametrize("criterion", ["D", "G", "A", "I", "E", dl.DsOptimal(np.eye(6)[3:])])
@@ -89,17 +96,15 @@ def test_a_quota_in_runs_binds_the_relaxation_when_the_runs_are_free():
     assert (design.counts.tolist(), design.status) == ([20, 70], "optimal")
 
 
-def test_only_useless_candidates_are_discarded(monkeypatch):
-    guides, start = [], search.Search.__init__
-    monkeypatch.setattr(search.Search, "__init__", lambda *a: (guides.append(a[3]), start(*a))[1])
-    rows = np.random.default_rng(0).normal(size=(12, 2))
-    design = dl.exact_design(rows, 6, restarts=2)
-    kept = guides[0].ranked[: guides[0].useful(0.95 * guides[0].ceiling)]
-    counts = brute.all_counts(12, 6)
-    values = 1 / brute.losses("D", np.eye(2), brute.information(rows, counts[:, None])) / 6
-    needed = np.flatnonzero(counts[values >= 0.95 * design.bound].any(axis=0))
-    assert set(needed) <= set(kept)
-    assert 0 < len(needed) <= len(kept) < 12
+def test_a_candidate_that_the_relaxation_rejects_is_kept_if_whole_runs_need_it():
+    counts, n_needed = brute.all_counts(12, 4), 0
+    for seed in range(40):
+        rows = np.random.default_rng(seed).normal(size=(12, 3))
+        losses = brute.losses("A", np.eye(3), brute.information(rows, counts[:, None]))
+        design = dl.exact_design(rows, 4, "A", restarts=4)
+        assert design.value == pytest.approx(4 * losses.min(), rel=1e-9)
+        n_needed += not set(design.support) <= set(design.relaxation.support)
+    assert n_needed >= 3
 
 
 def test_more_restarts_are_never_worse():
@@ -113,11 +118,12 @@ def test_more_restarts_are_never_worse():
     assert values == sorted(values)
 
 
-def test_one_seed_gives_one_design_at_any_thread_count(monkeypatch):
+def test_one_seed_gives_one_design_at_any_thread_count():
     designs = []
     for threads in (1, 2, 7):
-        monkeypatch.setattr(search, "allowed_threads", lambda threads=threads: threads)
-        designs.append(dl.exact_design(HARD, 22, restarts=10, rng=1).runs.tolist())
+        with threadpool_limits(threads):
+            assert allowed_threads() == threads
+            designs.append(dl.exact_design(HARD, 22, restarts=10, rng=1).runs.tolist())
     assert designs[0] == designs[1] == designs[2]
     assert designs[0] != dl.exact_design(HARD, 22, restarts=10, rng=2).runs.tolist()
 
@@ -149,19 +155,13 @@ def test_an_impossible_time_limit_still_gives_an_estimable_design_and_a_true_bou
     assert 0 < design.efficiency <= dl.certify(HARD, design.counts).efficiency + 1e-9
 
 
-def test_ctrl_c_returns_the_best_design_so_far(monkeypatch):
-    plan = search.Search._walk
-
-    def interrupted(self, index):
-        if index == 6:
-            signal.raise_signal(signal.SIGINT)
-        return plan(self, index)
-
-    so_far = dl.exact_design(HARD, 22, restarts=3)
-    monkeypatch.setattr(search.Search, "_walk", interrupted)
-    design = dl.exact_design(HARD, 22, time_limit=1000)
+@pytest.mark.usefixtures("ctrl_c_in_mid_search")
+def test_ctrl_c_returns_the_best_design_so_far():
+    design = dl.exact_design(HARD, 22, time_limit=60)
     assert (design.stopped, design.n_runs) == ("interrupted", 22)
-    assert design.efficiency >= so_far.efficiency
+    assert design.restarts >= 3
+    so_far = dl.exact_design(HARD, 22, restarts=design.restarts)
+    assert design.runs.tolist() == so_far.runs.tolist()
 
 
 @pytest.mark.parametrize("blocks", [None, [300, 300]])

@@ -1,9 +1,11 @@
 """Threads, the kernel's cache and the terminal, in the states that users leave them in."""
 
+import importlib.util
 import io
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import joblib
 import numba
@@ -12,7 +14,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import designlab as dl
-from designlab import clock, threads
+from designlab import threads
 from designlab.exact.kernel.compiling import entry
 from tests.exact.models import factorial, quadratic
 
@@ -23,7 +25,7 @@ def blas_threads():
     return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
 
 
-def overlap(observe):
+def overlap(observe, threads=threads):
     """Two solves in threads that outlive them, of which the first in is the first out."""
     with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
         solves = [(thread, threads.single_threaded_blas()) for thread in (one, other)]
@@ -49,6 +51,15 @@ def test_a_solve_in_another_thread_does_not_take_the_limits_from_the_user():
                 assert blas_threads() == other.submit(threads.allowed_threads).result() == limit
 
 
+def threads_that_find(libraries, monkeypatch):
+    """A fresh copy of the module, since it asks threadpoolctl only once."""
+    found = SimpleNamespace(lib_controllers=libraries)
+    monkeypatch.setattr("threadpoolctl.ThreadpoolController.select", lambda *_, **__: found)
+    module = importlib.util.module_from_spec(threads.__spec__)
+    threads.__spec__.loader.exec_module(module)
+    return module
+
+
 def test_a_blas_with_a_limit_for_each_thread_is_restored_in_each(monkeypatch):
     class Local(threading.local):
         num_threads = 4
@@ -60,15 +71,14 @@ def test_a_blas_with_a_limit_for_each_thread_is_restored_in_each(monkeypatch):
             self.num_threads = count
 
     library = Local()
-    libraries = {library: threads._is_shared(library)}
-    monkeypatch.setattr(threads, "_blas_libraries", lambda: libraries)
-    assert overlap(library.get_num_threads) == ([1, 1], [4, 4])
+    threads = threads_that_find([library], monkeypatch)
+    assert overlap(library.get_num_threads, threads) == ([1, 1], [4, 4])
     with threads.worker_threads(1) as workers:
         assert workers.submit(library.get_num_threads).result() == 1
 
 
 def test_an_unseen_blas_leaves_the_cores_that_the_environment_allows(monkeypatch):
-    monkeypatch.setattr(threads, "_blas_libraries", dict)
+    threads = threads_that_find([], monkeypatch)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 12)
     monkeypatch.delenv("VECLIB_MAXIMUM_THREADS", raising=False)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
@@ -126,18 +136,30 @@ LONG_CALLS = {
 
 @pytest.mark.parametrize("word", LONG_CALLS)
 def test_a_long_call_shows_progress_only_on_a_terminal(word, monkeypatch):
-    def written(stream, quiet_seconds):
-        monkeypatch.setattr(clock, "_QUIET_SECONDS", quiet_seconds)
+    wait = threading.Event.wait
+
+    def written(stream, is_long):
+        seen = set()
+
+        def first_wait(event, timeout=None):
+            """To a thread that waits for its end, a call seems as long as we like."""
+            if timeout and event not in seen:
+                seen.add(event)
+                return False if is_long else wait(event, 500 * timeout)
+            return wait(event, timeout)
+
+        monkeypatch.setattr(threading.Event, "wait", first_wait)
         monkeypatch.setattr(sys, "stderr", stream)
         LONG_CALLS[word]()
         return stream.getvalue()
 
-    assert word in written(Terminal(), 0)
-    assert written(Terminal(), 1000) == written(io.StringIO(), 0) == ""
+    assert word in written(Terminal(), is_long=True)
+    assert written(Terminal(), is_long=False) == written(io.StringIO(), is_long=True) == ""
 
 
-def test_progress_needs_no_standard_error(monkeypatch):
-    monkeypatch.setattr(clock, "_QUIET_SECONDS", 0)
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+@pytest.mark.parametrize("progress", [None, True])
+def test_progress_needs_no_standard_error(monkeypatch, progress):
     monkeypatch.setattr(sys, "stderr", None)
-    assert dl.optimal_design(SQUARE, progress=True).status == "optimal"
-    assert dl.exact_design(SQUARE, 7, restarts=2).n_runs == 7
+    assert dl.optimal_design(SQUARE, progress=progress).status == "optimal"
+    assert dl.exact_design(SQUARE, 7, restarts=2, progress=progress).n_runs == 7
