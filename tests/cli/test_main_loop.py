@@ -86,7 +86,8 @@ class Finder:
     def find_spec(self, name, *_):
         if name == "numpy":
             {moment}()
-            time.sleep(30)
+            for _ in range(3000):  # a repeated Ctrl-C cannot cut one sleep short
+                time.sleep(0.01)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.meta_path.insert(0, Finder())
