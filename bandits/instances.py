@@ -152,7 +152,7 @@ class Instance:
         A fitted group coefficient does not show that anyone is biased: this is a simulation.
         `types` and `drop_aliased` are those of `designlab.Candidates`.
         """
-        column = dl.checked_column(table, outcome, {outcome: "number"})
+        column = dl.checked_column(table, outcome, types={outcome: "number"})
         outcome, observed = str(column.name), column.to_numpy()
         rows, terms, _ = actions_of_table(
             table, group, model, types=types, drop_aliased=drop_aliased, outcome=outcome

@@ -25,7 +25,7 @@ def actions_of_table(
 
     `outcome` is a column's exact name.
     """
-    group = str(dl.checked_column(table, group, types).name)
+    group = str(dl.checked_column(table, group, types=types).name)
     if group == outcome:
         raise dl.DesignError(f"{group!r} cannot be both the outcome and the group")
     reserved = [group] if outcome is None else [group, outcome]

@@ -52,7 +52,6 @@ from .verbs.ellipsoid import Ellipsoid as Ellipsoid
 from .verbs.ellipsoid import minimum_volume_ellipsoid as minimum_volume_ellipsoid
 from .verbs.estimation import LeastSquares as LeastSquares
 from .verbs.estimation import Precision as Precision
-from .verbs.estimation import anytime_widths as anytime_widths
 from .verbs.estimation import least_squares as least_squares
 from .verbs.estimation import sample_size as sample_size
 from .verbs.weights import certify as certify

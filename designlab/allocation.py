@@ -19,6 +19,9 @@ from designlab.presented import Presented
 if TYPE_CHECKING:
     import pandas as pd
 
+# Published weights are rounded, so their sum may miss 1 by this much.
+WEIGHT_SLACK = 0.02
+
 
 @dataclass(frozen=True, eq=False)
 class Allocation:
@@ -87,7 +90,8 @@ class Allocation:
             ours = candidates.described().settings(self.positions)
             if theirs[shared].to_numpy(object).tolist() != ours[shared].to_numpy(object).tolist():
                 raise DesignError(
-                    f"the design was made on candidates with other settings; {remedy}"
+                    f"the design was made on candidates with other settings; {remedy}. To go by "
+                    "position, give its weights or counts"
                 )
 
     def under(self, candidates: CandidateSet) -> Self:

@@ -162,3 +162,89 @@ def test_a_report_on_any_analysis_keeps_text_as_text(tmp_path):
         assert ("&lt;b&gt;" in page, "<b>" in page, "<table>" in page) == (True, False, True)
     with pytest.raises(dl.DesignError, match="must end in"):
         dl.write_report(design, tmp_path / "runs.csv")
+
+
+def test_pooled_blocks_stay_apart_under_the_name_that_gave_them():
+    grid = dl.Candidates.from_factors({"x": [-1, 1]}, "linear")
+    sheet = pd.DataFrame({"day": [1, 1, 2, 2], "x": [-1, 1, -1, 1], "response": [0, 2, 5, 7.0]})
+    sheets = {"May": sheet, "June": sheet.assign(response=sheet["response"] + 20)}
+    pooled = dl.pool_sheets(grid, sheets, block="day")
+    for fit in dl.fit_model(grid, pooled, block="day"), dl.fit_model(grid, pooled):
+        assert (len(fit.blocks), fit.noise) == (4, approx(0, abs=1e-9))
+
+
+def test_what_cannot_be_estimated_has_no_finite_width_at_any_time():
+    widths = dl.Precision([[1, 0]], [100]).anytime_width(np.eye(2), horizon=100)
+    assert dl.Precision([[1, 0]], [100]).width([1, 0]) < widths[0] < widths[1] == np.inf
+    assert dl.Precision([[1, 0]], [0]).anytime_width([1, 0], horizon=100) == np.inf
+
+
+def test_a_plan_for_the_worst_case_is_graded_and_keeps_its_settings():
+    plan, worst = dl.bias_plan(PEOPLE, precision=0.1, worst_case=True), dl.kappa_star(PEOPLE)
+    scale = 2 * np.log(40) / 0.1**2
+    assert plan.counts.tolist() == np.ceil(worst.allocation * scale).tolist()
+    assert 0.98 < plan.efficiency < 1
+    assert (plan.aim, "x" in dl.run_sheet(plan), "x" in worst.to_frame()) == ("worst_case", 1, 1)
+
+
+def test_a_results_own_frame_counts_its_repeats_as_existing_runs():
+    done = dl.exact_design(PEOPLE, 30, restarts=1)
+    added = [
+        dl.exact_design(PEOPLE, 2, existing=each, restarts=1) for each in (done, done.to_frame())
+    ]
+    assert added[0].value == approx(added[1].value)
+
+
+def test_criteria_of_one_name_are_all_compared():
+    design, criteria = np.ones(6), [dl.COptimal("x"), dl.COptimal("z")]
+    row = dl.compare_designs(PEOPLE, {"it": design}, criteria).to_frame().loc["it"]
+    efficiencies = [dl.certify(PEOPLE, design, each).efficiency for each in criteria]
+    assert row[["c certified", "c (2) certified"]].tolist() == approx(efficiencies, rel=1e-5)
+
+
+LINE, REVERSED = (dl.Candidates.from_factors({"x": x}, "quadratic") for x in ([0, 1, 2], [1, 2, 0]))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda e: dl.bias_plan(ROWS.clip(0, 1), precision=0.5), "must be \\+1 or -1"),
+        (lambda e: dl.Precision(REVERSED, e), "other settings"),
+        (lambda e: dl.Precision(LINE, dl.exact_design(LINE, blocks=[2, 2])), "in blocks"),
+        (lambda e: dl.run_sheet(e, existing="first_round.csv"), "existing"),
+        (lambda e: dl.run_sheet(e, existing=5), "existing"),
+        (lambda e: dl.run_sheet(e, existing=e.relaxation), "must be whole runs"),
+        (lambda e: dl.implied_candidates(TABLE, "linear", exclude=["zz"]), "zz"),
+        (lambda e: dl.implied_candidates(TABLE, "linear", response="yy"), "yy"),
+        (lambda e: dl.implied_candidates({}, "linear"), "no columns"),
+        (lambda e: dl.checked_column(TABLE, "x", types="category"), "must map columns"),
+        (lambda e: dl.exact_design(LINE, 4, groups=[1, 1, 2]), "label: runs"),
+        (lambda e: dl.exact_design(LINE), "give n_runs"),
+    ],
+)
+def test_an_argument_is_never_read_as_something_else(call, message):
+    with pytest.raises(dl.DesignError, match=message):
+        call(dl.exact_design(LINE, 4, restarts=1))
+
+
+def test_certify_grades_the_number_of_runs_that_was_meant():
+    c, budget = dl.COptimal(ROWS[2]), dl.Constraints(cost=1, budget=100)
+    assert dl.certify(ROWS, dl.exact_design(ROWS, 1, c), c, constraints=budget).n_runs == approx(1)
+    best = dl.optimal_design(ROWS, constraints=budget)
+    assert dl.certify(ROWS, 0.999 * best.weights, constraints=budget).status == "optimal"
+    with pytest.raises(dl.InfeasibleError, match="has 6 runs, but n_runs is 3"):
+        dl.certify(ROWS, dl.exact_design(ROWS, 6), constraints=dl.Constraints(n_runs=3))
+    with pytest.raises(dl.DesignError, match="existing counts runs"):
+        dl.certify(ROWS, best.weights, constraints=dl.Constraints(existing=ROWS))
+
+
+def test_certify_takes_blocks_as_the_search_did_when_a_budget_rules_rows_out():
+    rows, limits = [[1, 0], [0, 1], [1, 1]], dl.Constraints(cost=[1, 1, 9], budget=5)
+    design = dl.exact_design(rows, blocks=[2, 2], constraints=limits)
+    assert dl.certify(rows, design, constraints=limits).value == approx(design.value) == 0.5
+
+
+def test_a_picture_shows_no_proof_that_was_made_for_other_candidates():
+    few, many = (dl.Candidates.from_factors({"x": f"-1:1:{n}"}, "quadratic") for n in (4, 21))
+    ax = dl.plots.plot_variance(many, dl.optimal_design(few, "A"), ax=Figure().subplots())
+    assert ax.get_title("left").startswith("The variance peaks at")

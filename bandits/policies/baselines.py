@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 import designlab as dl
-from bandits.actions import Counts, Floats
+from bandits.actions import Counts
 from bandits.policies.pooled import PooledPolicy
 from bandits.tolerance import ceiling, exceeds, first_best, trails
 
@@ -16,14 +16,16 @@ class _Baseline(PooledPolicy):
     """Shares a batch evenly among some choices, and ends it once one of them has doubled det V."""
 
     @abstractmethod
-    def _choices(self, theta: Floats, factor: Floats, size: int) -> Counts:
+    def _choices(self, fit: "dl.LeastSquares", size: int) -> Counts:
         """Up to `size` actions, with repeats."""
 
-    def _allocate(self, theta: Floats, factor: Floats, size: int) -> Counts:
-        choices, n_actions = self._choices(theta, factor, size), len(self._counts)
+    def _allocate(self, fit: "dl.LeastSquares", size: int) -> Counts:
+        choices, n_actions = self._choices(fit, size), len(self._counts)
         votes = np.bincount(choices, minlength=n_actions)
         each, extra = divmod(size, len(choices))
-        growth = float(np.max(votes * np.sum((self._features @ factor) ** 2, axis=1)))
+        growth = float(
+            np.max(votes * np.sum((self._features @ fit.covariance_factor) ** 2, axis=1))
+        )
         if self.batch_size is None and exceeds(each * growth, 1):
             each, extra = ceiling(1 / growth), 0
         return each * votes + np.bincount(choices[:extra], minlength=n_actions)
@@ -35,15 +37,14 @@ class LinUCB(_Baseline):
     The bounds are self-normalised, at level δ. For `blind` and `batch_size`, see `PooledPolicy`.
     """
 
-    def _choices(self, theta: Floats, factor: Floats, size: int) -> Counts:
-        widths = dl.anytime_widths(
+    def _choices(self, fit: "dl.LeastSquares", size: int) -> Counts:
+        widths = fit.anytime_width(
             self._reward_rows,
-            factor,
             horizon=self.horizon,
             noise=self.noise,
             failure_probability=self.failure_probability,
         )
-        return np.array([first_best(self._reward_rows @ theta + widths, self._level)])
+        return np.array([first_best(self._reward_rows @ fit.coefficients + widths, self._level)])
 
 
 class ThompsonSampling(_Baseline):
@@ -53,11 +54,11 @@ class ThompsonSampling(_Baseline):
     For `blind` and `batch_size`, see `PooledPolicy`.
     """
 
-    def _choices(self, theta: Floats, factor: Floats, size: int) -> Counts:
+    def _choices(self, fit: "dl.LeastSquares", size: int) -> Counts:
         # A draw refits the data with fresh noise on each action's sum. That takes V⁻¹ alone,
         # where normals times the factor would depend on its arbitrary signs and pivots.
-        pulled = np.flatnonzero(self._counts)
+        pulled, factor = np.flatnonzero(self._counts), fit.covariance_factor
         loadings = np.sqrt(self._counts[pulled])[:, None] * self._features[pulled] @ factor
         normals = self._random().standard_normal((min(size, _MAX_DRAWS), len(pulled)))
-        draws = theta + self.noise * normals @ loadings @ factor.T
+        draws = fit.coefficients + self.noise * normals @ loadings @ factor.T
         return np.asarray(np.argmin(trails(draws @ self._reward_rows.T, self._level), axis=1))

@@ -52,8 +52,8 @@ class InformationDirectedSampling(PooledPolicy):
     ) -> None:
         super().__init__(covariates, groups, batch_size=batch_size, **options)
 
-    def _allocate(self, theta: Floats, factor: Floats, size: int) -> Counts:
-        rewards = self._reward_rows @ theta
+    def _allocate(self, fit: "dl.LeastSquares", size: int) -> Counts:
+        rewards, factor = self._reward_rows @ fit.coefficients, fit.covariance_factor
         behind = trails(rewards, self._level)
         leader = int(np.argmin(behind))
         gaps = behind * (rewards.max() - rewards) / self.noise
@@ -64,7 +64,7 @@ class InformationDirectedSampling(PooledPolicy):
         random = self._random()
         counts = np.zeros_like(self._counts)
         left = size
-        rounds = size if self.batch_size else math.ceil(len(theta) / _FEATURES_PER_ROUND)
+        rounds = size if self.batch_size else math.ceil(len(factor) / _FEATURES_PER_ROUND)
         for _ in range(rounds):
             features = self._features @ factor
             leverages = np.einsum("ij,ij->i", features, features)

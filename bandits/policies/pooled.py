@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import designlab as dl
-from bandits.actions import Actions, Counts, Floats, whitening
+from bandits.actions import Actions, Counts, whitening
 from bandits.batch import Purpose
 from bandits.policies.allocation import g_optimal_weights
 from bandits.policies.protocol import Policy, PolicyOptions
@@ -63,8 +63,8 @@ class PooledPolicy(Policy):
         return "adaptive"
 
     @abstractmethod
-    def _allocate(self, theta: Floats, factor: Floats, size: int) -> Counts:
-        """At most `size` pulls (exactly, with a `batch_size`), given θ̂ and V⁻¹ = factor factorᵀ."""
+    def _allocate(self, fit: "dl.LeastSquares", size: int) -> Counts:
+        """At most `size` pulls (exactly, with a `batch_size`), given a fit of full rank."""
 
     def _plan(self) -> Counts:
         size = self.batch_size or max(1, math.ceil(_GROWTH * self._spent))
@@ -72,7 +72,7 @@ class PooledPolicy(Policy):
         if self._spent:
             fit = self._fit()
             if fit.rank == self._features.shape[1]:
-                return self._allocate(fit.coefficients, fit.covariance_factor, size)
+                return self._allocate(fit, size)
         weights = g_optimal_weights(self._features)
         support = np.flatnonzero(weights)
         counts = np.zeros_like(self._counts)

@@ -68,7 +68,7 @@ class Status:
         )
 
 
-def status_of(records: Records, confidence: float) -> Status:
+def study_status(records: Records, confidence: float) -> Status:
     groups, ranking, warnings = estimates(records, confidence)
     try:
         policy = records.resume()
@@ -114,13 +114,13 @@ def estimates(
             contrasts = rows @ basis
             known = seen.estimable(without_dust(rows))
             values[known] = contrasts[known] @ fit.coefficients
-            widths[known] = dl.anytime_widths(
-                contrasts[known],
-                fit.covariance_factor,
+            own = fit.anytime_width(
+                without_dust(contrasts),
                 horizon=settings.horizon,
                 noise=settings.noise,
                 failure_probability=1 - confidence,
             )
+            widths[known] = own[known]
         return values, widths
 
     rewards, _ = estimate(actions.reward_rows, identifiable)

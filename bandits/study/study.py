@@ -13,7 +13,7 @@ from bandits.seeds import Seed, stream
 from bandits.study import database, records
 from bandits.study.scores import Receipt, check_scores
 from bandits.study.sheets import exports, sheet, write_folder
-from bandits.study.status import Status, estimates, status_of
+from bandits.study.status import Status, estimates, study_status
 from bandits.tables import actions_of_table
 from designlab import checks
 
@@ -123,7 +123,7 @@ class Study:
 
     def status(self, *, confidence: float = 0.95) -> Status:
         """The recommendation, the debiased ranking, the bias and any warnings; see `Status`."""
-        return status_of(self._read(), checks.proper_fraction(confidence, "confidence"))
+        return study_status(self._read(), checks.proper_fraction(confidence, "confidence"))
 
     def export(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write every record, the ranking and the bias as CSV files into a new or empty folder.

@@ -37,7 +37,11 @@ def _figures(evaluation: Evaluation) -> dict[str, float]:
         "n_blocks": evaluation.n_blocks,
         "residual_df": evaluation.residual_df,
     }
-    for criterion, grade in evaluation.criteria.iterrows():
+    grades = evaluation.criteria
+    for (name, grade), namesakes in zip(
+        grades.iterrows(), grades.groupby(level=0).cumcount(), strict=True
+    ):
+        criterion = f"{name} ({namesakes + 1})" if namesakes else name
         figures[f"{criterion} certified"] = grade["efficiency"]
         figures[f"{criterion} conventional"] = grade["conventional"]
     return figures | {

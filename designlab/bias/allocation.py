@@ -1,11 +1,13 @@
 """What the two kinds of fractional bias design have in common."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from designlab.allocation import Allocated, Allocation
 from designlab.checks import Floats, Indices
+from designlab.models.candidates import Candidates
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 class FractionalRuns(Allocated):
     allocation: Floats
+    candidates: Candidates | None
 
     @property
     def support(self) -> Indices:
@@ -20,7 +23,7 @@ class FractionalRuns(Allocated):
 
     @property
     def _allocation(self) -> Allocation:
-        return Allocation.of(self.allocation)
+        return replace(Allocation.of(self.allocation), made_on=self.candidates)
 
     def to_frame(self) -> "pd.DataFrame":
         """One row per support point, indexed by its position among the actions."""

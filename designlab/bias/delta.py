@@ -14,7 +14,7 @@ from designlab.clock import Clock
 from designlab.criteria.trace import COptimal
 from designlab.errors import DesignError, NotEstimableError
 from designlab.models.candidate_set import CandidateSet
-from designlab.models.candidates import CandidatesLike
+from designlab.models.candidates import Candidates, CandidatesLike
 from designlab.problem import Problem
 from designlab.results import ProofStatus
 from designlab.rows.space import Space
@@ -49,6 +49,7 @@ class DeltaDesign(FractionalRuns):
     """A proven lower bound on κ / cost."""
     status: ProofStatus
     certificate: DeltaCertificate
+    candidates: Candidates | None = None
 
     def __repr__(self) -> str:
         return (
@@ -210,6 +211,7 @@ def delta_optimal_design(
     warn_of_doubts(problem, worth.doubt or free.doubt)
     warn_if_short(efficiency, tol)
     return DeltaDesign(
+        candidates=candidates.public,
         kappa=cost if attained else min(max(least, bound), cost),
         allocation=allocation,
         attained=attained,

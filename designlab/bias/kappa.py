@@ -14,7 +14,7 @@ from designlab.clock import Clock, show
 from designlab.criteria.trace import COptimal
 from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
-from designlab.models.candidates import CandidatesLike
+from designlab.models.candidates import Candidates, CandidatesLike
 from designlab.precise import Split
 from designlab.problem import Problem
 from designlab.results import ProofStatus
@@ -68,12 +68,21 @@ class KappaStar(FractionalRuns):
     max_gap: float
     """Δ_max: the largest gap under any θ whose feedback lies in [-1, 1]."""
     certificate: KappaCertificate
+    candidates: Candidates | None = None
 
     def __repr__(self) -> str:
         return (
             f"KappaStar(value={self.value:.7g}, efficiency>={percent_down(self.efficiency)}, "
             f"status={self.status!r}, separation={self.separation:.6g}, "
             f"bias_variance={self.bias_variance:.7g}, max_gap={self.max_gap:.7g})"
+        )
+
+
+def require_groups(last_column: Floats) -> None:
+    if len(wrong := np.flatnonzero(np.abs(last_column) != 1)):
+        raise DesignError(
+            f"the last column of features is the group and must be +1 or -1, but row {wrong[0]} "
+            f"has {last_column[wrong[0]]:g}; for groups coded 0 and 1, use 2z - 1"
         )
 
 
@@ -87,11 +96,7 @@ def _distinct_actions(candidates: CandidateSet) -> tuple[Floats, Indices, Indice
         )
     rows = candidates.source.chunk(0, n_rows)
     require_finite(rows, "features")
-    if len(wrong := np.flatnonzero(np.abs(rows[:, -1]) != 1)):
-        raise DesignError(
-            f"the last column of features is the group and must be +1 or -1, but row {wrong[0]} "
-            f"has {rows[wrong[0], -1]:g}; for groups coded 0 and 1, use 2z - 1"
-        )
+    require_groups(rows[:, -1])
     distinct, first, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
     if len(distinct) > MAX_DISTINCT_ACTIONS:
         raise DesignError(
@@ -152,6 +157,7 @@ def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "au
     normal = -(whitener @ found.dual)[:-1]
     is_separated = separation > 1e-9 and (actions[:, -1] * (actions[:, :-1] @ normal) > 0).all()
     return KappaStar(
+        candidates=candidates.public,
         value=strategy.regret,
         allocation=allocation,
         efficiency=efficiency,

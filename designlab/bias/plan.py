@@ -1,26 +1,23 @@
 """The evaluations that measure a bias to a given precision."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, fields
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designlab.allocation import Allocated, Allocation
 from designlab.bias.delta import delta_optimal_design
-from designlab.bias.kappa import KappaStar
+from designlab.bias.kappa import KappaStar, kappa_star, require_groups
 from designlab.bias.whole_runs import exact_delta_design
-from designlab.checks import Counts, Indices, nonnegative_vector, positive_number, proper_fraction
+from designlab.certificate import status_of
+from designlab.checks import nonnegative_vector, positive_number, proper_fraction
 from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
+from designlab.results import WholeRuns
 from designlab.rounding import round_up
 from designlab.seeds import Seed
 from designlab.verbs.estimation import Precision
-
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 NOT_ATTAINED = (
     "κ is not attained: it is only approached, by evaluating the rows with no gap ever more often. "
@@ -29,34 +26,17 @@ NOT_ATTAINED = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BiasPlan(Allocated):
+class BiasPlan(WholeRuns):
     """`counts` evaluations of each row. The model is taken to hold exactly for every row."""
 
-    counts: Counts
-    aim: str
-    """In words, what the plan keeps small."""
+    aim: Literal["evaluations", "regret", "worst_case"]
+    """What the plan keeps small, and `efficiency` refers to."""
     precision: float
     """The one reached: the estimate of ω is this close to it, with probability `confidence`."""
     confidence: float
     noise: float
     regret: float | None
     """Σ counts × gaps, if the gaps are known."""
-
-    @property
-    def support(self) -> Indices:
-        return np.flatnonzero(self.counts)
-
-    @property
-    def n_runs(self) -> int:
-        return int(self.counts.sum())
-
-    @property
-    def _allocation(self) -> Allocation:
-        return Allocation.of(self.counts)
-
-    def to_frame(self) -> "pd.DataFrame":
-        """One row for each action that is evaluated, indexed by its position."""
-        return self._allocation.to_frame("count")
 
 
 def bias_plan(
@@ -68,7 +48,7 @@ def bias_plan(
     gaps: ArrayLike | None = None,
     gap_floor: float | None = None,
     max_runs: int | None = None,
-    worst_case: KappaStar | None = None,
+    worst_case: bool | KappaStar = False,
     rng: Seed = None,
 ) -> BiasPlan:
     """The fewest evaluations that give the bias ω to ±precision, or with `gaps` the cheapest.
@@ -76,12 +56,15 @@ def bias_plan(
     features: k rows (x, z), with the group z = ±1 in the last column.
     noise: the sub-Gaussian scale σ of one evaluation.
     gaps, gap_floor, max_runs, rng: as in `exact_delta_design`.
-    worst_case: `kappa_star(features)`, for the least worst-case regret when gaps are unknown.
+    worst_case: True for the least worst-case regret, when the gaps are unknown. The result of
+        `kappa_star(features)` does the same, and saves finding it again.
     """
-    candidates, precision = (
-        CandidateSet.of(features, "features"),
+    candidates = CandidateSet.of(features, "features")
+    rows, precision = (
+        candidates.source.chunk(0, len(candidates)),
         positive_number(precision, "precision"),
     )
+    require_groups(rows[:, -1])
     bound = {"noise": noise, "failure_probability": 1 - proper_fraction(confidence, "confidence")}
     # Widths go with the root of the variance, so a single evaluation of ω itself gives the scale.
     variance = min(precision / Precision([[1.0]]).width([1.0], **bound), 1e100) ** 2
@@ -94,26 +77,37 @@ def bias_plan(
         if gaps is None
         else nonnegative_vector(gaps, "gaps", len(candidates))
     )
-    aim = "the fewest evaluations" if gaps is None else "the least regret"
-    if worst_case is None:
+    if worst_case and (gaps is not None or max_runs is not None):
+        raise DesignError("worst_case is for unknown gaps, and goes with no gaps or max_runs")
+    if worst_case:
+        runs = _rounded_worst_case(candidates, worst_case, variance)
+    else:
         has_free_rows = max_runs is None and not gap_floor and not prices.all()
         if has_free_rows and not delta_optimal_design(candidates, prices).attained:
             raise DesignError(NOT_ATTAINED)
-        counts = exact_delta_design(
+        runs = exact_delta_design(
             candidates, prices, variance, gap_floor=gap_floor, max_runs=max_runs, rng=rng
-        ).counts
-    elif not isinstance(worst_case, KappaStar) or gaps is not None or max_runs is not None:
-        raise DesignError(
-            "worst_case takes kappa_star(features), and goes with no gaps or max_runs"
         )
-    else:
-        worst_case._allocation.require_size(candidates, "worst_case takes kappa_star(features)")
-        counts, aim = round_up(worst_case.allocation / variance), "the least worst-case regret"
-    support = np.flatnonzero(counts)
-    runs = Precision(candidates.source.take(support), counts[support])
-    reached = runs.width(np.eye(len(candidates.terms))[-1], **bound)
+    reached = Precision(rows, runs.counts).width(np.eye(rows.shape[1])[-1], **bound)
     if reached > precision * (1 + 1e-6):
         raise DesignError("worst_case must be the result of kappa_star for these features")
     return BiasPlan(
-        counts, aim, reached, confidence, noise, None if gaps is None else float(prices @ counts)
+        **{field.name: getattr(runs, field.name) for field in fields(WholeRuns)},
+        aim="worst_case" if worst_case else "evaluations" if gaps is None else "regret",
+        precision=reached,
+        confidence=confidence,
+        noise=noise,
+        regret=None if gaps is None else float(prices @ runs.counts),
     )
+
+
+def _rounded_worst_case(candidates: CandidateSet, given: object, variance: float) -> WholeRuns:
+    worst = given if isinstance(given, KappaStar) else kappa_star(candidates)
+    worst._allocation.require_size(candidates, "worst_case takes kappa_star(features)")
+    counts = round_up(worst.allocation / variance)
+    # No part of a run that rounding adds can lose more than the largest gap.
+    added = float((counts * variance - worst.allocation).clip(0).sum())
+    efficiency = worst.efficiency * worst.value / (worst.value + added * worst.max_gap)
+    slots = np.column_stack([worst.support, 0 * worst.support, counts[worst.support]])
+    status = status_of(efficiency, 1e-6, is_whole=True)
+    return WholeRuns(slots, len(counts), candidates.public, efficiency, status, "tolerance")

@@ -217,11 +217,11 @@ def _plan(args: argparse.Namespace, actions: _Rows, worst: dl.KappaStar) -> Outp
     plan = dl.bias_plan(
         actions.features,
         gaps=actions.gaps,
-        worst_case=worst if args.worst_case else None,
+        worst_case=args.worst_case and worst,
         rng=args.seed,
         **{name: getattr(args, name) for name in options if getattr(args, name)},
     )
-    counts = plan.counts[plan.support]
+    counts = plan.support_counts
     table, wrote = actions.table(plan.support, "count", counts), actions.setup.write_runs(plan)
     data = {name: getattr(plan, name) for name in ("support", "n_runs", "regret", *options[:3])}
     return Output(

@@ -13,7 +13,7 @@ from designlab.command_line import values
 from designlab.errors import DesignError, NotEstimableError, naming
 from designlab.names import matching_names
 from designlab.present.fit import Findings
-from designlab.sheets.columns import BLOCK_COLUMN, RESPONSE, SOURCE_ROW
+from designlab.sheets.columns import RESPONSE, SOURCE_ROW
 from designlab.sheets.overwriting import write_predictions
 from designlab.tables.writing import MAX_SHEET_ROWS
 from designlab.wording import counted, paragraphs
@@ -78,7 +78,6 @@ def run(args: argparse.Namespace) -> Output:
     table = sheets[args.sheets[0]]
     if len(sheets) > 1:
         table = dl.pool_sheets(candidates, sheets, **options)
-        options["block"] = args.block and BLOCK_COLUMN
     with naming(", ".join(args.sheets)):
         fit = dl.fit_model(
             candidates,

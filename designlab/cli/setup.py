@@ -115,15 +115,19 @@ class Setup:
         )
 
     def _implied(self, tables: dict[str, pd.DataFrame]) -> Candidates:
-        args, exclude = self.args, [*self._roles, *filter(None, [self.args.block])]
+        args, columns = self.args, next(iter(tables.values())).columns
+
+        def present(name: str | None) -> str | None:
+            return next(iter(matching_names(name or "", columns)), None)
+
         if args.steps:
             raise DesignError("--steps goes with --mixture")
         return implied_candidates(
             tables,
             args.model,
-            response=args.response,
+            response=present(args.response),
             where=args.where,
-            exclude=exclude,
+            exclude=list(filter(None, map(present, [*self._roles, args.block]))),
             **self._options(),
         )
 

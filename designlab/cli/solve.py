@@ -146,7 +146,7 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
     }
     data |= {name: getattr(design, name) for name in ("bound", "stopped", "repeatable", "cost")}
     relaxation = {key: getattr(design.relaxation, key) for key in ("value", "efficiency", "status")}
-    conventional = design._conventional
+    conventional = design._conventional if setup.candidates.is_coded else None
     data |= {"conventional_efficiency": conventional, "relaxation": relaxation, **made.data}
     size = counted(design.n_runs, "run")
     if design.blocks is not None:

@@ -46,9 +46,11 @@ class WholeRunSet(FeasibleSet):
         lows, highs = _inward(feasible.lows, 1), _inward(feasible.highs, -1)
         if (lows > highs).any():
             group = int(np.argmax(lows > highs))
+            ends = feasible.lows[group], feasible.highs[group]
+            amount = " to ".join(dict.fromkeys(f"{end:g}" for end in ends))
             raise InfeasibleError(
                 f"the quota of group {feasible.labels[group - 1]!r} comes to "
-                f"{feasible.lows[group]:g} runs, which is no whole number; give it a wider range"
+                f"{amount} runs, which is no whole number; give it a wider range"
             )
         whole: dict[str, Any] = {
             "n_runs": feasible.n_runs and int(feasible.n_runs),

@@ -16,6 +16,7 @@ from designlab.rows.space import Space
 
 # Newton's method needs no help up to this power.
 _FIRST_POWER = 25
+_MOST_ROUNDING = 1e-3
 
 
 def _log_mean(logs: Floats, power: float) -> Any:
@@ -103,4 +104,10 @@ class PhiOptimal(Criterion):
 
     def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
         require_every_parameter(space, "phi")
-        return PowerMean(space, float(self.p))
+        objective = PowerMean(space, float(self.p))
+        if not space.span.is_refined and objective.rounding(np.eye(space.rank)) > _MOST_ROUNDING:
+            raise DesignError(
+                f"the columns differ so much in scale that rounding spoils phi with p = "
+                f"{self.p:g}; centre and scale them, or use a larger p, or D"
+            )
+        return objective

@@ -130,7 +130,8 @@ def resolve_criterion(criterion: str | Criterion) -> Criterion:
         return LETTERS[criterion.upper()]
     raise DesignError(
         f"unknown criterion {criterion!r}: use one of {', '.join(LETTERS)}, or a criterion object, "
-        "such as COptimal(c), DsOptimal(contrasts), IOptimal(region) or MinimaxVariance(targets)"
+        "such as COptimal(c), DsOptimal(contrasts), IOptimal(region), PhiOptimal(p) or "
+        "MinimaxVariance(targets)"
     )
 
 

@@ -53,7 +53,9 @@ class OwnObjective(Differentiable):
         self._criterion, self._name = criterion, type(criterion).__name__
         self.description = f"{self._name} (assumed concave)"
         self._unwhitener = space.span.unwhiten(np.eye(space.rank))
-        self._require_tangent(np.eye(space.rank))
+        # In a design's own coordinates, a refusal would pass for a design that is worth nothing.
+        if not space.span.is_refined:
+            self._require_tangent(np.eye(space.rank))
 
     def _factor(self, root: Floats) -> Floats:
         """F with FᵀF = M, in the caller's coordinates."""
@@ -130,11 +132,22 @@ class OwnObjective(Differentiable):
     def _require_tangent(self, root: Floats) -> None:
         factor, noise, rank = self._factor(root), self.rounding(root), len(root)
         value, gradient = self._value(factor), self._gradient(factor)
+        if not (value and np.isfinite(gradient).all()):
+            method, wanted = ("gradient", "finite") if value else ("value", "positive and finite")
+            raise DesignError(
+                f"{self._name}.{method} must be {wanted} for a regular M, and raise no LinAlgError"
+            )
         if not noise <= _MOST_NOISE:
             raise DesignError(
-                f"{self._name} must be positive and finite, and doubling M must double its value "
+                f"{self._name} must be larger for better designs: doubling M must double its value "
                 "and keep its gradient, as for det(M)**(1/d) but not log det(M). If that is so, "
                 "rounding has spoilt it: centre and scale the columns"
+            )
+        # Euler's identity. A tangent that passed above the value would hide a wrong direction.
+        if abs((ratio := np.trace(gradient) / value) - 1) > 4 * noise * rank:
+            raise DesignError(
+                f"{self._name}.gradient is no tangent to its value: trace(GM) must equal the "
+                f"value, but is {ratio:.9g} times that"
             )
         draws = np.random.default_rng(0).standard_normal((6, rank, rank))
         changes = [np.eye(rank), *(draw + draw.T for draw in draws)]

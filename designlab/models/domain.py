@@ -172,7 +172,7 @@ class Grid(Domain):
 
     @cached_property
     def sampled(self) -> Indices:
-        """Of a large grid some thousands, with both ends of each axis."""
+        """All the positions, or some thousands of a large grid, with both ends of each axis."""
         if len(self) <= SMALL_GRID:
             return np.arange(len(self))
         drawn = np.random.default_rng(0).integers(len(self), size=SAMPLE_POINTS)

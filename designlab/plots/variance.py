@@ -12,7 +12,7 @@ from designlab import ties
 from designlab.allocation import Allocation
 from designlab.analysis.precision import BlockedPrecision
 from designlab.checks import Floats
-from designlab.errors import NotEstimableError
+from designlab.errors import DesignError, NotEstimableError
 from designlab.linalg import squared_norms
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
@@ -137,6 +137,10 @@ def _certified_curve(candidates: CandidateSet, design: DesignLike) -> _Curve | N
     if not (is_same_model and design.efficiency > 0):
         return None
     if certificate.witness.shape[1] != len(candidates.terms):
+        return None
+    try:
+        design._allocation.require_made_on(candidates)
+    except DesignError:  # its proof says nothing of other candidates
         return None
     level = certificate.peak * design.efficiency
 

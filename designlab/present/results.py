@@ -23,6 +23,11 @@ _STOPS: dict[Stop, str] = {
     "time_limit": "time ran out",
     "interrupted": "it was interrupted",
 }
+_AIMS = {
+    "evaluations": "the fewest evaluations",
+    "regret": "the least regret",
+    "worst_case": "the least worst-case regret",
+}
 
 
 def _weights(design: Design) -> list[str]:
@@ -77,7 +82,7 @@ def plan_lines(plan: BiasPlan) -> list[tuple[str, str]]:
         f"at noise {plan.noise:g}"
     )
     regret = [] if plan.regret is None else [("Regret", f"{plan.regret:.7g}")]
-    return [("Plan", f"{size}, for {plan.aim}"), ("Precision", precision), *regret]
+    return [("Plan", f"{size}, for {_AIMS[plan.aim]}"), ("Precision", precision), *regret]
 
 
 # For each kind of design: the lines above its table, and the most rows of that to show.

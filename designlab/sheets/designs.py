@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from designlab.allocation import Allocated, Allocation
+from designlab.allocation import WEIGHT_SLACK, Allocated, Allocation
 from designlab.checks import Floats, nonnegative_vector, positive_number, real_array
 from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
@@ -29,9 +29,6 @@ from designlab.tables.columns import as_table, checked_frame, numbers_in, place
 from designlab.tables.series import by_label
 
 DesignLike: TypeAlias = "Allocated | Allocation | pd.DataFrame | Mapping[str, Any] | ArrayLike"
-
-# Published weights are rounded, so their sum may miss 1 by this much.
-_WEIGHT_SLACK = 0.02
 
 
 def allocation_of(
@@ -96,7 +93,7 @@ def _parsed(candidates: CandidateSet, design: Any, block: str | None) -> Allocat
             f"of the {candidates.source.n_rows:,} candidates, but it has {len(amounts):,} entries"
         )
     runs = Allocation.of(amounts).under(candidates)
-    if (amounts % 1).any() and abs(amounts.sum() - 1) <= _WEIGHT_SLACK:
+    if (amounts % 1).any() and abs(amounts.sum() - 1) <= WEIGHT_SLACK:
         return replace(runs, amounts=runs.amounts / amounts.sum(), is_sized=False)
     return runs
 
@@ -150,7 +147,7 @@ def _repeats(candidates: CandidateSet, table: pd.DataFrame) -> tuple[Floats, str
                 f"{place(table[name], wrong)}: {amounts[wrong][0]:g} cannot be a {wanted} of "
                 f"runs; {remedy}"
             )
-        if not amounts.any() or (wanted == "weight" and abs(amounts.sum() - 1) > _WEIGHT_SLACK):
+        if not amounts.any() or (wanted == "weight" and abs(amounts.sum() - 1) > WEIGHT_SLACK):
             raise DesignError(
                 f"the column {name!r} sums to {amounts.sum():g}, so it does not give the design's "
                 f"{wanted}s; {remedy}"

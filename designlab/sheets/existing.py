@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from designlab.allocation import Allocated, Allocation
+from designlab.constraints.feasible import require_whole
 from designlab.models.candidate_set import CandidateSet
 
 
@@ -18,9 +19,14 @@ def earlier_runs(candidates: CandidateSet, existing: Any) -> Allocation:
     is_table = candidates.public is not None and hasattr(existing, "columns")
     if is_table or isinstance(existing, Mapping):
         from designlab.sheets.earlier import warn_of_blank_responses
-        from designlab.tables.columns import as_table
+        from designlab.tables.columns import as_table, numbers_in
 
         existing = as_table(existing)
+        # Elsewhere such a column may hold results, but in a result's own frame it holds repeats.
+        if existing.index.name == "candidate" and "count" in existing.columns:
+            repeats = numbers_in(existing["count"])
+            require_whole(repeats, "existing: the column 'count'")
+            existing = existing.iloc[np.repeat(np.arange(len(existing)), repeats.astype(np.intp))]
     if isinstance(existing, Sized) and getattr(existing, "ndim", 1) > 0 and len(existing) == 0:
         return Allocation(np.zeros(0), rows=np.empty((0, len(candidates.terms))))
     rows = candidates.features(existing, "existing")

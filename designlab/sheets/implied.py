@@ -51,6 +51,10 @@ def implied_candidates(
     given: Any = runs if is_several and len(runs) else {"the runs": runs}
     sheets = {name: as_table(sheet) for name, sheet in given.items()}
     with naming(first := next(iter(sheets))):
+        if sheets[first].columns.empty:
+            raise DesignError("the table has no columns")
+        for name in filter(None, [*options.get("exclude", ()), response]):
+            find_name(name, sheets[first].columns)
         types = _factors(sheets[first], model, response, where, options)
     try:
         table = _factor_columns(sheets, types)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from designlab.allocation import Allocated, Allocation
-from designlab.checks import Indices
+from designlab.checks import Indices, finite_matrix
 from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
@@ -21,6 +21,7 @@ from designlab.sheets.columns import (
     with_column,
 )
 from designlab.sheets.earlier import next_numbers
+from designlab.sheets.existing import earlier_runs
 from designlab.tables.columns import as_table
 from designlab.tables.spelling import as_written
 from designlab.tables.writing import MAX_SHEET_ROWS
@@ -91,12 +92,14 @@ def run_sheet(
     given: Any = runs.made_on if candidates is None else candidates
     known = CandidateSet.of(np.broadcast_to(0, (runs.n_candidates, 1)) if given is None else given)
     runs.require_made_on(known)
+    if existing is None:
+        return sheet_of(known, runs, rng)
     if isinstance(existing, Allocated):
-        done = existing._allocation
-        return sheet_of(
-            known, runs, rng, (int(done.total) + 1, 1 + done.n_blocks * (done.blocks is not None))
-        )
+        done = existing._allocation.one_by_one("existing")
+        firsts = len(done.positions) + 1, 1 + done.n_blocks * (done.blocks is not None)
+        return sheet_of(known, runs, rng, firsts)
     earlier = as_table(existing) if isinstance(existing, Mapping) else existing
-    return sheet_of(
-        known, runs, rng, next_numbers(known, [earlier], 0 if earlier is None else len(earlier))
+    rows = (
+        finite_matrix(earlier, "existing") if given is None else earlier_runs(known, earlier).rows
     )
+    return sheet_of(known, runs, rng, next_numbers(known, [earlier], len(rows)))

@@ -46,8 +46,9 @@ def pool_sheets(
 ) -> pd.DataFrame:
     """One table for `fit_model`, from {name: filled sheet}. Its index says where each run is from.
 
-    If any sheet has blocks, so has the result, in its column `block`. No block spans two sheets,
-    and a sheet without blocks is one block. `response` and `block` are as in `fit_model`.
+    If any sheet has blocks, so has the result: in `block`, and in the column that gave them. No
+    block spans two sheets, and a sheet without blocks is one block. `response` and `block` are as
+    in `fit_model`.
     """
     if not isinstance(sheets, Mapping) or not sheets:
         raise DesignError('sheets must map names to tables, as in {"May": first, "June": second}')
@@ -64,4 +65,5 @@ def pool_sheets(
     pooled: pd.DataFrame = stacked(tables)
     own = sheet_column(BLOCK_COLUMN, [factor.name for factor in known.factors])
     pooled = pooled.drop(columns=matching_names(own, pooled.columns))
-    return pooled.assign(**{own: blocks}) if has_blocks else pooled
+    named = [] if block in (None, BLOCK_COLUMN) else matching_names(block, pooled.columns)
+    return pooled.assign(**dict.fromkeys([own, *named], blocks)) if has_blocks else pooled

@@ -50,7 +50,7 @@ def _method(problem: Problem, solver: str, backend: str | None) -> Method:
         if not objective.has_line_search:
             raise DesignError(
                 f'solver="frank-wolfe" solves D, G, and sums of variances that involve every '
-                f'parameter (A, I), not {objective.description}; use "auto" or "conic"'
+                f'parameter (A, I), not {objective.description}; use "auto"'
             )
         return Method(solve_by_frank_wolfe, 32 + 4 * rank)
     if backend is None:

@@ -315,6 +315,8 @@ def retyped(table: pd.DataFrame, kept: NDArray[np.bool_], declared: Iterable[str
 
 def declared_types(types: Mapping[str, str] | None, names: Iterable[str]) -> dict[str, str]:
     names = list(names)
+    if not isinstance(types, Mapping | None):
+        raise DesignError(f'types must map columns to "number" or "category", not {types!r}')
     for name, kind in (types or {}).items():
         if kind not in TYPES:
             raise DesignError(f'the type of {name!r} must be "number" or "category", not {kind!r}')
@@ -353,7 +355,7 @@ def setting_text(frame: pd.DataFrame, flagged: Any) -> str:
 
 
 def checked_column(
-    table: pd.DataFrame, name: str, types: Mapping[str, str] | None = None
+    table: pd.DataFrame, name: str, *, types: Mapping[str, str] | None = None
 ) -> "pd.Series[Any]":
     """A column, found as in a formula, as floats or a category. A bad cell is refused by its row.
 

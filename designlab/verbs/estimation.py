@@ -16,10 +16,10 @@ from designlab.checks import (
     positive_integer,
     positive_number,
     proper_fraction,
-    real_array,
 )
 from designlab.errors import DesignError, NotEstimableError, warn
 from designlab.linalg import Span, inverse_root, squared_norms
+from designlab.models.candidate_set import CandidateSet
 from designlab.rows.space import rank_doubt
 
 
@@ -61,7 +61,12 @@ class Precision:
 
     def __init__(self, features: ArrayLike, counts: ArrayLike | Allocated | None = None) -> None:
         rows = finite_matrix(features, "features")
-        self._factor(rows, np.ones(len(rows)) if counts is None else _counts(counts, len(rows)))
+        self._factor(
+            rows, np.ones(len(rows)) if counts is None else _counts(counts, features, rows)
+        )
+
+    def __repr__(self) -> str:
+        return f"Precision(rank={self.rank})"
 
     def _factor(self, features: Floats, counts: Floats) -> Floats:
         """Returns the rows in use, whitened and weighted."""
@@ -121,6 +126,38 @@ class Precision:
         """
         return _width_factor(noise, failure_probability, 1) * self.variance(contrasts) ** 0.5
 
+    def anytime_width(
+        self,
+        contrasts: ArrayLike,
+        *,
+        horizon: int,
+        noise: float = 1.0,
+        failure_probability: float = 0.05,
+    ) -> Any:
+        """A bound on |cᵀ(θ̂ - θ)| that holds at all times at once, however the runs were chosen.
+
+        Any features fixed in advance will do, and whitened ones give the narrowest widths.
+
+        For a fixed λ > 0, the self-normalised bound of Abbasi-Yadkori, Pál and Szepesvári says
+        that with probability 1 - δ, at all times, S = Σ a_t noise_t has
+
+            |S|²_(V + λI) <= σ² (log det(I + V/λ) + 2 log(1/δ)).
+
+        Least squares has cᵀ(θ̂ - θ) = (V⁺c)ᵀS, so by Cauchy–Schwarz its square is at most that
+        bound times cᵀV⁺c + λ‖V⁺c‖². Nothing is shrunk, so no bound on θ is needed. δ is shared
+        among λ = 1/8, 1, 8, … up to the horizon, and the narrowest width is returned.
+        """
+        rows = self._rows(contrasts)
+        failure = proper_fraction(failure_probability, "failure_probability")
+        ridges = 8.0 ** np.arange(-1, (positive_integer(horizon, "horizon").bit_length() + 2) // 3)
+        directions, deviations, _ = np.linalg.svd(self.covariance_factor, full_matrices=False)
+        variances = deviations**2
+        log_determinants = np.log1p(1 / np.outer(variances, ridges)).sum(axis=0)
+        radii = log_determinants + 2 * math.log(len(ridges) / failure)
+        spreads = (rows @ directions) ** 2 @ (variances[:, None] + np.outer(variances**2, ridges))
+        widths = positive_number(noise, "noise") * np.sqrt((spreads * radii).min(axis=1))
+        return _shaped_like(contrasts, np.where(self._span.contains(rows), widths, np.inf))
+
 
 class LeastSquares(Precision):
     """The fit θ̂ = V⁺ Σ a y."""
@@ -154,8 +191,15 @@ class LeastSquares(Precision):
         return _shaped_like(contrasts, self._span.whiten(rows) @ self._solution)
 
 
-def _counts(counts: Any, n_rows: int) -> Floats:
-    return nonnegative_vector(amounts_of(counts), "counts", n_rows)
+def _counts(counts: Any, features: Any, rows: Floats) -> Floats:
+    if isinstance(counts, Allocated):
+        counts._allocation.require_made_on(CandidateSet.of(features, "features"))
+        if counts._allocation.n_blocks > 1:
+            raise DesignError(
+                "this design is in blocks, whose effects the features leave out; use "
+                "evaluate_design and fit_model, or give design.counts to ignore the blocks"
+            )
+    return nonnegative_vector(amounts_of(counts), "counts", len(rows))
 
 
 def _shaped_like(contrasts: ArrayLike, results: np.typing.NDArray[Any]) -> Any:
@@ -176,50 +220,9 @@ def least_squares(
         return LeastSquares(rows, np.ones(len(rows)), responses)
     if observations is not None or counts is None or sums is None:
         raise DesignError("give either observations, or both counts and sums")
-    repeats = _counts(counts, len(rows))
+    repeats = _counts(counts, features, rows)
     totals = finite_vector(sums, "sums", len(rows))
     if totals[repeats == 0].any():
         row = int(np.argmax((repeats == 0) & (totals != 0)))
         raise DesignError(f"row {row} has a count of 0 but a sum of {totals[row]:g}")
     return LeastSquares(rows, repeats, totals)
-
-
-def anytime_widths(
-    contrasts: ArrayLike,
-    covariance_factor: ArrayLike,
-    *,
-    horizon: int,
-    noise: float = 1.0,
-    failure_probability: float = 0.05,
-) -> Floats:
-    """Bounds on |cᵀ(θ̂ - θ)| that hold at all times at once, however the runs were chosen.
-
-    The rows c of `contrasts` must be estimable, and `covariance_factor` is F with V⁺ = FFᵀ. Any
-    coordinates fixed in advance will do, and whitened ones give the narrowest widths.
-
-    For a fixed λ > 0, the self-normalised bound of Abbasi-Yadkori, Pál and Szepesvári says that
-    with probability 1 - δ, at all times, S = Σ a_t noise_t has
-
-        |S|²_(V + λI) <= σ² (log det(I + V/λ) + 2 log(1/δ)).
-
-    Least squares has cᵀ(θ̂ - θ) = (V⁺c)ᵀS, so by Cauchy–Schwarz its square is at most that bound
-    times cᵀV⁺c + λ‖V⁺c‖². Nothing is shrunk, so no bound on θ is needed. δ is shared among
-    λ = 1/8, 1, 8, … up to the horizon, and the narrowest width is returned.
-    """
-    factor = finite_matrix(covariance_factor, "covariance_factor")
-    rows = real_array(contrasts, "contrasts")
-    rows = (
-        finite_matrix(rows, "contrasts", len(factor)) if rows.size else np.zeros((0, len(factor)))
-    )
-    failure = (
-        proper_fraction(failure_probability, "failure_probability")
-        if failure_probability != 1
-        else 1
-    )
-    ridges = 8.0 ** np.arange(-1, (positive_integer(horizon, "horizon").bit_length() + 2) // 3)
-    directions, deviations, _ = np.linalg.svd(factor, full_matrices=False)
-    variances = deviations**2
-    log_determinants = np.log1p(1 / np.outer(variances, ridges)).sum(axis=0)
-    radii = log_determinants + 2 * math.log(len(ridges) / failure)
-    spreads = (rows @ directions) ** 2 @ (variances[:, None] + np.outer(variances**2, ridges))
-    return np.asarray(positive_number(noise, "noise") * np.sqrt((spreads * radii).min(axis=1)))

@@ -5,19 +5,21 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designlab.allocation import Allocated, Allocation, amounts_of
+from designlab.allocation import WEIGHT_SLACK, Allocated, Allocation, amounts_of
 from designlab.appraisal import Appraisal, appraise
 from designlab.blocks import in_blocks, with_block_effects
 from designlab.certificate import grade, require_feasible, warn_if_short
 from designlab.checks import Floats, Indices, nonnegative_vector, proper_fraction
 from designlab.clock import Clock
+from designlab.constraints.feasible import FeasibleSet
 from designlab.constraints.specification import Constraints
+from designlab.constraints.whole_runs import WholeRunSet
 from designlab.criteria.criterion import Criterion
 from designlab.errors import DesignError, InfeasibleError, NotEstimableError
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
 from designlab.problem import Problem, Proposal
-from designlab.results import Design
+from designlab.results import Design, WholeRuns
 from designlab.rows.pace import require_time_for
 from designlab.solvers.choice import propose
 from designlab.threads import single_threaded_blas
@@ -88,8 +90,9 @@ def certify(
 
     The witness comes from the solved problem, so the bound is within `tol` of the true efficiency.
     A design that cannot estimate what the criterion asks has efficiency 0. One that breaks the
-    constraints is refused. Where the constraints leave the number of runs open, counts give it,
-    and weights that sum to 1 are scaled to spend the budget. A design in blocks is graded in them.
+    constraints is refused. Without `n_runs` or a budget, counts give the number of runs. Under a
+    budget alone, counts are compared with all that it could buy, and weights that sum to 1 are
+    scaled to spend it. A design in blocks is graded in them, but the result keeps only its weights.
     """
     tol = proper_fraction(tol, "tol")
     candidates = CandidateSet.of(candidates)
@@ -98,26 +101,36 @@ def certify(
     amounts = nonnegative_vector(amounts_of(weights), "weights")
     if not amounts.any():
         raise DesignError("weights: every entry is zero")
-    if runs and runs.blocks is not None:
+    is_whole, total = isinstance(weights, WholeRuns), float(amounts.sum())
+    slack = WEIGHT_SLACK if (amounts % 1).any() else 0
+    are_shares = not runs.is_sized if runs else abs(total - 1) <= slack
+    if constraints is not None or (runs and runs.blocks is not None):
         constraints = checked_constraints(constraints)
-    if isinstance(constraints, Constraints) and constraints.n_runs is constraints.budget is None:
-        constraints = replace(constraints, n_runs=float(amounts.sum()))
+        if is_whole and constraints.n_runs not in (None, total):
+            raise InfeasibleError(
+                f"the design has {total:g} runs, but n_runs is {constraints.n_runs}"
+            )
+        is_open = constraints.budget is None or (runs and runs.blocks is not None)
+        if constraints.n_runs is None and is_open and not (are_shares and (amounts % 1).any()):
+            constraints = replace(constraints, n_runs=total)
     with Clock() as clock, single_threaded_blas():
         problem = posed(candidates, criterion, constraints)
-        (indices, shares), worth = _in_polytope(problem, amounts), None
-        if runs is not None and runs.blocks is not None:
-            problem, worth = _blocked(problem, runs, float(shares.sum()))
+        (indices, shares), worth = _in_polytope(problem, amounts, are_shares), None
+        if constraints is not None and runs is not None and runs.blocks is not None:
+            problem, worth = _blocked(problem, constraints, runs)
         accuracy = max(tol / 100, min(tol, 1e-9))
         dual = problem.objective.known_dual() or propose(problem, "auto", accuracy, clock).dual
         return grade(problem, Proposal(indices, shares, dual), tol, worth=worth)
 
 
-def _blocked(problem: Problem, runs: Allocation, size: float) -> tuple[Problem, Appraisal]:
+def _blocked(problem: Problem, given: Constraints, runs: Allocation) -> tuple[Problem, Appraisal]:
     """The problem that bounds all designs in these blocks, and this one's worth on its scale."""
     assert runs.blocks is not None
-    shares = runs.amounts * (size / runs.total)
-    sizes = np.bincount(runs.blocks, shares) * problem.relaxation.unit
-    problem = in_blocks(problem, sizes, problem.usable)
+    feasible, usable = FeasibleSet.of(given, problem.space.n_rows), problem.usable
+    if not feasible.on_shares:
+        usable = WholeRunSet.within(feasible).tightened().may_be_run()
+    problem = in_blocks(problem, np.bincount(runs.blocks, runs.amounts), usable)
+    shares = runs.amounts / problem.relaxation.unit
     worth, relaxed = (
         appraise(problem, runs.positions, shares, runs.blocks),
         with_block_effects(problem),
@@ -126,13 +139,13 @@ def _blocked(problem: Problem, runs: Allocation, size: float) -> tuple[Problem, 
     return relaxed, replace(worth, score=score)
 
 
-def _in_polytope(problem: Problem, amounts: Floats) -> tuple[Indices, Floats]:
+def _in_polytope(problem: Problem, amounts: Floats, are_shares: bool) -> tuple[Indices, Floats]:
     relaxation, polytope = problem.relaxation, problem.polytope
     nonnegative_vector(amounts, "weights", problem.space.n_rows)
     if polytope.prices is None:
         shares = amounts / amounts.max()
         shares /= shares.sum()
-    elif abs(amounts.sum() - 1) > 1e-9:
+    elif not are_shares:
         shares = amounts / relaxation.unit
     else:
         crowding = 0.0 if polytope.upper is None else amounts / np.maximum(polytope.upper, 1e-300)

@@ -46,7 +46,7 @@ _PASSES = 3
 
 def exact_design(
     candidates: CandidatesLike,
-    n_runs: int | None,
+    n_runs: int | None = None,
     criterion: str | Criterion = "D",
     *,
     constraints: Constraints | None = None,
@@ -102,10 +102,11 @@ def exact_design(
         require_time_for(
             3 * _PASSES if is_dear else _PASSES, candidates.source, time_limit and seconds
         )
-        feasible = FeasibleSet.of(given, len(candidates), quotas_in_runs=quotas is not None)
+        in_runs = quotas is not None or (groups is not None and given.quotas is None)
+        feasible = FeasibleSet.of(given, len(candidates), quotas_in_runs=in_runs)
         whole = WholeRunSet.within(feasible, block_sizes)
-        # Refusals count only the runs that are left to choose.
-        counting = nullcontext if whole.floors is None else partial(naming, "beyond min_weight")
+        note = _counting(whole, given)
+        counting = partial(naming, note) if note else nullcontext
         if (allowed := whole.beyond_floors()).n_runs != 0:
             with counting():
                 allowed.require_feasible()
@@ -140,6 +141,18 @@ def exact_design(
         return _graded(problem, whole, allowed, outcome, relaxation, ranking, tol)
 
 
+def _counting(whole: WholeRunSet, given: Constraints) -> str:
+    """How a refusal counts runs, where that is not as the caller did."""
+    notes = ["with max_weight × n_runs, rounded down, as max_repeats"] * (
+        given.max_weight is not None
+    )
+    if whole.floors is not None:
+        notes += [
+            f"with the {whole.floors.sum()} runs that min_weight asks for already made and paid"
+        ]
+    return ", and ".join(notes)
+
+
 def _combined(
     constraints: Constraints, options: dict[str, Any], blocks: ArrayLike | None
 ) -> tuple[Constraints, Counts | None]:
@@ -147,12 +160,12 @@ def _combined(
     options = {name: value for name, value in options.items() if value is not None}
     for name, value in options.items():
         stated = getattr(constraints, name)
-        if stated is not None and not (name == "n_runs" and stated == value):
+        if stated is not None and not (name == "n_runs" and np.array_equal(stated, value)):
             raise DesignError(f"{name} is given both by itself and in constraints; give it once")
     given = replace(constraints, **options)
     n_runs, block_sizes = checked_size(given.n_runs, blocks)
     if n_runs is None and given.budget is None:
-        raise DesignError("n_runs may be None only with a budget, or with blocks")
+        raise DesignError("give n_runs; it may be None only with a budget, or with blocks")
     if given.max_repeats is not None:
         require_whole(given.max_repeats, "max_repeats")
     return replace(given, n_runs=n_runs), block_sizes

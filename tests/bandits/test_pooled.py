@@ -7,7 +7,7 @@ from scipy.stats import norm
 import bandits
 from bandits import Batch, InformationDirectedSampling, Instance
 from bandits.actions import whitening
-from designlab import anytime_widths
+from designlab import Precision
 from tests.bandits.worlds import TOY, exact_sums, play, start
 
 POOLED = [InformationDirectedSampling, bandits.ThompsonSampling, bandits.LinUCB]
@@ -166,9 +166,7 @@ def test_anytime_widths_cover_at_every_look_where_fixed_sample_ones_do_not():
         counts, sums = np.ones(2), random.standard_normal(2)
         while counts.sum() < horizon:
             error = (sums[0] / counts[0] - sums[1] / counts[1]) / 2
-            factor = np.linalg.inv(np.sqrt(counts)[:, None] * features @ basis)
-            options = {"horizon": horizon, "noise": 1.0, "failure_probability": 0.05}
-            (width,) = anytime_widths(basis[1:], factor, **options)
+            width = Precision(features @ basis, counts).anytime_width(basis[1], horizon=horizon)
             missed[run] |= abs(error) > np.array([width, 1.96 * np.sqrt(np.sum(1 / counts)) / 2])
             arm, size = np.argmin(sums / counts * [1, -1]), math.ceil(counts.sum() / 3)
             counts[arm] += size

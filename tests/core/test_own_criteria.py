@@ -189,6 +189,9 @@ def top(matrix):
         (own(blend, lambda m: Blend().gradient(m) * 0.999), "tangent"),
         (own(blend, lambda m: blend(m) * np.linalg.inv(m) / 4), "tangent"),
         (own(lambda m: top(m) @ m @ top(m), lambda m: np.outer(top(m), top(m))), "not concave"),
+        (own(blend, lambda m: blend(m) * np.linalg.inv(m)), "is 4 times that"),
+        (own(blend, lambda m: m * np.nan), "Mine.gradient must be finite"),
+        (own(lambda m: np.linalg.inv(m).trace(), np.linalg.inv), "larger for better"),
         (own(blend, np.diag), r"Mine.gradient must return the shape \(4, 4\)"),
         (own(np.diag, np.linalg.inv), "Mine.value must return one number"),
     ],
@@ -216,3 +219,20 @@ def test_a_criterion_with_a_singular_optimum_is_approached_by_regular_designs():
 def test_the_power_must_be_a_positive_number(p):
     with pytest.raises(dl.DesignError, match="p must"):
         dl.PhiOptimal(p)
+
+
+def test_a_small_power_that_rounding_would_spoil_is_refused():
+    with pytest.raises(dl.DesignError, match="centre and scale"):
+        dl.optimal_design(ROWS * [1e-10, 1, 1, 1e10], dl.PhiOptimal(1e-6))
+
+
+def test_an_ill_conditioned_design_keeps_its_value_under_an_own_criterion():
+    rows = np.vander(np.linspace(20, 30, 11), 4, increasing=True)
+    weights = np.bincount([0, 3, 7, 10], [1, 1, 1e-8, 1])
+
+    def value(matrix):
+        return np.linalg.det(matrix) ** 0.25
+
+    criterion = own(value, lambda m: value(m) * np.linalg.inv(m) / 4)
+    graded = [dl.certify(rows, weights, each).value for each in (criterion, "D")]
+    assert graded[0] == approx(graded[1], rel=1e-2)

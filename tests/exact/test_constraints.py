@@ -80,7 +80,7 @@ def test_the_options_are_a_shorthand():
         ({}, {"inequalities": (COST, 2.0)}, "cannot keep to row 0 of the inequalities"),
         ({}, {"groups": GROUPS, "quotas": {"a": 0.25}}, "1.5 runs, which is no whole number"),
         ({}, {"min_weight": 0.01}, "min_weight asks for 7"),
-        ({}, {"min_weight": [5 / 6, 0, 0, 0, 0, 0, 0]}, "beyond min_weight: too few runs"),
+        ({}, {"min_weight": [5 / 6, 0, 0, 0, 0, 0, 0]}, "the 5 runs that min_weight.*too few runs"),
         ({"blocks": [3, 3]}, {"prior": np.eye(3)}, "blocks do not go with a prior"),
     ],
 )
