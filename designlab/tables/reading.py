@@ -10,7 +10,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from designlab.errors import DesignError
+from designlab.errors import DesignError, warn
 from designlab.names import matching_names
 from designlab.tables.delimited import delimited_lines
 from designlab.tables.layout import Typed, find_table
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 MAX_FILE_BYTES = 100 * 10**6
 # A spreadsheet would run text that starts like this, so it is written after an apostrophe.
 RUNS_AS_FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![+-]*$))")
+_TOTALS = re.compile(r"(grand )?(total|sum)\w*:?", re.IGNORECASE)
 _ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -41,7 +42,17 @@ def read_table(
     Only an empty cell is missing (NaN): "NA" is text. No row of data is dropped. `decimal` is
     "." or ",", and is needed only if the file leaves it in doubt.
     """
-    return read_with_remainder(Path(path), sheet, decimal, encoding, text)[0]
+    table = read_with_remainder(Path(path), sheet, decimal, encoding, text)[0]
+    if _ends_in_totals(table):
+        warn(f"{path}: row {table.index[-1]} seems to hold totals, but is read as data; remove it")
+    return table
+
+
+def _ends_in_totals(table: pd.DataFrame) -> bool:
+    if len(table) < 3 or not any(_TOTALS.fullmatch(str(cell)) for cell in table.iloc[-1]):
+        return False
+    numbers = table.select_dtypes("number")
+    return bool(((numbers.iloc[:-1].sum() / numbers.iloc[-1] - 1).abs() < 1e-3).any())
 
 
 def read_with_remainder(

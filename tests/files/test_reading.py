@@ -212,3 +212,12 @@ def test_names_and_addresses_may_have_several_lines(read):
 def test_spaces_that_may_be_part_of_a_label_are_named(read, content):
     with pytest.raises(dl.DesignError, match=r"the only column is .* put commas or tabs"):
         dl.Candidates.from_table(read(content), "x")
+
+
+def test_a_row_of_totals_is_pointed_out(tmp_path):
+    path = tmp_path / "items.csv"
+    path.write_text("name,dose\na,1.5\nb,2\nTotal,3.5\n")
+    with pytest.warns(dl.DesignWarning, match="row 4 seems to hold totals"):
+        assert len(dl.read_table(path)) == 3
+    path.write_text("name,dose\npartial,1.5\nnone,2\ntotal,3\n")
+    assert len(dl.read_table(path)) == 3
