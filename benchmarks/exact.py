@@ -85,9 +85,9 @@ def run_peers(
 def run_ours(
     features: NDArray[np.float64], n_runs: int, **options: Any
 ) -> tuple[Found, dl.ExactDesign]:
-    """The time is that of the whole call, with the relaxation and the proof."""
+    """The time is that of the whole call, with the relaxation but without branch and bound."""
     started = time.perf_counter()
-    design = dl.exact_design(features, n_runs, **options)
+    design = dl.exact_design(features, n_runs, prove=False, **options)
     seconds = time.perf_counter() - started
     return Found(d_value(features, design.runs), seconds), design
 

@@ -1,6 +1,7 @@
 from . import checks as checks
 from . import command_line as command_line
 from . import plots as plots
+from . import testing as testing
 from . import ties as ties
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare_designs as compare_designs

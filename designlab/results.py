@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 ProofStatus = Literal["optimal", "feasible", "suboptimal", "time_limit", "not_estimable"]
 Stop = Literal["tolerance", "restarts", "time_limit", "interrupted"]
+Obstacle = Literal["effort", "time", "kind", "size", "rounding"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,10 +152,10 @@ class WholeRuns(Allocated):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ExactDesign(WholeRuns):
-    """A design in whole runs, graded against the relaxation under the same restrictions.
+    """A design in whole runs, graded against all others under the same restrictions.
 
-    The status is "optimal" only if the efficiency is at least 1 - tol. A "feasible" design may well
-    be the best there is: whole runs seldom match the relaxation.
+    The status is "optimal" only if the efficiency is at least 1 - tol. A "feasible" design may
+    still be the best there is, though that is not proven.
     """
 
     criterion: str
@@ -171,6 +172,10 @@ class ExactDesign(WholeRuns):
     _conventional: float | None
     repeatable: bool = True
     """Whether the same seed and `restarts`, with no time limit, give this design again."""
+    nodes: int = 0
+    """The nodes of the branch and bound that were solved."""
+    _obstacle: Obstacle = "effort"
+    """What kept branch and bound from a proof, if the design is not optimal."""
 
     @property
     def blocks(self) -> Indices | None:

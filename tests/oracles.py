@@ -1,4 +1,4 @@
-"""Plain linear algebra that shares no code with designlab, and random problems for it."""
+"""Plain linear algebra that shares no code with designlab."""
 
 import itertools
 from fractions import Fraction
@@ -47,27 +47,3 @@ def quadratic(levels, n_factors):
     points = np.array(list(itertools.product(levels, repeat=n_factors)), dtype=float)
     products = [a * b for a, b in itertools.combinations_with_replacement(points.T, 2)]
     return np.column_stack([np.ones(len(points)), points, *products])
-
-
-def random_rows(seed, low_rank=True):
-    """Gaussian or lattice rows, sometimes confined to a subspace."""
-    rng = np.random.default_rng(seed)
-    rank = int(rng.integers(1, 6))
-    n_rows = int(rng.integers(rank, 150))
-    rows = rng.standard_normal((n_rows, rank))
-    if rng.random() < 0.3:
-        rows = np.concatenate([np.eye(rank), rng.integers(-1, 2, (n_rows, rank))])
-    if low_rank and rng.random() < 0.3:
-        rows = rows @ rng.standard_normal((rank, rank + 2))
-    return rows
-
-
-def random_actions(seed, most=12):
-    """Rows (x, z) that identify the bias, with groups that are often separated."""
-    rng = np.random.default_rng(seed)
-    dimension = int(rng.integers(1, 4))
-    n_actions = int(rng.integers(dimension + 2, max(most, dimension + 3)))
-    groups = np.resize([1.0, -1.0], n_actions)
-    covariates = rng.standard_normal((n_actions, dimension))
-    covariates[:, 0] += groups * rng.choice([0, 1, 4])
-    return np.column_stack([covariates, groups])

@@ -11,10 +11,12 @@ import bandits
 import designlab
 
 PAGE = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
-OWNERS = (designlab, designlab.plots, bandits, bandits.Study)
+OWNERS = (designlab, designlab.plots, designlab.testing, bandits, bandits.Study)
 
 
-@pytest.mark.parametrize("package", [designlab, designlab.plots, designlab.command_line, bandits])
+@pytest.mark.parametrize(
+    "package", [designlab, designlab.plots, designlab.testing, designlab.command_line, bandits]
+)
 def test_every_public_name_loads_and_is_in_the_reference(package):
     words = set(re.findall(r"\w+", PAGE))
     assert [

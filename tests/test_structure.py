@@ -74,6 +74,14 @@ def test_bandits_uses_only_public_names():
             )
 
 
+def test_verify_imports_nothing_that_computes_a_result():
+    classes = {name for name in designlab.__all__ if isinstance(getattr(designlab, name), type)}
+    for name, tree in DESIGNLAB.items():
+        if name.startswith("designlab.testing.") and not name.endswith("strategies"):
+            outside = [each for each in imports(tree) if re.match(r"designlab(?!\.testing)", each)]
+            assert {each.rpartition(".")[2] for each in outside} <= classes, name
+
+
 def test_nothing_switches_on_a_criterion_outside_its_file_and_the_registry():
     general = ("objective", "criterion", "exchange", "targets", "registry")
     homes = {
@@ -85,7 +93,9 @@ def test_nothing_switches_on_a_criterion_outside_its_file_and_the_registry():
     }
     assert {"Determinant", "PhiOptimal", "KieferWolfowitz"} <= homes.keys()
     for name, tree in SOURCES.items():
-        for node in () if name.endswith(".registry") else ast.walk(tree):
+        # The independent check may not ask a criterion for its own formulas.
+        is_exempt = name.endswith(".registry") or name.startswith("designlab.testing.")
+        for node in () if is_exempt else ast.walk(tree):
             is_test = isinstance(node, ast.Compare | ast.MatchValue) or (
                 isinstance(node, ast.Call)
                 and ast.unparse(node.func) in ("isinstance", "issubclass")
@@ -106,7 +116,12 @@ def test_one_function_derives_every_status():
         for node in ast.walk(tree)
         if isinstance(node, ast.FunctionDef)
         and {"optimal", "feasible", "suboptimal"}
-        & {c.value for c in ast.walk(node) if isinstance(c, ast.Constant)}
+        & {
+            child.value
+            for parent in ast.walk(node)
+            for child in ast.iter_child_nodes(parent)
+            if isinstance(child, ast.Constant) and not isinstance(parent, ast.Compare)
+        }
     }
     assert derivers == {("designlab.certificate", "status_of")}
 

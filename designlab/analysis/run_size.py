@@ -176,6 +176,7 @@ def runs_needed(
             criterion,
             max_repeats=max_repeats,
             existing=done,
+            prove=False,  # sizes are compared on one scale, that of fractions of runs
             restarts=restarts,
             rng=rng,
         )

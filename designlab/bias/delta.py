@@ -50,6 +50,9 @@ class DeltaDesign(FractionalRuns):
     status: ProofStatus
     certificate: DeltaCertificate
     candidates: Candidates | None = None
+    _gaps: Floats | None = None
+    """After any floor. With `_target`, they are the question that the certificate answers."""
+    _target: Floats | None = None
 
     def __repr__(self) -> str:
         return (
@@ -219,4 +222,6 @@ def delta_optimal_design(
         efficiency=efficiency,
         status=status_of(efficiency, tol),
         certificate=DeltaCertificate(min(bound, cost), space.span.whitener @ witness),
+        _gaps=prices.copy(),
+        _target=contrast.copy(),
     )

@@ -245,7 +245,9 @@ def _tightest(
 ) -> Counts:
     """The least variance within the cap, for when no rounded relaxation fits it."""
     try:
-        counts = exact_design(features, task.max_runs, criterion, tol=1e-9, rng=seed).counts
+        counts = exact_design(
+            features, task.max_runs, criterion, prove=False, tol=1e-9, rng=seed
+        ).counts
     except NotEstimableError:
         raise _too_few_runs(task, shortest) from None
     if not task.is_met_by(counts):

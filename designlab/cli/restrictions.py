@@ -17,7 +17,7 @@ from designlab.names import find_name
 from designlab.tables.columns import label_text, numbers_in
 
 _FOR_WEIGHTS = ("min_weight", "max_weight", "mean", "prior")
-_FOR_RUNS = ("blocks", "restarts")
+_FOR_RUNS = ("blocks", "restarts", "prove")
 PER_CANDIDATE = ("cost", "max_repeats", "min_weight", "max_weight")
 
 

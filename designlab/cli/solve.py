@@ -23,14 +23,15 @@ from designlab.cli.setup import Setup
 from designlab.command_line import values
 from designlab.criteria.registry import CRITERIA
 from designlab.errors import DesignError
+from designlab.present.results import standing
 from designlab.results import Design, ExactDesign
 from designlab.sheets.columns import BLOCK_COLUMN, with_column
 from designlab.sheets.making import listed_runs, require_sheet_size
 from designlab.sheets.overwriting import holds_blank_sheet, write_sheet
-from designlab.wording import bound_text, counted, labelled, paragraphs, percent_down
+from designlab.wording import counted, labelled, paragraphs, percent_down
 
 _STOPS = {
-    "tolerance": "stopped, because the design is proven optimal",
+    "tolerance": "stopped, because the efficiency asked for is proven",
     "restarts": "stopped after {restarts}; --restarts or --time-limit searches longer",
     "time_limit": "stopped at the time limit, after {restarts}; this is the best design so far",
     "interrupted": "interrupted after {restarts}; this is the best design so far",
@@ -53,6 +54,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--tol", type=values.probability, default=1e-6, help="1 - the efficiency wanted (1e-6)")
     add("--time-limit", type=values.positive, metavar="SECONDS", help="return the best so far then")
     add("--restarts", type=values.count, metavar="N", help="of the search for whole runs")
+    add(
+        "--prove",
+        action=argparse.BooleanOptionalAction,
+        help="go on until the runs are proven the best, or never try (by default, briefly)",
+    )
     add("--solver", default="auto", help="for weights: auto, frank-wolfe or conic")
     dl.command_line.add_file_options(parser)
     add_sheet_options(parser)
@@ -73,7 +79,11 @@ def run(args: argparse.Namespace) -> Output:
         require_sheet_size(in_runs and (args.runs or 0))
     design: Design | ExactDesign
     if in_runs:
-        options |= restrictions | {"blocks": args.blocks, "restarts": args.restarts}
+        options |= restrictions | {
+            "blocks": args.blocks,
+            "restarts": args.restarts,
+            "prove": args.prove,
+        }
         design = dl.exact_design(setup.candidates, args.runs, rng=args.seed, **options)
         lines, data, wrote = _whole_runs(setup, design)
     else:
@@ -144,7 +154,9 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
         "n_runs": design.n_runs,
         "n_existing": setup.n_existing,
     }
-    data |= {name: getattr(design, name) for name in ("bound", "stopped", "repeatable", "cost")}
+    data |= {
+        name: getattr(design, name) for name in ("bound", "stopped", "repeatable", "cost", "nodes")
+    }
     relaxation = {key: getattr(design.relaxation, key) for key in ("value", "efficiency", "status")}
     conventional = design._conventional if setup.candidates.is_coded else None
     data |= {"conventional_efficiency": conventional, "relaxation": relaxation, **made.data}
@@ -153,13 +165,12 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
         size += f" in {counted(len(args.blocks), 'block')}"
         data["blocks"] = [design.runs[design.blocks == b] for b in range(len(args.blocks))]
     size += f" added to {setup.n_existing:,}" * bool(setup.n_existing)
+    verdict, *remedy = standing(design, "--prove")
     lines = [
         *_fractional(setup, "Relaxation", "fractional runs: ", design.relaxation),
         ("Design", f"{size}: {args.criterion} = {design.value:.7g} per run"),
-        (
-            "Efficiency",
-            f"at least {bound_text(design.efficiency)} of the best possible ({design.status})",
-        ),
+        ("Efficiency", verdict),
+        *(("", each) for each in remedy),
     ]
     if conventional is not None:
         scale = f"100 × {args.criterion}" + ", with categories coded like ±1" * (
@@ -171,7 +182,8 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
     lines.append(
         ("Search", _STOPS[design.stopped].format(restarts=counted(design.restarts, "restart")))
     )
-    lines.append(("Made by", made.text))
+    asked = {None: "", True: " --prove", False: " --no-prove"}[args.prove]
+    lines.append(("Made by", made.text + asked))
     if not design.repeatable:
         lines.append(("", "stopped too early to be repeated exactly; allow more time for that"))
     elif args.time_limit:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from designlab.checks import Floats, Indices
 from designlab.rows.scan import largest
 
-_MAX_RANKED = 2**20
+MAX_RANKED = 2**20
 # Candidates this close in merit are taken to be equally promising.
 _TIE = 1e-3
 # Merit is counted in steps, whose edges avoid the simple fractions that a grid gives.
@@ -44,14 +45,20 @@ class Ranking:
         # Among equals, the order of a grid would favour one corner of it.
         noise = np.random.default_rng(0).random(len(candidates))
         keys = _STEP * (np.floor(shortfalls / _STEP + _OFFSET) + noise)
-        order = largest(-keys, _MAX_RANKED)
+        order = largest(-keys, MAX_RANKED)
         order = order[np.argsort(keys[order])]
         return cls(support, allocation, ceiling, candidates[order], keys[order], penalties[order])
 
+    def _is_hopeful(self, score: float) -> NDArray[np.bool_]:
+        return self.penalties <= 1 - score / self.ceiling + 1e-9
+
+    def hopeful(self, score: float) -> Indices:
+        """The other ranked candidates are in no design that scores more."""
+        return self.ranked[self._is_hopeful(score)]
+
     def useful(self, score: float) -> int:
-        """How many of the ranked candidates to keep: the rest are in no design that scores more."""
-        hopeful = self.penalties <= 1 - score / self.ceiling + 1e-9
-        return len(hopeful) - int(hopeful[::-1].argmax())
+        """How many of the ranked candidates hold all the hopeful ones."""
+        return len(self.ranked) - int(self._is_hopeful(score)[::-1].argmax())
 
     def with_ties(self, count: int) -> int:
         """The first `count` candidates, and those that are as promising as the last of them."""

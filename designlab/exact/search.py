@@ -4,6 +4,7 @@ Walk k is planned from the results of a fixed set of earlier walks, and results 
 order. So a longer search repeats a shorter one and then goes on.
 """
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from designlab.criteria.exchange import DETERMINANT, WORST_TARGET
 from designlab.exact.layout import OWN_VALUE
 from designlab.exact.ranking import Ranking
 from designlab.exact.tactics import Tactics, pool_sizes
+from designlab.exact.tree.proof import DEFAULT_WORK, Proof
 from designlab.exact.valuation import Trial, Valuation
 from designlab.exact.walks import Walk
 from designlab.results import Stop
@@ -33,6 +35,12 @@ _GAIN = 1 + ties.TOLERANCE
 _MAX_LAG = 64
 # Some systems deliver Ctrl-C only between waits.
 _LONGEST_WAIT = 0.2
+
+# The proof's default effort is granted in equal parts, after each of the first few walks.
+_PROOF_PARTS = 6
+# Among equal designs the tree's choice may hang on rounding, and the walks' does not. So they get
+# this long to match it.
+_MATCHING_WALKS = 16
 
 _compiled_kinds: set[int] = set()
 
@@ -49,7 +57,8 @@ class Outcome:
 class Search:
     """`goal` is the score at which to stop, and `starts` must meet the restrictions.
 
-    `describe` makes a line of progress from the restarts done and the best score.
+    `describe` makes a line of progress from the restarts done and the best score. A `proof` takes
+    its turns between the walks, and lowers the goal with its ceiling.
     """
 
     def __init__(
@@ -61,8 +70,10 @@ class Search:
         goal: float,
         seed: int,
         describe: Callable[[int, float], str],
+        proof: Proof | None = None,
     ) -> None:
         self._describe = describe
+        self._proof = proof
         self._valuation = valuation
         self._allowed = allowed
         self._ranking = ranking
@@ -71,7 +82,7 @@ class Search:
         self._elite: list[Trial] = []
         self._regular: Trial | None = None
         self._proven: list[tuple[float, Tactics]] = []
-        self._done = 0
+        self._done, self._deadline = 0, math.inf
         self._stop = np.zeros(1, np.int64)
         for start in reversed(starts) if not any(start.score for start in starts) else starts:
             self._admit(start)
@@ -79,6 +90,20 @@ class Search:
     @property
     def _best(self) -> Trial:
         return self._elite[0]
+
+    @property
+    def _best_of_all(self) -> Trial:
+        """The walks never see the tree's designs, so a proof cannot make their result worse."""
+        found = self._proof and self._proof.best
+        return found if found and found.score > self._best.score * _GAIN else self._best
+
+    def _is_enough(self, design: Trial) -> bool:
+        lowered = self._proof.ceiling / self._ranking.ceiling if self._proof else 1
+        return design.score >= self._goal * lowered
+
+    @property
+    def _has_arrived(self) -> bool:
+        return self._is_enough(self._best_of_all if self._done >= _MATCHING_WALKS else self._best)
 
     def run(self, restarts: float, deadline: float) -> Outcome:
         """Search until one of the limits. Only an estimable design is cut short by the clock."""
@@ -90,12 +115,14 @@ class Search:
         threads = worker_threads(1 if self._valuation.kind == OWN_VALUE else allowed_threads())
         try:
             deadline += self._compile()
-            stopped = self._take_turns(threads, running, restarts, deadline)
+            self._deadline = deadline
+            stopped = self._take_turns(threads, running, restarts)
         except KeyboardInterrupt:
             stopped = "interrupted"
         finally:
             self._stop[0] = 1
             threads.shutdown(cancel_futures=True)
+        stopped = "tolerance" if self._is_enough(self._best_of_all) else stopped
         # No count of restarts repeats a walk that was cut short, so that is a last resort.
         is_repeatable = stopped == "tolerance" or (self._done > 0 and self._best.score > 0)
         for walk, future in () if is_repeatable else running:
@@ -103,7 +130,10 @@ class Search:
                 self._take(walk, future.result())
         if stopped == "interrupted" and self._best.score == 0:
             raise KeyboardInterrupt
-        return Outcome(self._best, stopped, self._done, is_repeatable)
+        if self._proof and stopped in ("time_limit", "interrupted"):
+            # Without the stop, the proof would have gone on.
+            is_repeatable &= not (self._proof.was_cut_short or self._proof.obstacle == "time")
+        return Outcome(self._best_of_all, stopped, self._done, is_repeatable)
 
     def _compile(self) -> float:
         """Have the kernel ready, in the thread that Ctrl-C reaches. Returns the seconds taken."""
@@ -116,32 +146,51 @@ class Search:
         return time.monotonic() - started
 
     def _take_turns(
-        self, threads: ThreadPoolExecutor, running: deque[Running], restarts: float, deadline: float
+        self, threads: ThreadPoolExecutor, running: deque[Running], restarts: float
     ) -> Stop:
         """No walk but the first starts after the deadline. Those under way get a little longer."""
-        last_call = deadline + max((deadline - time.monotonic()) / 4, _LONGEST_WAIT)
-        while self._best.score < self._goal:
-            show(self._describe(self._done, self._best.score))
+        grace = max((self._deadline - time.monotonic()) / 4, _LONGEST_WAIT)
+        while not self._has_arrived:
+            self._report()
             # Without an estimable design there is nothing to return, so the limits give way.
             has_limits = self._best.score > 0 or self._done >= DEFAULT_RESTARTS
             if has_limits and self._done >= restarts:
                 return "restarts"
             limit = restarts if self._best.score > 0 else max(restarts, DEFAULT_RESTARTS)
-            if has_limits and time.monotonic() >= deadline:
+            if has_limits and time.monotonic() >= self._deadline:
                 limit = 1
                 while running and self._done + len(running) > limit and running[-1][1].cancel():
                     running.pop()
             while len(running) < min(2 + self._done // 3, _MAX_LAG, limit - self._done):
                 walk = self._walk(self._done + len(running))
                 running.append((walk, threads.submit(walk.run, self._stop)))
-            if not running or (has_limits and time.monotonic() >= last_call):
+            if not running or (has_limits and time.monotonic() >= self._deadline + grace):
                 return "time_limit"
             walk, future = running[0]
             if wait([future], _LONGEST_WAIT).done:
                 self._take(walk, future.result())
                 running.popleft()
                 self._done += 1
+                if self._proof and not self._is_enough(self._best_of_all):
+                    self._prove(self._proof, threads, self._done >= min(restarts, DEFAULT_RESTARTS))
+                    if self._proof.was_cut_short:
+                        return "time_limit"
         return "tolerance"
+
+    def _report(self) -> None:
+        show(self._describe(self._done, self._best_of_all.score))
+
+    def _prove(self, proof: Proof, threads: ThreadPoolExecutor, has_searched: bool) -> None:
+        """A counted effort ignores the clock, so that it can be repeated."""
+        is_endless = has_searched and proof.effort == math.inf
+        if (is_endless or self._done <= _PROOF_PARTS) and proof.prepare(self._best):
+            self._deadline += proof.compile()
+            if is_endless:
+                proof.advance(threads, math.inf, self._deadline, self._report)
+            else:
+                proof.advance(
+                    threads, DEFAULT_WORK * self._done / _PROOF_PARTS, math.inf, self._report
+                )
 
     def _walk(self, index: int) -> Walk:
         rng = np.random.default_rng([self._seed, index])

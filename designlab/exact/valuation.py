@@ -72,8 +72,8 @@ class Valuation:
         self.shifts = (
             self._to_working(self._centre[None]) + nuisance.columns @ self._transform[rank:]
         )
-        self._earlier = self._to_working(existing) + nuisance.existing @ self._transform[rank:]
-        self.base = self._earlier.T @ self._earlier
+        self.earlier = self._to_working(existing) + nuisance.existing @ self._transform[rank:]
+        self.base = self.earlier.T @ self.earlier
         self.working_required = np.eye(rank + n_extra)
         if self.may_be_singular:
             self.working_required = self._to_working(self.required)
@@ -157,6 +157,11 @@ class Valuation:
 
     def loss(self, score: float) -> float:
         return self._offset - self.power * math.log(score) if score > 0 else math.inf
+
+    def score(self, loss: float) -> float:
+        """The inverse of `loss`. A loss that is not a number bounds nothing."""
+        exponent = (self._offset - loss) / self.power
+        return math.exp(exponent) if exponent < 700 else math.inf
 
     def trial(self, slots: Counts) -> Trial:
         slots = slots[np.lexsort((slots[:, ROW], slots[:, BLOCK]))]

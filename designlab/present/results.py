@@ -14,7 +14,7 @@ from designlab.bias.whole_runs import ExactDeltaDesign
 from designlab.present.evaluation import comparison_parts, evaluation_parts, size_parts
 from designlab.present.fit import Findings, findings_parts, fit_parts
 from designlab.present.tables import Part, aligned
-from designlab.results import Design, ExactDesign, Stop
+from designlab.results import Design, ExactDesign, Obstacle, Stop
 from designlab.wording import bound_text, counted, labelled, percent_down
 
 _STOPS: dict[Stop, str] = {
@@ -22,6 +22,15 @@ _STOPS: dict[Stop, str] = {
     "restarts": "the restarts were used up",
     "time_limit": "time ran out",
     "interrupted": "it was interrupted",
+}
+_REMEDIES: dict[Obstacle, str] = {
+    "effort": "{option} finds out, which can take long, so give it a time limit",
+    "time": "the proof was stopped before its end, and more time would tell more",
+    "kind": "this one is against fractions of runs, as whole runs can be proven only for D, Ds, "
+    "A, I, c and L without blocks",
+    "size": "this one is against fractions of runs, as there are too many candidates or terms to "
+    "prove more",
+    "rounding": "rounding held up the proof, which coded factors or a larger tol may avoid",
 }
 _AIMS = {
     "evaluations": "the fewest evaluations",
@@ -41,14 +50,25 @@ def _weights(design: Design) -> list[str]:
     return lines
 
 
+def standing(design: ExactDesign, option: str) -> list[str]:
+    """How good whole runs are proven to be, and how to learn more. `option` asks for a proof."""
+    if design.status == "optimal" and design.efficiency >= 1 - 1e-6:
+        runs = counted(design.n_runs, "run") if design.cost is None else "runs within the budget"
+        return [f"the best possible {runs} (proven)"]
+    bound = f"at least {bound_text(design.efficiency)} of the best possible ({design.status})"
+    remedy = _REMEDIES[design._obstacle].format(option=option)
+    remedy = "a smaller tol would tell more" if design.status == "optimal" else remedy
+    return [bound, f"the true figure may be higher; {remedy}"]
+
+
 def _whole_runs(design: ExactDesign) -> list[str]:
     size = (
         f"{design.n_runs:,} runs" + f" in {design._allocation.n_blocks} blocks" * design._is_blocked
     )
     size += f" at {len(design.support):,} of {design.n_candidates:,} candidates, rank {design.rank}"
+    verdict, *remedy = standing(design, "prove=True")
     lines = [
-        f"{design.criterion}: value {design.value:.7g}, at least "
-        f"{bound_text(design.efficiency)} of the best possible ({design.status})",
+        f"{design.criterion}: value {design.value:.7g}, {verdict}",
         size if design.cost is None else f"{size}, cost {design.cost:.10g}",
     ]
     if design._conventional is not None:
@@ -60,6 +80,7 @@ def _whole_runs(design: ExactDesign) -> list[str]:
         lines += [f"coding: {design.coding}", f"the proof covers {design.candidates.scope}"]
     return [
         *lines,
+        *remedy,
         f"the search stopped after {design.restarts} restarts: {_STOPS[design.stopped]}",
     ]
 

@@ -25,6 +25,7 @@ from designlab.exact.refusals import none_found, require_enough
 from designlab.exact.relaxation import own_ceiling, relax
 from designlab.exact.search import DEFAULT_RESTARTS, Outcome, Search
 from designlab.exact.starts import first_trials
+from designlab.exact.tree.proof import Proof
 from designlab.exact.valuation import Valuation
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
@@ -57,6 +58,7 @@ def exact_design(
     quotas: Quotas | None = None,
     cost: ArrayLike | None = None,
     budget: float | None = None,
+    prove: bool | None = None,
     restarts: int | None = None,
     time_limit: float | None = None,
     tol: float = 1e-6,
@@ -65,8 +67,8 @@ def exact_design(
 ) -> ExactDesign:
     """Whole counts n on the k candidate rows a that optimise a criterion of V = Σ n aaᵀ.
 
-    The design is always estimable. Its efficiency is a proven lower bound, taken against the
-    optimum with fractions of runs under the same restrictions, all of which combine.
+    The design is always estimable. Its efficiency is a proven lower bound, against the best whole
+    runs under the same restrictions, all of which combine.
 
     n_runs: the number of new runs. It may be None if `blocks` or `constraints` give it, or to let
         a `budget` decide.
@@ -78,6 +80,10 @@ def exact_design(
     blocks: the size of each block. Every block has an unknown effect of its own.
     groups, quotas: k labels, and {label: runs or (lowest, highest)}.
     cost, budget: the cost of one run of each candidate, and the most that all may cost.
+    prove: for D, Ds, A, I, c and L without blocks, branch and bound can prove that no design is
+        better. None gives it a small, counted effort, and False none. True goes on until the
+        design is proven or `time_limit` is reached, which without a limit may take for ever.
+        Otherwise the bound is that of the optimum with fractions of runs.
     restarts: the effort, in walks of the tabu search; 48 unless there is a `time_limit`.
         One seed gives one design at any number of threads, and more restarts are never worse.
     time_limit: search for this many seconds, not counting the one-off compilation. A limit too
@@ -86,9 +92,11 @@ def exact_design(
     rng: a seed or a NumPy generator. None is seed 0, so the same call gives the same design.
     progress: show a progress line. By default only long searches do, on a terminal.
 
-    Ctrl-C during the search returns the best design so far.
+    Ctrl-C during the search or the proof returns the best design and bound so far.
     """
     started, tol, seed = time.monotonic(), proper_fraction(tol, "tol"), seed_of(rng)
+    if prove not in (None, True, False):
+        raise DesignError(f"prove must be True, False or None, not {prove!r}")
     seconds = math.inf if time_limit is None else positive_number(time_limit, "time_limit")
     effort = DEFAULT_RESTARTS if time_limit is None else math.inf
     effort = effort if restarts is None else positive_integer(restarts, "restarts")
@@ -120,25 +128,27 @@ def exact_design(
             problem, allowed, min(tol, _RELAXATION_TOL), seconds / 2, progress
         )
         valuation = Valuation(problem, ranking)
+        proof = Proof(valuation, allowed, ranking, tol, prove)
         if allowed.n_runs == 0:
             outcome = Outcome(valuation.trial(np.zeros((0, 3), np.int64)), "tolerance", 0)
-            return _graded(problem, whole, allowed, outcome, relaxation, ranking, tol)
+            return _graded(problem, whole, allowed, outcome, relaxation, ranking, proof, tol)
 
         def describe(done: int, score: float) -> str:
             total = f" of {effort}" if effort < math.inf else ""
-            efficiency = percent_down(min(score / ranking.ceiling, 1), 2)
-            return f"{done}{total} restarts done, at least {efficiency} of the best possible"
+            nodes = f" and {proof.n_nodes:,} nodes" * bool(proof.n_nodes)
+            efficiency = percent_down(min(score / proof.ceiling, 1), 2)
+            return f"{done}{total} restarts{nodes} done, at least {efficiency} of the best possible"
 
         starts = first_trials(valuation, allowed, ranking, np.random.default_rng(seed))
         goal = ranking.ceiling * (1 - tol + 2 * problem.space.span.rounding_error)
-        search = Search(valuation, allowed, ranking, starts, goal, seed, describe)
+        search = Search(valuation, allowed, ranking, starts, goal, seed, describe, proof)
         # However long the preparations took, a rounded relaxation is no fair answer.
         outcome = search.run(effort, max(started + seconds, time.monotonic() + seconds / 4))
         if valuation.doubt and outcome.stopped != "tolerance":
             warn(valuation.doubt)
         if outcome.best.score == 0:
             raise none_found(valuation, allowed, ranking)
-        return _graded(problem, whole, allowed, outcome, relaxation, ranking, tol)
+        return _graded(problem, whole, allowed, outcome, relaxation, ranking, proof, tol)
 
 
 def _counting(whole: WholeRunSet, given: Constraints) -> str:
@@ -178,6 +188,7 @@ def _graded(
     outcome: Outcome,
     relaxation: Design,
     ranking: Ranking,
+    proof: Proof,
     tol: float,
 ) -> ExactDesign:
     best, objective, ceiling = outcome.best, problem.objective, ranking.ceiling
@@ -196,6 +207,7 @@ def _graded(
     is_close = 1e-11 < 1 - worth.score / ceiling < 10 * _RELAXATION_TOL
     if len(support) and (is_close or relaxation.efficiency < _LOOSE):
         ceiling = min(ceiling, own_ceiling(problem, allowed, support, counts.astype(float)))
+    ceiling = min(ceiling, proof.ceiling)
     if whole.floors is not None:
         counts = whole.floors + np.bincount(support, counts, len(whole.floors)).astype(np.int64)
         support, counts = np.flatnonzero(counts), counts[counts > 0]
@@ -216,6 +228,8 @@ def _graded(
         stopped=outcome.stopped,
         restarts=outcome.restarts,
         repeatable=outcome.is_repeatable and not ranking.was_hurried,
+        nodes=proof.n_nodes,
+        _obstacle=proof.obstacle,
         relaxation=relaxation,
         rank=problem.space.rank,
         cost=None if allowed.budget is None else float(allowed.costs[support] @ counts),

@@ -110,7 +110,7 @@ def test_a_family_that_fixes_the_noise_uses_the_normal_test():
 
 
 def test_every_form_of_one_design_gives_the_same_figures(cube):
-    design = dl.exact_design(cube, 24, restarts=1)
+    design = dl.exact_design(cube, 24, prove=False, restarts=1)
     sheet = cube.settings(design.runs)
     forms = [
         design.counts,
@@ -194,7 +194,9 @@ def test_blocks_cost_nothing_only_when_they_are_orthogonal():
 def test_added_and_blocked_runs_are_graded_as_the_search_grades_them(criterion, blocks):
     square = dl.Candidates.from_factors(dict.fromkeys("ab", "-1:1:3"), "quadratic")
     done = pd.DataFrame({"a": [-1, 0.9, 0, 0], "b": [-1, 0.8, 0, 0]})
-    design = dl.exact_design(square, 7, criterion, existing=done, blocks=blocks, restarts=1)
+    design = dl.exact_design(
+        square, 7, criterion, existing=done, blocks=blocks, prove=False, restarts=1
+    )
     result = dl.evaluate_design(square, design, criterion, existing=done)
     assert result.n_runs == 11
     assert result.criteria["value"].item() == pytest.approx(design.value)

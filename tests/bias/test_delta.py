@@ -1,14 +1,17 @@
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 from pytest import approx
 from scipy.optimize import linprog
 
 import designlab as dl
-from tests.oracles import random_actions, seeds
+from designlab import testing
+from tests.oracles import seeds
 
 TOY = np.array([[1.0, 0, 1], [0, 1, -1], [-1, 0, 1]])
 SOLVERS = ["auto", "conic"]
+ACTIONS = testing.biased_actions() | testing.biased_actions(min_actions=80, max_actions=300)
 
 
 def kappa(features, gaps):
@@ -59,11 +62,9 @@ def test_kappa_is_attained_when_the_free_action_only_ties(solver):
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-@given(seed=seeds)
-def test_against_the_plain_linear_program(solver, seed):
-    features, rng = random_actions(seed, most=300), np.random.default_rng(seed)
-    gaps = rng.random(len(features))
-    gaps[: rng.integers(0, 3)] = 0
+@given(features=ACTIONS, data=st.data())
+def test_against_the_plain_linear_program(solver, features, data):
+    gaps = data.draw(testing.gaps(len(features))) + data.draw(st.sampled_from([0, 0.1]))
     design = dl.delta_optimal_design(features, gaps, solver=solver)
     both_signs, bias = np.concatenate([features, -features]).T, np.eye(features.shape[1])[-1]
     least = linprog(np.tile(np.sqrt(gaps), 2), A_eq=both_signs, b_eq=bias).fun
@@ -71,23 +72,19 @@ def test_against_the_plain_linear_program(solver, seed):
     check(features, gaps, design)
 
 
-@given(seeds)
-def test_kappa_is_monotone_concave_and_homogeneous(seed):
-    features, rng = random_actions(seed), np.random.default_rng(seed)
-    first, second = rng.random((2, len(features)))
-    first[0] = 0
-    scale = 10.0 ** rng.integers(-30, 30)
+@given(testing.biased_actions(), st.integers(-30, 30), st.data())
+def test_kappa_is_monotone_concave_and_homogeneous(features, digits, data):
+    first, second = (data.draw(testing.gaps(len(features))) for _ in range(2))
+    scale = 10.0**digits
     assert kappa(features, first) <= kappa(features, np.maximum(first, second)) * (1 + 1e-9)
     apart = kappa(features, first) + kappa(features, second)
     assert kappa(features, first + second) >= apart * (1 - 1e-9)
     assert kappa(features, scale * first) == approx(scale * kappa(features, first), rel=1e-9, abs=0)
 
 
-@given(seeds)
-def test_gaps_over_many_orders_of_magnitude_are_certified(seed):
-    features, rng = random_actions(seed, most=200), np.random.default_rng(seed)
-    gaps = 10.0 ** rng.uniform(-18, 0, len(features))
-    gaps[0] = 0
+@given(ACTIONS, st.data())
+def test_gaps_over_many_orders_of_magnitude_are_certified(features, data):
+    gaps = data.draw(testing.gaps(len(features), hard=True))
     assert dl.delta_optimal_design(features, gaps).status == "optimal"
 
 

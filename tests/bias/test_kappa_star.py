@@ -9,7 +9,8 @@ from scipy.optimize import linprog
 from scipy.spatial import HalfspaceIntersection
 
 import designlab as dl
-from tests.oracles import covariance, information, random_actions, seeds
+from designlab import testing
+from tests.oracles import covariance, information, seeds
 
 
 def gaps_at_the_vertices(features):
@@ -39,9 +40,8 @@ def test_known_values(solver, features, expected):
 
 @pytest.mark.parametrize("solver", ["auto", "conic"])
 @settings(max_examples=12)
-@given(seed=seeds)
-def test_against_a_semidefinite_program_over_all_vertices(solver, seed):
-    features = random_actions(seed)
+@given(features=testing.biased_actions())
+def test_against_a_semidefinite_program_over_all_vertices(solver, features):
     gaps, bias = gaps_at_the_vertices(features), np.eye(features.shape[1])[-1]
     allocation = cp.Variable(len(features), nonneg=True)
     precise = features.T @ cp.diag(allocation) @ features >> np.outer(bias, bias)
@@ -53,9 +53,8 @@ def test_against_a_semidefinite_program_over_all_vertices(solver, seed):
 
 
 @settings(max_examples=20)
-@given(seeds)
-def test_the_separation_identity_and_the_two_sided_bound(seed):
-    features = random_actions(seed, most=40)
+@given(testing.biased_actions(max_actions=40))
+def test_the_separation_identity_and_the_two_sided_bound(features):
     found, signed = dl.kappa_star(features), features[:, :-1] * features[:, -1:]
     # The largest δ with δ <= z (n·x) <= 1.
     ones = np.ones((len(signed), 1))
@@ -76,9 +75,8 @@ def test_the_separation_identity_and_the_two_sided_bound(seed):
 
 
 @settings(max_examples=10)
-@given(seeds)
-def test_both_certificates_check_by_plain_linear_algebra(seed):
-    distinct = random_actions(seed, most=150)
+@given(testing.biased_actions() | testing.biased_actions(min_actions=80, max_actions=150))
+def test_both_certificates_check_by_plain_linear_algebra(distinct):
     features = np.concatenate([distinct, distinct[:3]])
     found = dl.kappa_star(features)
     proof, allocation, bias = found.certificate, found.allocation, np.eye(features.shape[1])[-1]

@@ -64,7 +64,7 @@ def test_a_line_with_and_without_repeats(shell):
 
 
 def test_both_efficiencies_are_labelled(shell):
-    text = shell.text(f"solve {SQUARE} c=-1:1:3 --model quadratic --runs 14")
+    text = shell.text(f"solve {SQUARE} c=-1:1:3 --model quadratic --runs 14 --no-prove")
     assert "46.3% on the conventional scale" in text
     assert "at least 97.59% of the best possible" in text
 
@@ -138,7 +138,9 @@ def test_a_singular_optimum(shell):
 
 
 def test_a_time_limit_gives_the_best_so_far_and_says_so(shell):
-    text = shell.text(f"solve {SQUARE} c=-1:1:3 --model quadratic --runs 11 --time-limit 0.2")
+    text = shell.text(
+        f"solve {SQUARE} c=-1:1:3 --model quadratic --runs 11 --time-limit 0.2 --no-prove"
+    )
     assert "stopped at the time limit" in text
     assert "of the best possible" in text
 
@@ -146,6 +148,16 @@ def test_a_time_limit_gives_the_best_so_far_and_says_so(shell):
 @pytest.mark.usefixtures("ctrl_c_in_mid_search")
 def test_ctrl_c_still_writes_the_best_sheet_so_far(shell):
     command = f"solve {SQUARE} c=-1:1:3 --model quadratic --runs 11 --time-limit 60 --out s.csv"
+    command += " --no-prove"
     result = shell.json(command)
     assert (result["stopped"], len(dl.read_table("s.csv"))) == ("interrupted", 11)
     assert 0 < result["value"] < result["bound"]
+
+
+def test_a_proof_is_asked_for_said_plainly_and_repeated(shell):
+    command = f"solve {SQUARE} c=-1:1:3 --model quadratic --runs 14"
+    assert "Efficiency  the best possible 14 runs (proven)" in shell.text(command)
+    assert "the true figure may be higher; --prove finds out" in shell.text(f"{command} --no-prove")
+    first = shell.json(f"{command} --prove --seed 3")
+    assert (first["status"], first["nodes"] > 0) == ("optimal", True)
+    assert shell.json(f"{command} --prove --seed 3 --restarts {first['restarts']}") == first

@@ -26,7 +26,7 @@ def test_a_search_that_the_clock_stopped_is_repeated_by_its_restarts(shell, monk
 
 def test_the_output_holds_the_seed_the_restarts_and_the_version(shell):
     version = metadata.version("designlab")
-    text = shell.text(f"{SQUARE} --runs 7 --seed 5 --restarts 3")
+    text = shell.text(f"{SQUARE} --runs 7 --seed 5 --restarts 3 --no-prove")
     assert f"designlab {version}, with --seed 5 --restarts 3" in text
     weights = shell.json(SQUARE)
     assert (weights["seed"], weights["restarts"], weights["version"]) == (None, None, version)

@@ -11,6 +11,7 @@ from pytest import approx
 from scipy.optimize import linprog
 
 import designlab as dl
+from designlab import testing
 from tests.oracles import covariance, information, quadratic, seeds
 
 SIZE, N_ROWS, N_RUNS = 3, 12, 10
@@ -197,14 +198,13 @@ def test_singular_optima_on_grids_are_certified(seed):
     assert dl.optimal_design(rows, dl.DsOptimal(contrasts)).status == "optimal"
 
 
-@given(seeds)
-def test_c_is_elfvings_linear_program_with_at_most_r_points(seed):
-    rng = np.random.default_rng(seed)
-    rows, c = rng.standard_normal((int(rng.integers(4, 400)), 4)), rng.standard_normal(4)
+@given(testing.candidates() | testing.candidates(min_rows=100, max_rows=400), seeds)
+def test_c_is_elfvings_linear_program_with_at_most_r_points(rows, seed):
+    c = np.random.default_rng(seed).standard_normal(rows.shape[1])
     least = linprog(np.ones(2 * len(rows)), A_eq=np.concatenate([rows, -rows]).T, b_eq=c).fun
     design = dl.optimal_design(rows, dl.COptimal(c))
     assert design.value == approx(least**2, rel=1e-7)
-    assert len(design.support) <= 4
+    assert len(design.support) <= rows.shape[1]
 
 
 def test_treatments_against_one_control_follow_the_square_root_rule():

@@ -1,19 +1,21 @@
 import numpy as np
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 from numpy.polynomial import legendre
 from pytest import approx
 
 import designlab as dl
-from tests.oracles import information, largest_variance, quadratic, random_rows, seeds
+from designlab import testing
+from tests.oracles import information, largest_variance, quadratic
 
 SOLVERS = ["auto", "frank-wolfe", "conic"]
+ANY_RANK = testing.candidates(full_rank=False) | testing.candidates(min_rows=80, max_rows=150)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-@given(seed=seeds)
-def test_g_equals_the_rank_on_a_small_support(solver, seed):
-    rows = random_rows(seed)
+@given(rows=ANY_RANK)
+def test_g_equals_the_rank_on_a_small_support(solver, rows):
     rank = np.linalg.matrix_rank(rows)
     design = dl.optimal_design(rows, "G", solver=solver)
     assert design.status == "optimal"
@@ -25,32 +27,30 @@ def test_g_equals_the_rank_on_a_small_support(solver, seed):
     assert design.weights.sum() == approx(1, abs=1e-12)
 
 
-@given(seeds)
-def test_solvers_agree_on_the_product_of_the_nonzero_eigenvalues(seed):
-    rows = random_rows(seed)
+@given(ANY_RANK)
+def test_solvers_agree_on_the_product_of_the_nonzero_eigenvalues(rows):
     designs = [dl.optimal_design(rows, "D", solver=solver) for solver in SOLVERS]
     eigenvalues = np.linalg.eigvalsh(information(rows, designs[0].weights))[-designs[0].rank :]
     for design in designs:
         assert design.value == approx(np.exp(np.log(eigenvalues).mean()), rel=2e-6)
 
 
-@given(seeds)
-def test_invariance_under_basis_permutation_and_duplication(seed):
-    rows, rng = random_rows(seed, low_rank=False), np.random.default_rng(seed)
+@given(testing.candidates(), st.data())
+def test_invariance_under_basis_permutation_and_duplication(rows, data):
     size = rows.shape[1]
-    basis = rng.standard_normal((size, size))
+    basis = data.draw(testing.candidates(max_rows=size, min_columns=size, max_columns=size))
     value = dl.optimal_design(rows).value
     stretch = abs(np.linalg.det(basis)) ** (2 / size)
     assert dl.optimal_design(rows @ basis).value == approx(value * stretch, rel=2e-6)
-    assert dl.optimal_design(rng.permutation(rows)).value == approx(value, rel=2e-6)
+    order = data.draw(st.permutations(range(len(rows))))
+    assert dl.optimal_design(rows[order]).value == approx(value, rel=2e-6)
     padded = np.concatenate([rows, -rows, 0 * rows, rows[::2]])
     assert dl.optimal_design(padded).value == approx(value, rel=2e-6)
 
 
-@given(seeds)
-def test_certify_is_tight_and_never_above_the_truth(seed):
-    rows = random_rows(seed, low_rank=False)
-    weights = np.random.default_rng(seed).dirichlet(np.ones(len(rows)))
+@given(testing.candidates(), st.data())
+def test_certify_is_tight_and_never_above_the_truth(rows, data):
+    weights = data.draw(testing.weights(len(rows), positive=True))
     best = dl.optimal_design(rows, solver="frank-wolfe", tol=1e-10).weights
     determinants = [np.linalg.det(information(rows, each)) for each in (weights, best)]
     truth = (determinants[0] / determinants[1]) ** (1 / rows.shape[1])

@@ -4,14 +4,15 @@ from hypothesis import given, settings
 from pytest import approx
 
 import designlab as dl
-from tests.oracles import random_rows, seeds
+from designlab import testing
+from tests.oracles import seeds
 
 
-@given(seeds)
-def test_raw_and_summed_data_give_the_pseudo_inverse_fit(seed):
-    rows, rng = random_rows(seed), np.random.default_rng(seed)
+@given(testing.candidates(full_rank=False), seeds)
+def test_raw_and_summed_data_give_the_pseudo_inverse_fit(rows, seed):
+    rng = np.random.default_rng(seed)
     counts = rng.integers(0, 3, len(rows))
-    counts[0] = 1
+    counts[np.abs(rows).max(axis=1).argmax()] = 1
     runs = np.repeat(np.arange(len(rows)), counts)
     responses = rng.standard_normal(len(runs))
     inverse = np.linalg.pinv(rows[runs], rcond=1e-12)

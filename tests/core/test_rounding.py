@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import designlab as dl
-from tests.oracles import information, random_rows, seeds
+from designlab import testing
+from tests.oracles import information
 
 
 def is_above(larger, smaller):
     return np.linalg.eigvalsh(larger - smaller)[0] >= -1e-9 * np.abs(larger).max()
 
 
-@given(seeds, st.integers(0, 500))
-def test_the_loewner_bounds(seed, extra):
-    rows = random_rows(seed)
+@given(testing.candidates(full_rank=False), st.integers(0, 500))
+def test_the_loewner_bounds(rows, extra):
     design = dl.optimal_design(rows)
     size, matrix = len(design.support), information(rows, design.weights)
     n_runs = size + extra
@@ -28,9 +28,8 @@ def test_the_loewner_bounds(seed, extra):
     assert is_above(information(rows, ceiling), n_runs * matrix)
 
 
-@given(seeds, st.integers(4, 14))
-def test_apportionment_is_the_best_by_enumeration(seed, n_runs):
-    weights = np.random.default_rng(seed).dirichlet(np.full(4, 0.5))
+@given(testing.weights(4, positive=True), st.integers(4, 14))
+def test_apportionment_is_the_best_by_enumeration(weights, n_runs):
     cuts = np.array(list(itertools.combinations(range(1, n_runs), 3)))
     best = (np.diff(cuts, prepend=0, append=n_runs) / weights).min(axis=1).max()
     assert (dl.apportion(weights, n_runs) / weights).min() == pytest.approx(best)

@@ -57,7 +57,7 @@ def check_against_enumeration(name, restrictions, seed, restarts=12):
             dl.exact_design(rows, n_runs, criterion, **options)
         return False
 
-    design = dl.exact_design(rows, n_runs, criterion, restarts=restarts, **options)
+    design = dl.exact_design(rows, n_runs, criterion, prove=False, restarts=restarts, **options)
     counts = brute.counts_by_block(design)
     loss = brute.losses(name, contrasts, brute.information(rows, counts, **options))[0]
     all_runs = design.n_runs + len(options.get("existing", []))

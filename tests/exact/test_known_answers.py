@@ -17,7 +17,7 @@ THREE = [-1, 0, 1]
 def test_hadamard_maximal_determinants(n_runs, determinant):
     """OEIS A003433."""
     rows = linear(factorial(n_runs - 1, [-1, 1]))
-    design = dl.exact_design(rows, n_runs, restarts=12)
+    design = dl.exact_design(rows, n_runs, prove=False, restarts=12)
     assert abs(np.linalg.det(rows[design.runs])) == pytest.approx(determinant)
     assert (design.status == "optimal") == (n_runs % 4 == 0)
 
@@ -42,8 +42,8 @@ def test_natural_units_do_as_well_as_coded_ones():
     assert np.linalg.cond(raw) > 1e14
 
     from_raw, from_coded = (
-        dl.exact_design(raw, 20, restarts=12),
-        dl.exact_design(coded, 20, restarts=12),
+        dl.exact_design(raw, 20, prove=False, restarts=12),
+        dl.exact_design(coded, 20, prove=False, restarts=12),
     )
     assert from_raw.rank == np.linalg.matrix_rank(np.asarray(coded)[from_raw.runs]) == 18
     assert dl.certify(coded, from_raw.counts).value == pytest.approx(from_coded.value)
@@ -79,7 +79,7 @@ def test_a_line_with_and_without_repeats():
 
 def test_both_efficiencies_are_printed_with_their_labels():
     candidates = dl.Candidates.from_factors(dict.fromkeys("abc", THREE), "quadratic")
-    text = str(dl.exact_design(candidates, 14, restarts=12))
+    text = str(dl.exact_design(candidates, 14, prove=False, restarts=12))
     assert "conventional scale: 46.3%" in text
     assert "at least 97.59% of the best possible" in text
 
@@ -93,7 +93,7 @@ def test_a_large_orthogonal_design_is_fully_efficient():
     design = dl.exact_design(rows, 1215)
     assert (design.rank, design.status) == (120, "optimal")
     assert design.value == pytest.approx(1e6)
-    assert "100.00%" in str(design)
+    assert "the best possible 1,215 runs (proven)" in str(design)
 
 
 def test_the_region_of_i_changes_the_design_and_is_named():

@@ -39,7 +39,9 @@ def test_one_short_walk_ends_where_no_move_helps(name, blocks):
         rng = np.random.default_rng(seed)
         rows = linear(rng.normal(size=(30, 5)))
         criterion, contrasts = brute.criterion_for(name, rows, rng)
-        design = dl.exact_design(rows, 15, criterion, blocks=blocks, max_repeats=1, restarts=1)
+        design = dl.exact_design(
+            rows, 15, criterion, blocks=blocks, max_repeats=1, prove=False, restarts=1
+        )
 
         counts = brute.counts_by_block(design)
         nearby = neighbours(counts[0])
@@ -64,7 +66,7 @@ def test_the_loss_that_a_walk_updates_does_not_drift(name, blocks, monkeypatch):
     rng = np.random.default_rng(1)
     rows = linear(rng.normal(size=(30, 5)))
     criterion, _ = brute.criterion_for(name, rows, rng)
-    dl.exact_design(rows, 15, criterion, blocks=blocks, max_repeats=1, restarts=8)
+    dl.exact_design(rows, 15, criterion, blocks=blocks, max_repeats=1, prove=False, restarts=8)
     assert max(np.abs(drifts)) < 1e-8
 
 
@@ -73,7 +75,9 @@ def test_the_efficiency_is_the_one_that_certify_proves(criterion):
     rows = quadratic(factorial(2, np.linspace(-1, 1, 5)))
     shared = {"max_repeats": 2, "existing": rows[:2], "cost": 1 + rows[:, 1] ** 2, "budget": 13}
     shared["groups"] = rows[:, 2] > 0
-    design = dl.exact_design(rows, 8, criterion, quotas={True: (1, 2)}, restarts=3, **shared)
+    design = dl.exact_design(
+        rows, 8, criterion, quotas={True: (1, 2)}, prove=False, restarts=3, **shared
+    )
     constraints = dl.Constraints(n_runs=8, quotas={True: (1 / 8, 2 / 8)}, **shared)
     graded = dl.certify(rows, design.counts, criterion, constraints=constraints)
     assert design.value == pytest.approx(graded.value)
@@ -101,7 +105,7 @@ def test_a_candidate_that_the_relaxation_rejects_is_kept_if_whole_runs_need_it()
     for seed in range(40):
         rows = np.random.default_rng(seed).normal(size=(12, 3))
         losses = brute.losses("A", np.eye(3), brute.information(rows, counts[:, None]))
-        design = dl.exact_design(rows, 4, "A", restarts=4)
+        design = dl.exact_design(rows, 4, "A", prove=False, restarts=4)
         assert design.value == pytest.approx(4 * losses.min(), rel=1e-9)
         n_needed += not set(design.support) <= set(design.relaxation.support)
     assert n_needed >= 3
@@ -157,10 +161,10 @@ def test_an_impossible_time_limit_still_gives_an_estimable_design_and_a_true_bou
 
 @pytest.mark.usefixtures("ctrl_c_in_mid_search")
 def test_ctrl_c_returns_the_best_design_so_far():
-    design = dl.exact_design(HARD, 22, time_limit=60)
+    design = dl.exact_design(HARD, 22, prove=False, time_limit=60)
     assert (design.stopped, design.n_runs) == ("interrupted", 22)
     assert design.restarts >= 3
-    so_far = dl.exact_design(HARD, 22, restarts=design.restarts)
+    so_far = dl.exact_design(HARD, 22, prove=False, restarts=design.restarts)
     assert design.runs.tolist() == so_far.runs.tolist()
 
 

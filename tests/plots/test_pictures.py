@@ -47,7 +47,7 @@ def test_the_variance_function_of_the_optimal_quadratic_design(ax):
 
 @pytest.mark.parametrize("criterion", ["A", "I", dl.COptimal("x")])
 def test_the_peak_of_a_certificate_is_one_over_the_efficiency(ax, criterion):
-    design = dl.exact_design(CURVE, 5, criterion, restarts=1)
+    design = dl.exact_design(CURVE, 5, criterion, prove=False, restarts=1)
     plots.plot_variance(CURVE, design, ax=ax)
     assert design.efficiency < 0.99
     assert ax.lines[0].get_ydata().max() == pytest.approx(1 / design.efficiency, rel=1e-5)

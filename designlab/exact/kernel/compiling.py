@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from designlab import results
 from designlab.criteria import exchange
 from designlab.exact import layout
+from designlab.exact.tree import layout as tree_layout
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,6 +31,10 @@ _compiler: Any = functools.partial(
 # For functions that only compiled code calls. None may return an array.
 inner: Callable[[Function], Function] = _compiler(no_cpython_wrapper=True)
 allocating: Callable[[Function], Function] = _compiler(no_cpython_wrapper=True, _nrt=True)
+# A bound that is not a number must fail every comparison, which full fast-math does not promise.
+proving: Callable[[Function], Function] = _compiler(
+    no_cpython_wrapper=True, fastmath={"reassoc", "contract", "nsz", "arcp"}
+)
 
 
 def _mark_out_of_line(typing_context: Any) -> Any:
@@ -55,8 +60,8 @@ def entry(function: Function) -> Function:
     and passed over if it cannot be written.
     """
     # numba watches only the entry's own file. A digest in the name covers all that it uses.
-    constants = (Path(str(module.__file__)) for module in (layout, exchange, results))
-    version = _digest([*Path(__file__).parent.glob("*.py"), *constants])
+    constants = (Path(str(module.__file__)) for module in (layout, tree_layout, exchange, results))
+    version = _digest([*Path(__file__).parent.rglob("*.py"), *constants])
     function.__qualname__ += f"_{version}"
 
     try:

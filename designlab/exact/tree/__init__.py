@@ -1,0 +1,1 @@
+"""Branch and bound: the proof that no whole runs beat a design."""

@@ -1,0 +1,86 @@
+"""The rows that a question is about, from each form in which a caller may give them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from designlab.errors import DesignError
+from designlab.models.candidates import Candidates
+from designlab.results import Design
+from designlab.testing.rational import Rationals, exact
+
+MAX_COLUMNS, MAX_ENTRIES = 40, 500_000
+
+
+def require_small(n_rows: int, n_columns: int, name: str) -> None:
+    if n_rows * n_columns > MAX_ENTRIES:
+        raise DesignError(
+            f"verify works in exact arithmetic, and takes at most {MAX_ENTRIES:,} entries, "
+            f"but the {name} have {n_rows:,} × {n_columns:,}"
+        )
+
+
+def require_same(name: str, stated: float, found: float) -> None:
+    if not np.isclose(stated, found, rtol=1e-6, atol=0):
+        raise another_question(f"its {name} is {stated:.9g}, but here that comes to {found:.9g}")
+
+
+def another_question(evidence: str) -> DesignError:
+    return DesignError(
+        f"the result is wrong, or answers another question: {evidence}. Pass the candidates, "
+        "criterion and constraints that it was made with, n_runs among them"
+    )
+
+
+class FeatureRows:
+    """The candidates as fractions, and other rows in their columns."""
+
+    def __init__(self, candidates: Any, n_candidates: int) -> None:
+        shape = np.shape(candidates)
+        if len(shape) != 2 or shape[0] != n_candidates:
+            raise another_question(f"it has {n_candidates:,} candidates, not the shape {shape}")
+        if shape[1] > MAX_COLUMNS:
+            raise DesignError(f"verify takes at most {MAX_COLUMNS} columns, not {shape[1]}")
+        require_small(shape[0], shape[1], "candidates")
+        self.rows = exact(candidates)
+        self._model = candidates if isinstance(candidates, Candidates) else None
+        self._terms = self._model.terms if self._model else list(getattr(candidates, "columns", []))
+
+    def model(self) -> Candidates:
+        if self._model is None:
+            raise another_question("text and settings need a Candidates, not a plain array")
+        return self._model
+
+    def numbers(self, given: Any) -> Rationals:
+        """From numbers, from text, or from a frame or series that names the terms."""
+        if isinstance(given, str | list | tuple):
+            listed = [given] if isinstance(given, str) else given
+            given = [self.model().contrast(row) if isinstance(row, str) else row for row in listed]
+        for axis, labels in enumerate(getattr(given, "axes", [])):
+            if set(labels) == set(self._terms) and all(isinstance(each, str) for each in labels):
+                given = given.reindex(self._terms, axis=axis)
+        rows = np.atleast_2d(np.asarray(given, dtype=float))
+        if rows.shape[1:] != self.rows.shape[1:]:
+            raise another_question(f"rows of shape {rows.shape} do not fit the candidates")
+        require_small(len(rows), rows.shape[1], "contrasts, targets or existing runs")
+        return exact(rows)
+
+    def predictions(self, given: Any) -> Rationals:
+        """None stands for the candidates, and a frame holds settings."""
+        if self._model and hasattr(given, "columns"):
+            given = self._model.prediction_rows(given)
+        return self.rows if given is None else self.numbers(given)
+
+    def runs(self, given: Any) -> Rationals:
+        if isinstance(given, Design) or hasattr(given, "runs"):
+            counts = given.allocation.round() if isinstance(given, Design) else given.counts
+            positions = np.repeat(np.arange(len(counts)), counts.astype(int))
+            if self._model is None or given.candidates in (None, self._model):
+                return self.rows[positions]
+            given = given.candidates.settings(positions)
+        if given is None or len(given) == 0:
+            return self.rows[:0]
+        if self._model and (hasattr(given, "columns") or isinstance(given, Mapping)):
+            given = self._model.transform(given)
+        return self.numbers(given)

@@ -1,0 +1,141 @@
+"""Check a result's proof again, in exact arithmetic and with none of the code that made it."""
+
+import math
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from designlab.bias.delta import DeltaDesign
+from designlab.bias.kappa import KappaStar
+from designlab.constraints.specification import Constraints
+from designlab.criteria.criterion import Criterion
+from designlab.errors import DesignError
+from designlab.models.candidates import Candidates
+from designlab.results import Design, ExactDesign
+from designlab.testing.bias import delta_efficiency, kappa_star_efficiency
+from designlab.testing.criteria import grading_of
+from designlab.testing.feasible import Rivals
+from designlab.testing.question import FeatureRows, another_question
+from designlab.testing.rational import (
+    POWER_ERROR,
+    Pivoted,
+    Rationals,
+    exact,
+    product,
+    quadratic_forms,
+    readings,
+)
+
+
+def verify(
+    candidates: ArrayLike | Candidates,
+    design: Design | ExactDesign | DeltaDesign | KappaStar,
+    criterion: str | Criterion = "D",
+    *,
+    constraints: Constraints | None = None,
+) -> float:
+    """A lower bound on the design's efficiency, proven afresh in exact arithmetic.
+
+    Pass what the design was made with. The certificate is only a hint: the value, the feasibility
+    and the bound are all recomputed, and a result that does not fit them raises `DesignError`.
+    Whole runs are graded against their relaxation, and the options of `exact_design` go in
+    `constraints`. A Δ-optimal design brings its own gaps and target.
+
+    Limits are widened by up to 2e-9 to admit the design. Where rounding hides a linear relation,
+    the bound is for contrasts or actions moved by up to 1e-12 of their size to restore it.
+    """
+    if not isinstance(constraints, Constraints | None):
+        raise DesignError(f"constraints must be a Constraints, not {type(constraints).__name__}")
+    if isinstance(design, Design | ExactDesign):
+        features = FeatureRows(candidates, design.n_candidates)
+        efficiency = _efficiency(features, design, criterion, constraints or Constraints())
+    elif not isinstance(design, DeltaDesign | KappaStar):
+        raise DesignError(
+            "verify takes a Design, an ExactDesign, a DeltaDesign or a KappaStar, not "
+            f"{type(design).__name__}; certify makes a Design of any weights"
+        )
+    elif criterion != "D" or constraints is not None:
+        raise DesignError(f"a {type(design).__name__} has no criterion and no constraints")
+    else:
+        rows = FeatureRows(candidates, len(design.allocation)).rows
+        if isinstance(design, DeltaDesign):
+            efficiency = delta_efficiency(rows, design)
+        else:
+            efficiency = kappa_star_efficiency(rows, design)
+    nearest = float(efficiency := efficiency * (1 - POWER_ERROR))
+    return nearest if nearest <= efficiency else math.nextafter(nearest, 0)
+
+
+def _prior(features: FeatureRows, given: Any) -> Rationals:
+    size = features.rows.shape[1]
+    prior = features.numbers(np.zeros((size, size)) if given is None else given)
+    if len(prior) != size or min(prior.diagonal()) < 0:
+        raise DesignError("prior must be square and positive semidefinite")
+    return np.asarray((prior + prior.T) / 2)
+
+
+def _mending(information: Rationals, prior: Rationals) -> Rationals:
+    """What a prior's diagonal lacks, if its rounding leaves the design's information indefinite."""
+    for share in (0, 1e-16, 1e-15, 1e-14):
+        mended = information + (lack := np.diag(prior.diagonal() * Fraction(share)))
+        if Pivoted(mended, exact(np.ones(len(prior)))).reached(mended, Fraction(0)) is not None:
+            return lack
+    raise DesignError("prior must be positive semidefinite")
+
+
+def _efficiency(
+    features: FeatureRows, design: Design | ExactDesign, criterion: Any, given: Constraints
+) -> Fraction:
+    relaxation = design.relaxation if isinstance(design, ExactDesign) else design
+    if getattr(design, "blocks", None) is not None or "block effects" in design.criterion:
+        raise DesignError("verify does not cover designs in blocks")
+    rows, existing = features.rows, features.runs(given.existing)
+    prior = _prior(features, given.prior)
+    grading = grading_of(criterion, features, np.vstack([existing, prior]))
+    if design.criterion.split()[0] != grading.name:
+        raise another_question(f"its criterion is {design.criterion}, not {grading.name}")
+    rivals, held = Rivals(design, given), product(existing.T, existing) + prior
+    hint = features.numbers(relaxation.certificate.witness)
+    used = rivals.runs > 0
+    added = product(rows[used].T * rivals.runs[used], rows[used])
+    if prior.any():
+        held += _mending(held + added, prior)
+    scale = abs(np.vstack([rows, existing, exact(prior.diagonal().astype(float) ** 0.5)])).max(0)
+
+    def per_run(score: Fraction, n_runs: float) -> float:
+        """A score of all the runs, as results state it."""
+        score /= Fraction(n_runs) + len(existing)
+        return float((1 / score if score else math.inf) if grading.is_variance else score)
+
+    values = []
+    for matrix in readings(held + added, scale):
+        contrasts, score, polar = matrix.reached(grading.contrasts), Fraction(0), Fraction(0)
+        if contrasts is not None and contrasts.any():
+            # If the candidates' weakest direction is only rounding, no proof may lean on it.
+            parts = np.array_split(rows, len(rows) // 100 + 1)
+            is_flat = all(matrix.reached(part) is not None for part in parts)
+            witness = matrix.confined(hint) if is_flat else hint
+            score, polar = grading.bounds(matrix, contrasts, witness)
+        values.append(per_run(score, design.n_runs))
+        if math.isclose(values[-1], design.value, rel_tol=1e-6):
+            break
+    else:
+        raise another_question(f"its value is {design.value:.9g}, but here it is {values[0]:.9g}")
+    if score == 0:
+        return score
+
+    if grading.name == "G" and relaxation.certificate.contrasts is None:
+        if held.any() or not rivals.is_sized:
+            raise another_question("its proof is for G without constraints")
+        # Kiefer–Wolfowitz: weighted by any design, the candidates' variances sum to the rank.
+        return Fraction(score * matrix.rank, rivals.total)
+    square = product(witness.T, witness)
+    peak = rivals.peak(quadratic_forms(rows, square)) + (square * held).sum()
+    proven = per_run(polar and peak / polar, relaxation.n_runs)
+    stated = relaxation.certificate.bound
+    if not polar or (proven < 0.999 * stated if grading.is_variance else proven > 1.001 * stated):
+        found = f"only {proven:.9g}" if polar else "none"
+        raise another_question(f"its bound is {stated:.9g}, but here its witness proves {found}")
+    return Fraction(score * polar, peak)
