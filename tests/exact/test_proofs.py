@@ -95,7 +95,7 @@ def check_from_the_worst_design(problem, monkeypatch):
         counts = counts[brute.allowed(counts, **options), None]
     else:
         counts = brute.allowed_designs(rows, n_runs, **options)
-    is_degenerate = np.linalg.matrix_rank(contrasts) < min(contrasts.shape)
+    is_degenerate = np.linalg.matrix_rank(contrasts, 1e-9) < min(contrasts.shape)
     if not len(counts) or is_degenerate or np.linalg.matrix_rank(rows) < rows.shape[1]:
         return None
     losses = brute.losses(name, contrasts, brute.information(rows, counts, **options))
