@@ -127,6 +127,11 @@ class Allocated(Presented, ABC):
     def _allocation(self) -> Allocation: ...
 
 
+def are_weights(amounts: Floats) -> bool:
+    """Whether these are shares of the runs, and not numbers of them."""
+    return bool((amounts % 1).any() and abs(amounts.sum() - 1) <= WEIGHT_SLACK)
+
+
 def amounts_of(design: Any) -> Any:
     """The runs per candidate of any kind of result. Anything else is passed on."""
     return design._allocation.per_candidate() if isinstance(design, Allocated) else design

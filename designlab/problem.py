@@ -117,6 +117,7 @@ class Problem:
             held = triangular_factor(held)
         constrained = len(held) > 0 or not relaxation.polytope.is_simplex
         objective = criterion._bind(candidates, space, constrained)
+        objective.require_provable()
         parts = candidates, space, objective, relaxation, held, len(existing), usable, known
         return cls(*parts, criterion, prior, initial)
 

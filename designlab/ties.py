@@ -48,3 +48,8 @@ def leading(scores: Floats, count: int, tolerance: float = TOLERANCE) -> Indices
 def handicaps(count: int) -> Floats:
     """Fixed numbers in [0, 1) with no simple relation, to break ties inside another's routine."""
     return np.asarray(np.sin(np.arange(1.0, count + 1) ** 1.5) ** 2)
+
+
+def binned(values: Floats, width: float) -> Floats:
+    """Whole numbers of widths, with edges that avoid the simple fractions that a grid gives."""
+    return np.asarray(np.floor(values / width + 0.381966))

@@ -60,10 +60,8 @@ def bias_plan(
         `kappa_star(features)` does the same, and saves finding it again.
     """
     candidates = CandidateSet.of(features, "features")
-    rows, precision = (
-        candidates.source.chunk(0, len(candidates)),
-        positive_number(precision, "precision"),
-    )
+    rows = candidates.source.chunk(0, len(candidates))
+    precision = positive_number(precision, "precision")
     require_groups(rows[:, -1])
     bound = {"noise": noise, "failure_probability": 1 - proper_fraction(confidence, "confidence")}
     # Widths go with the root of the variance, so a single evaluation of ω itself gives the scale.

@@ -102,6 +102,10 @@ class Objective(ABC):
         """The relative error that the criterion's own arithmetic may add to φ at this root."""
         return 0.0
 
+    def require_provable(self) -> None:
+        """Refuse a problem on which no bound could be trusted. It is asked once, not per design."""
+        return
+
     def vetted(self, dual: Dual) -> Dual:
         """The proof with every part that is not the solver's to choose built afresh."""
         return dual

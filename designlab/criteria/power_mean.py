@@ -82,6 +82,13 @@ class PowerMean(Differentiable):
         high, low = (self._worst_logs(self._parameters @ root, sign) for sign in (1, -1))
         return -math.expm1(_log_mean(low, self._power) - _log_mean(high, self._power))
 
+    def require_provable(self) -> None:
+        if self.rounding(np.eye(self.space.rank)) > _MOST_ROUNDING:
+            raise DesignError(
+                "the columns differ so much in scale that rounding spoils phi with p = "
+                f"{self._power:g}; centre and scale them, or use a larger p, or D"
+            )
+
     def polar(self, dual: Dual) -> float:
         if dual.witness.shape != self._parameters.shape:
             return 0.0
@@ -104,10 +111,4 @@ class PhiOptimal(Criterion):
 
     def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
         require_every_parameter(space, "phi")
-        objective = PowerMean(space, float(self.p))
-        if not space.span.is_refined and objective.rounding(np.eye(space.rank)) > _MOST_ROUNDING:
-            raise DesignError(
-                f"the columns differ so much in scale that rounding spoils phi with p = "
-                f"{self.p:g}; centre and scale them, or use a larger p, or D"
-            )
-        return objective
+        return PowerMean(space, float(self.p))

@@ -53,9 +53,9 @@ class OwnObjective(Differentiable):
         self._criterion, self._name = criterion, type(criterion).__name__
         self.description = f"{self._name} (assumed concave)"
         self._unwhitener = space.span.unwhiten(np.eye(space.rank))
-        # In a design's own coordinates, a refusal would pass for a design that is worth nothing.
-        if not space.span.is_refined:
-            self._require_tangent(np.eye(space.rank))
+
+    def require_provable(self) -> None:
+        self._require_tangent(np.eye(self.space.rank))
 
     def _factor(self, root: Floats) -> Floats:
         """F with FᵀF = M, in the caller's coordinates."""

@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from designlab.checks import Floats, Indices
 from designlab.rows.scan import largest
+from designlab.ties import binned
 
 MAX_RANKED = 2**20
 # Candidates this close in merit are taken to be equally promising.
 _TIE = 1e-3
-# Merit is counted in steps, whose edges avoid the simple fractions that a grid gives.
-_STEP, _OFFSET = 1e-5, 0.381966
+# Merit is counted in steps.
+_STEP = 1e-5
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Ranking:
     ) -> Self:
         # Among equals, the order of a grid would favour one corner of it.
         noise = np.random.default_rng(0).random(len(candidates))
-        keys = _STEP * (np.floor(shortfalls / _STEP + _OFFSET) + noise)
+        keys = _STEP * (binned(shortfalls, _STEP) + noise)
         order = largest(-keys, MAX_RANKED)
         order = order[np.argsort(keys[order])]
         return cls(support, allocation, ceiling, candidates[order], keys[order], penalties[order])

@@ -114,8 +114,7 @@ class Search:
         # A user's criterion need not be safe to call from several threads.
         threads = worker_threads(1 if self._valuation.kind == OWN_VALUE else allowed_threads())
         try:
-            deadline += self._compile()
-            self._deadline = deadline
+            self._deadline = deadline + self._compile()
             stopped = self._take_turns(threads, running, restarts)
         except KeyboardInterrupt:
             stopped = "interrupted"

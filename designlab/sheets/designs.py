@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from designlab.allocation import WEIGHT_SLACK, Allocated, Allocation
+from designlab.allocation import WEIGHT_SLACK, Allocated, Allocation, are_weights
 from designlab.checks import Floats, nonnegative_vector, positive_number, real_array
 from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
@@ -93,7 +93,7 @@ def _parsed(candidates: CandidateSet, design: Any, block: str | None) -> Allocat
             f"of the {candidates.source.n_rows:,} candidates, but it has {len(amounts):,} entries"
         )
     runs = Allocation.of(amounts).under(candidates)
-    if (amounts % 1).any() and abs(amounts.sum() - 1) <= WEIGHT_SLACK:
+    if are_weights(amounts):
         return replace(runs, amounts=runs.amounts / amounts.sum(), is_sized=False)
     return runs
 

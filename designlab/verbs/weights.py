@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designlab.allocation import WEIGHT_SLACK, Allocated, Allocation, amounts_of
+from designlab.allocation import Allocated, Allocation, amounts_of, are_weights
 from designlab.appraisal import Appraisal, appraise
 from designlab.blocks import in_blocks, with_block_effects
 from designlab.certificate import grade, require_feasible, warn_if_short
@@ -102,15 +102,15 @@ def certify(
     if not amounts.any():
         raise DesignError("weights: every entry is zero")
     is_whole, total = isinstance(weights, WholeRuns), float(amounts.sum())
-    slack = WEIGHT_SLACK if (amounts % 1).any() else 0
-    are_shares = not runs.is_sized if runs else abs(total - 1) <= slack
-    if constraints is not None or (runs and runs.blocks is not None):
+    are_shares = not runs.is_sized if runs else total == 1 or are_weights(amounts)
+    is_blocked = runs is not None and runs.blocks is not None
+    if constraints is not None or is_blocked:
         constraints = checked_constraints(constraints)
         if is_whole and constraints.n_runs not in (None, total):
             raise InfeasibleError(
                 f"the design has {total:g} runs, but n_runs is {constraints.n_runs}"
             )
-        is_open = constraints.budget is None or (runs and runs.blocks is not None)
+        is_open = constraints.budget is None or is_blocked
         if constraints.n_runs is None and is_open and not (are_shares and (amounts % 1).any()):
             constraints = replace(constraints, n_runs=total)
     with Clock() as clock, single_threaded_blas():

@@ -71,10 +71,8 @@ class Proof:
             self.obstacle = "kind"
         elif valuation.problem.space.n_rows > MAX_RANKED:
             self.obstacle = "size"
-        self._is_over, self.was_cut_short = (
-            self.obstacle != self._unfinished or not self.effort,
-            False,
-        )
+        self._is_over = self.obstacle != self._unfinished or not self.effort
+        self.was_cut_short = False
         self._posed: Posed | None = None
         self._waiting: list[Stack] = []
         self._work, self._n_jobs = 0.0, 0
@@ -167,11 +165,10 @@ class Proof:
         self._work += done.work
         self._n_jobs += 1
         self.n_nodes += done.n_nodes
-        if done.design is None:
+        if done.design is None or (bound := self._posed.score(done.loss)) <= self._enough:
             return
-        bound = self._posed.score(done.loss)
         slots = self._posed.slots(done.design)
-        if bound > self._enough and self._allowed.on(slots[:, ROW]).allows(slots[:, COUNT]):
+        if self._allowed.on(slots[:, ROW]).allows(slots[:, COUNT]):
             self._note(trial := self._valuation.trial(slots))
             if bound > self._enough:
                 self._unsettled = max(self._unsettled, bound)

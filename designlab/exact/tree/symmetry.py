@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from designlab.checks import Floats, Indices
+from designlab.ties import binned
 
 Colours = NDArray[np.uint64]
 Group = NDArray[np.int16]
 
-# Products are binned, at edges that avoid the simple fractions that a grid gives.
-_BIN, _OFFSET = 1e-7, 0.381966
+_BIN = 1e-7
 _MAX_ERROR = 1e-11
 _MAX_TRIES = 2000
 # Marks that span the space tell all points apart, but for those that are nearly equal.
@@ -27,7 +27,7 @@ def _mixed(colours: Colours, values: NDArray[np.int64]) -> Colours:
 
 
 def _binned(products: Floats) -> NDArray[np.int64]:
-    return np.floor(products / _BIN + _OFFSET).astype(np.int64)
+    return binned(products, _BIN).astype(np.int64)
 
 
 class _Points:
