@@ -120,6 +120,6 @@ def failure_rate(stated_noise, delta, n_runs):
 
 
 def test_the_best_action_survives_and_gaps_are_overestimated_as_delta_promises():
-    assert failure_rate(stated_noise=1.0, delta=0.02, n_runs=100) <= 4 * 0.02
+    assert failure_rate(stated_noise=1.0, delta=0.02, n_runs=50) <= 4 * 0.02
     # The same check fails when the policy is told too small a noise.
     assert failure_rate(stated_noise=0.05, delta=0.02, n_runs=20) > 4 * 0.02

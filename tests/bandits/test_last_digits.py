@@ -53,8 +53,7 @@ def choices(name, world, horizon, noisy, nudge=None, **options):
 def test_a_policy_chooses_the_same_on_nudged_input(name, world, noisy):
     horizon = 10**5 if name in ("fair", "naive", "phased") else 200
     plain = choices(name, WORLDS[world], horizon, noisy)
-    for nudge in range(2):
-        assert choices(name, WORLDS[world], horizon, noisy, nudge) == plain
+    assert choices(name, WORLDS[world], horizon, noisy, nudge=int(noisy)) == plain
 
 
 def test_thompsons_draws_do_not_depend_on_the_coordinates():

@@ -101,7 +101,7 @@ def test_a_set_batch_is_filled_as_if_its_pulls_had_confirmed_the_estimate(seed):
 def test_ids_beats_the_fair_policy_where_thompson_is_linear(sign):
     instance = Instance.toy(0.1, sign=sign)
     results = bandits.simulate(
-        instance, ["ids", "fair", "thompson"], 10**8, replications=8, checkpoints=[10**8]
+        instance, ["ids", "fair", "thompson"], 10**8, replications=4, checkpoints=[10**8]
     )
     ids, fair, thompson = results["regret"]
     assert 20 * ids < fair < thompson

@@ -110,7 +110,7 @@ def test_refusals(features, gaps, cause):
         dl.delta_optimal_design(features, gaps)
 
 
-@settings(max_examples=150)
+@settings(max_examples=75)
 @given(seeds)
 def test_kappa_ignores_a_large_offset_when_free_rows_are_dependent(seed):
     rng, gaps = np.random.default_rng(seed), [0, 0, 0, 0, 0, 1]

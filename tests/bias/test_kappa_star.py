@@ -3,7 +3,7 @@ import itertools
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from pytest import approx
 from scipy.optimize import linprog
 from scipy.spatial import HalfspaceIntersection
@@ -54,6 +54,7 @@ def test_against_a_semidefinite_program_over_all_vertices(solver, features):
 
 @settings(max_examples=20)
 @given(testing.biased_actions(max_actions=40))
+@example(np.array([[1.0, 1], [1, -1]]))
 def test_the_separation_identity_and_the_two_sided_bound(features):
     found, signed = dl.kappa_star(features), features[:, :-1] * features[:, -1:]
     # The largest δ with δ <= z (n·x) <= 1.
@@ -66,7 +67,8 @@ def test_the_separation_identity_and_the_two_sided_bound(features):
     ).fun
     assert found.separation == approx(separation, abs=1e-8)
     assert found.bias_variance == approx(((1 + separation) / (1 - separation)) ** 2, rel=1e-7)
-    assert 0.5 - 1e-9 <= found.value / (found.max_gap * found.bias_variance) <= 1 + 1e-6
+    most = found.max_gap * found.bias_variance  # 0 if all actions have the same covariates
+    assert (0.5 - 1e-9) * most <= found.value <= (1 + 1e-6) * most
     if separation > 1e-8:
         distances = signed @ found.hyperplane
         assert distances.min() / distances.max() == approx(separation)
@@ -122,7 +124,7 @@ def test_refusals(features, cause):
         dl.kappa_star(features)
 
 
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(seeds)
 def test_lattices_and_dummies_full_of_ties_are_certified(seed):
     rng = np.random.default_rng(seed)

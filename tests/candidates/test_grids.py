@@ -70,23 +70,24 @@ def test_levels_far_apart_in_size_are_kept():
 
 
 @pytest.mark.parametrize(
-    ("model", "options"),
+    ("model", "n_levels", "options"),
     [
-        ("quadratic", {}),
-        ("quadratic", {"where": "a + b <= 4 or k == 'y'"}),
-        ("quadratic", {"where": "b == 2 or b == 3 or b == 1"}),
-        ("log(a + 1)*k*b + bs(c, df=4)", {}),
-        ("log(a)*k + b*c", {"where": "a > 0"}),
-        ("sin(a*b) + c*k", {}),
+        ("quadratic", 43, {}),
+        ("quadratic", 83, {"where": "a + b <= 4 or k == 'y'"}),
+        ("quadratic", 123, {"where": "b == 2 or b == 3 or b == 1"}),
+        ("log(a + 1)*k*b + bs(c, df=4)", 43, {}),
+        ("log(a)*k + b*c", 83, {"where": "a > 0"}),
+        ("sin(a*b) + c*k", 95, {}),
         (
             "a + k + b + c",
+            111,
             {"family": "poisson", "parameters": [0, 1, -1, 0.5, 1, 1], "variance": "b"},
         ),
     ],
 )
-def test_a_generated_grid_equals_the_same_rows_as_a_table(model, options):
-    # Just too large to be stored under any of these models, and filtered in several blocks.
-    factors = {"a": "0:2:121", "k": "x,y,z", "b": "1:3:9", "c": "-1:1:123"}
+def test_a_generated_grid_equals_the_same_rows_as_a_table(model, n_levels, options):
+    # Just too large to be stored under its model, and filtered in several blocks.
+    factors = {"a": "0:2:121", "k": "x,y,z", "b": "1:3:9", "c": f"-1:1:{n_levels}"}
     lazy = dl.Candidates.from_factors(factors, model, **options)
     stored = np.asarray(dl.Candidates.from_table(lazy.settings(), model, **options))
     if "bs" in model:  # its knots are quantiles of a sample

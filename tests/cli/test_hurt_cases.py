@@ -10,7 +10,7 @@ SQUARE = "--factor a=-1:1:3 b=-1:1:3"
 
 
 def test_natural_units_are_as_good_as_coded_input(shell):
-    rest = "--factor catalyst=A,B,C --model quadratic --runs 20"
+    rest = "--factor catalyst=A,B,C --model quadratic --runs 20 --restarts 12"
     natural = shell.json(f"solve --factor T=150:200:3 P=1e5:5e5:3 c=0.01:0.05:3 {rest} --out s.csv")
     coded = shell.json(f"solve --factor T=-1:1:3 P=-1:1:3 c=-1:1:3 {rest}")
     assert (natural["rank"], sum(natural["counts"])) == (18, 20)

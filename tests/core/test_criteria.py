@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from pytest import approx
 from scipy.optimize import linprog
 
@@ -86,10 +86,8 @@ def _bound_from_certificate(name, certificate, peak):
 
 @pytest.mark.parametrize("restriction", CONSTRAINTS)
 @pytest.mark.parametrize("name", CRITERIA)
-@settings(max_examples=2)
-@given(seed=seeds)
-def test_solvers_agree_and_certificates_hold(name, restriction, seed):
-    rng = np.random.default_rng(seed)
+def test_solvers_agree_and_certificates_hold(name, restriction):
+    rng = np.random.default_rng(list(f"{name} {restriction}".encode()))
     rows = rng.standard_normal((N_ROWS, SIZE))
     (criterion, value_of, sign), (options, program) = CRITERIA[name], CONSTRAINTS[restriction]
     constraints = dl.Constraints(**{"n_runs": N_RUNS, **options})

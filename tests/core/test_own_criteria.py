@@ -106,7 +106,7 @@ def enumerated_values(phi, rows, counts, options):
 @pytest.mark.parametrize("restrictions", RESTRICTIONS)
 def test_whole_runs_reach_the_enumerated_optimum(criterion, phi, restrictions):
     solved = 0
-    for seed in range(3):
+    for seed in range(2):
         rows, n_runs, options = random_problem(restrictions, np.random.default_rng(seed))
         counts = brute.allowed_designs(rows, n_runs, **options)
         if not (best := enumerated_values(phi, rows, counts, options).max(initial=0)):

@@ -1,5 +1,6 @@
 """Exact designs by brute force, from the definitions and nothing of designlab's."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -31,13 +32,13 @@ def losses(name, contrasts, matrices):
     """For a stack of information matrices: the criterion as a variance, infinite if inestimable."""
     contrasts = np.pad(contrasts, [(0, 0), (0, matrices.shape[-1] - contrasts.shape[1])])
     inverses = np.linalg.pinv(matrices, rcond=1e-11, hermitian=True)
-    missed = np.abs(contrasts @ inverses @ matrices - contrasts).max(axis=(1, 2)) > 1e-6
-    covariances = contrasts @ inverses @ contrasts.T
-    variances = np.diagonal(covariances, axis1=1, axis2=2)
+    solved = contrasts @ inverses
+    missed = np.abs(solved @ matrices - contrasts).max(axis=(1, 2)) > 1e-6
+    variances = np.einsum("dci,ci->dc", solved, contrasts)
     if name in ("D", "Ds"):
-        loss = np.abs(np.linalg.det(covariances)) ** (1 / len(contrasts))
+        loss = np.abs(np.linalg.det(solved @ contrasts.T)) ** (1 / len(contrasts))
     elif name == "E":
-        loss = np.linalg.eigvalsh(covariances)[:, -1]
+        loss = np.linalg.eigvalsh(solved @ contrasts.T)[:, -1]
     elif name in ("G", "minimax", "pairwise"):
         loss = variances.max(axis=1)
     else:
@@ -49,9 +50,12 @@ def as_value(name, loss, n_runs):
     return 1 / (loss * n_runs) if name in ("D", "Ds", "E") else loss * n_runs
 
 
+@functools.cache
 def all_counts(n_rows, n_runs):
     choices = itertools.combinations_with_replacement(range(n_rows), n_runs)
-    return np.array([np.bincount(choice, minlength=n_rows) for choice in choices])
+    counts = np.array([np.bincount(choice, minlength=n_rows) for choice in choices])
+    counts.flags.writeable = False
+    return counts
 
 
 def allowed(totals, max_repeats=None, groups=None, quotas=None, cost=None, budget=None, **_):
@@ -80,7 +84,7 @@ def information(rows, counts, existing=None, blocks=None, **_):
     matrices = earlier.T @ earlier
     for block in range(counts.shape[1]):
         wide = np.column_stack([rows, np.tile(effects[block], (len(rows), 1))])
-        matrices = matrices + np.einsum("dk,ki,kj->dij", counts[:, block], wide, wide)
+        matrices = matrices + np.tensordot(counts[:, block], wide[:, :, None] * wide[:, None], 1)
     return matrices
 
 

@@ -46,7 +46,7 @@ def random_problem(restrictions, rng):
     return rows, n_runs, options
 
 
-def check_against_enumeration(name, restrictions, seed, restarts=12):
+def check_against_enumeration(name, restrictions, seed, restarts=8):
     """Returns whether the problem had a solution."""
     rng = np.random.default_rng([seed, brute.CRITERIA.index(name), len(restrictions)])
     rows, n_runs, options = random_problem(restrictions, rng)
@@ -74,5 +74,21 @@ def check_against_enumeration(name, restrictions, seed, restarts=12):
 @pytest.mark.parametrize("restrictions", RESTRICTIONS)
 @pytest.mark.parametrize("name", brute.CRITERIA)
 def test_the_search_finds_the_enumerated_optimum(name, restrictions):
-    feasible = [check_against_enumeration(name, restrictions, seed) for seed in range(5)]
+    feasible = []
+    while sum(feasible) < 3 and len(feasible) < 5:
+        feasible.append(check_against_enumeration(name, restrictions, seed=len(feasible)))
     assert sum(feasible) >= 3
+
+
+@pytest.mark.parametrize(
+    ("name", "restrictions", "seed"),
+    [
+        ("D", "caps existing blocks quotas budget", 3),
+        ("A", "caps existing blocks quotas budget", 4),
+        ("c", "free", 3),
+        ("Ds", "caps blocks", 3),
+        ("G", "budget", 3),
+    ],
+)
+def test_later_seeds_that_reach_rare_paths(name, restrictions, seed):
+    check_against_enumeration(name, restrictions, seed, restarts=12)

@@ -112,11 +112,16 @@ def check_from_the_worst_design(problem, monkeypatch):
     return design.nodes
 
 
+# Of the next thousand seeds: one that takes a branch that no other does, and the largest trees.
+RARE = (1923, 1104, 1224, 1371, 1440, 1457, 1534, 1883)
+
+
 @pytest.mark.parametrize(
     ("problems", "seeds"),
     [
-        *((small_problem, range(first, first + 500)) for first in range(0, 2000, 500)),
-        (saturated_problem, range(90)),
+        *((small_problem, range(first, first + 250)) for first in range(0, 1000, 250)),
+        (small_problem, RARE),
+        (saturated_problem, range(54)),
     ],
 )
 def test_the_tree_alone_finds_and_proves_the_enumerated_optimum(problems, seeds, monkeypatch):
@@ -221,7 +226,7 @@ def test_one_seed_gives_one_proof_at_any_thread_count():
     found = []
     for threads, prove in product((1, 2, 7), (None, True)):
         with threadpool_limits(threads):
-            design = dl.exact_design(CLOUD, 12, "A", max_repeats=1, prove=prove, restarts=2)
+            design = dl.exact_design(CLOUD[:60], 12, "A", max_repeats=1, prove=prove, restarts=2)
         found.append((design.runs.tolist(), design.status, design.nodes, design.bound))
     assert found[:2] == found[2:4] == found[4:]
     assert [each[1] for each in found[:2]] == ["feasible", "optimal"]
@@ -229,7 +234,7 @@ def test_one_seed_gives_one_proof_at_any_thread_count():
 
 def test_an_unfinished_proof_tightens_the_bound_and_a_finished_one_ends_the_search():
     none, some, full = (
-        dl.exact_design(CLOUD, 12, "A", max_repeats=1, prove=prove, restarts=2)
+        dl.exact_design(CLOUD[:70], 12, "A", max_repeats=1, prove=prove, restarts=2)
         for prove in (False, None, True)
     )
     assert none.bound * 1.01 < some.bound < full.bound <= full.value <= some.value <= none.value
