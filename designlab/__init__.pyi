@@ -34,6 +34,7 @@ from .errors import InfeasibleError as InfeasibleError
 from .errors import NotEstimableError as NotEstimableError
 from .errors import ToleranceWarning as ToleranceWarning
 from .models.candidates import Candidates as Candidates
+from .models.ranges import Range as Range
 from .present.report import write_report as write_report
 from .results import Certificate as Certificate
 from .results import Design as Design

@@ -80,6 +80,14 @@ class Allocation:
                 f"{len(candidates):,}; {remedy}"
             )
 
+    def home(self, candidates: CandidateSet) -> CandidateSet:
+        """The candidates that hold these runs, if they are the given ones with the runs added."""
+        own = self.made_on
+        if own is None or candidates.public is None:
+            return candidates
+        is_extension = getattr(own._domain, "base", None) is candidates.domain
+        return own._set if is_extension and own._model is candidates.model else candidates
+
     def require_made_on(self, candidates: CandidateSet) -> None:
         """The positions must mean the same runs here as where they were chosen."""
         remedy = "evaluate_design takes runs that are not among the candidates"

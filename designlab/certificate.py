@@ -1,5 +1,7 @@
 """The one place where a design gets its efficiency and status. Nothing a solver says is trusted."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from designlab.appraisal import Appraisal, appraise, prior_effect
@@ -8,6 +10,10 @@ from designlab.constraints.polytope import FEASIBILITY_TOLERANCE
 from designlab.errors import InfeasibleError, ToleranceWarning, warn
 from designlab.problem import Problem, Proposal
 from designlab.results import Certificate, Design, ProofStatus
+
+Covering = Callable[[Floats, Floats], Floats]
+"""From a witness in the caller's coordinates and the candidates' scores: for each candidate, a
+bound on the score of every run that it stands for."""
 
 
 def proven_efficiency(ratio: float, rounding_error: float) -> float:
@@ -67,10 +73,12 @@ def _tidied(problem: Problem, proposal: Proposal) -> tuple[Indices, Floats]:
     return indices, weights
 
 
-def _peak(problem: Problem, witness: Floats, multipliers: Floats) -> float:
+def _peak(problem: Problem, witness: Floats, multipliers: Floats, cover: Covering | None) -> float:
     """A bound on trace(H M Hᵀ) that covers every candidate, and the rounding in finding it."""
     space, polytope = problem.space, problem.polytope
     scores = space.strongest(witness)[1] if polytope.is_simplex else space.scores(witness)
+    if cover is not None:
+        scores = cover(witness @ space.span.whitener.T, space.scores(witness))
     peak = polytope.safe_bound(scores, multipliers) + float(
         np.square(problem.held @ witness.T).sum()
     )
@@ -102,6 +110,7 @@ def grade(
     tol: float,
     timed_out: bool = False,
     worth: Appraisal | None = None,
+    cover: Covering | None = None,
 ) -> Design:
     """Check a proposal against the constraints and against every candidate.
 
@@ -110,7 +119,7 @@ def grade(
     space, objective, relaxation = problem.space, problem.objective, problem.relaxation
     support, weights = _tidied(problem, proposal)
     dual = objective.vetted(proposal.dual)
-    peak = _peak(problem, dual.witness, dual.multipliers)
+    peak = _peak(problem, dual.witness, dual.multipliers, cover)
     ceiling = objective.ceiling(peak, dual)
     worth = worth or appraise(problem, support, weights)
     score = worth.score

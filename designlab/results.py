@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 ProofStatus = Literal["optimal", "feasible", "suboptimal", "time_limit", "not_estimable"]
 Stop = Literal["tolerance", "restarts", "time_limit", "interrupted"]
-Obstacle = Literal["effort", "time", "kind", "size", "rounding"]
+Obstacle = Literal[
+    "effort", "time", "kind", "size", "rounding", "region", "special", "vast", "loose"
+]
+Coverage = Literal["candidates", "region", "grid"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,11 @@ class Design(Allocated):
     scans: int
     """Full passes that scored the candidates; 0 when they are few enough to be kept at hand."""
     candidates: Candidates | None
+    """Over a region, they are the given ones followed by the design's own points."""
+    proof_covers: Coverage = "candidates"
+    """With "grid", the bound holds for a part of a region only, and the rest might do better."""
+    _scope: str | None = None
+    """In words, what the proof covers, if that is less than the candidates' scope."""
 
     @cached_property
     def weights(self) -> Floats:
@@ -150,6 +158,21 @@ class WholeRuns(Allocated):
         return Allocation(counts, rows, self.n_candidates, self.candidates)
 
 
+@dataclass(frozen=True)
+class Aliasing:
+    """How far terms that the model omits would bias its effects, per unit of their own."""
+
+    omitted: str
+    largest: float
+    pair: tuple[str, str] | None
+    """The effect and the omitted term that have it, unless it is 0."""
+    sum_of_squares: float
+    sacrificed: float
+    """The share of the best value found that was given up for this."""
+    inseparable_squares: int
+    """How many of the omitted squares could not be added to the model."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ExactDesign(WholeRuns):
     """A design in whole runs, graded against all others under the same restrictions.
@@ -176,6 +199,12 @@ class ExactDesign(WholeRuns):
     """The nodes of the branch and bound that were solved."""
     _obstacle: Obstacle = "effort"
     """What kept branch and bound from a proof, if the design is not optimal."""
+    _aliasing: Aliasing | None = None
+
+    @property
+    def proof_covers(self) -> Coverage:
+        """With "grid", the bound holds for a part of a region only; the rest might do better."""
+        return self.relaxation.proof_covers
 
     @property
     def blocks(self) -> Indices | None:

@@ -12,8 +12,7 @@ from designlab.errors import DesignError
 from designlab.linalg import Span, squared_norms
 from designlab.models.aliasing import aliased_terms
 from designlab.models.candidate_set import CandidateSet
-from designlab.models.candidates import Candidates, Options
-from designlab.models.formula import NAMED_MODELS
+from designlab.models.omitted import wider_model
 from designlab.wording import listing
 
 _ROUNDING = 1e-9
@@ -123,21 +122,10 @@ def aliased_text(reasons: list[str]) -> str:
 
 
 def omitted_terms(candidates: CandidateSet, runs: Allocation, larger: str) -> Omitted:
-
-    described = candidates.described("a model of omitted terms")
+    candidates.described("a model of omitted terms")
     if runs.settings is None or not candidates.is_linear:
         raise DesignError("omitted terms need a linear model, and runs given by their settings")
-    if isinstance(larger, str) and larger.strip().casefold() in NAMED_MODELS:
-        larger = (
-            f"{larger.strip()}({', '.join(f'`{factor.name}`' for factor in candidates.factors)})"
-        )
-    coding = "coded" if candidates.is_coded else "raw"
-    options: Options = {"types": described.types, "coding": coding, "drop_aliased": True}
-    wider = CandidateSet.of(Candidates(candidates.domain, larger, options))
-    own, extra = candidates.predictors.take(candidates.sample), wider.source.take(candidates.sample)
-    basis = Span.of(own).whiten(own) / np.sqrt(len(own))
-    left = np.linalg.norm(extra - basis @ (basis.T @ extra), axis=0)
-    new = np.flatnonzero(left > _ROUNDING * np.linalg.norm(extra, axis=0))
+    wider, new = wider_model(candidates, larger)
     columns = wider.levels.centred(wider.model.linear_rows(runs.settings))[:, new]
     terms, groups = ([names[at] for at in new] for names in (wider.terms, wider.levels.group_names))
     return Omitted(

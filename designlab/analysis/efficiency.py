@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,15 +11,23 @@ from designlab.allocation import Allocation
 from designlab.analysis.precision import BlockedPrecision
 from designlab.appraisal import appraise_rows, plain_evidence
 from designlab.certificate import warn_of_doubts
+from designlab.clock import Clock
 from designlab.constraints.specification import Constraints
 from designlab.criteria.criterion import Criterion
 from designlab.criteria.registry import LETTERS, USUAL, resolve_criterion
 from designlab.errors import DesignError, NotEstimableError
 from designlab.models.candidate_set import CandidateSet
 from designlab.precise import Split
-from designlab.verbs.request import posed
+from designlab.regions.brief import Brief
+from designlab.regions.grading import highest_bound
+from designlab.regions.summits import highest
+from designlab.regions.units import uses
+from designlab.regions.weights import relaxed
+from designlab.request import posed
 from designlab.verbs.weights import optimal_design
 from designlab.wording import listing
+
+_TOL = 1e-6
 
 Criteria: TypeAlias = str | Criterion | Sequence[str | Criterion] | None
 
@@ -44,9 +52,29 @@ class BestPossible:
             constraints = Constraints(
                 n_runs=runs.total - runs.n_existing, existing=runs.rows[: runs.n_existing]
             )
-        best = optimal_design(candidates, criterion, constraints=constraints)
+        self._candidates = candidates
+        self._brief: Brief | None = None
+        if (region := candidates.searched) is None:
+            best = optimal_design(candidates, criterion, constraints=constraints)
+            self._problem = posed(candidates, criterion, constraints)
+        else:
+            given = constraints or Constraints()
+            if region.region.has_units and runs.is_sized:
+                size, count = runs.total - runs.n_existing, runs.n_existing
+                most = max(
+                    uses(region, runs).max(), math.ceil(runs.total / region.region.axes[0].count)
+                )
+                given = replace(given, n_runs=size, max_repeats=most)
+                if count and runs.settings is not None:
+                    done = Allocation(
+                        np.ones(count), rows=runs.rows[:count], settings=runs.settings[:count]
+                    )
+                    given = replace(given, existing=done)
+            self._brief = Brief.of(region, self.criterion, given)
+            found = relaxed(self._brief, _TOL, Clock(), is_bound=True)
+            best, self._problem = found.proof, found.worth.problem
         self.description, self._bound = best.criterion, best.certificate.bound
-        self._problem = posed(candidates, criterion, constraints)
+        self.scope = best._scope or candidates.scope
 
     def grade(self, precision: BlockedPrecision) -> Grade:
         """The ratio to the bound is proven, and passes 1 only for runs beyond the candidates."""
@@ -67,12 +95,21 @@ class BestPossible:
         else:
             worth = appraise_rows(self._problem, weigh(span.whiten(rows)), lambda: (rows, weigh))
         warn_of_doubts(self._problem, worth.doubt)
-        value = objective.value(worth.score)
-        efficiency = worth.score / objective.score_for(self._bound) * max(1 - worth.error, 0.0)
+        value, assured = objective.value(worth.score), worth.score
+        if (
+            self._brief is not None
+            and objective.is_worst_candidate
+            and worth.root is not None
+            and assured
+        ):
+            model, witness = self._brief.model, (span.whitener @ worth.root).T
+            value = max(value, highest(model, witness, model.rows)[0])
+            assured = objective.score_for(highest_bound(self._brief, witness, value, _TOL))
+        efficiency = assured / objective.score_for(self._bound) * max(1 - worth.error, 0.0)
         if efficiency < 1 + 1e-9:
             efficiency = min(efficiency, 1.0)
         conventional = objective.conventional(
-            self._problem.candidates,
+            self._candidates,
             value,
             lambda rows: precision.variances(rows) * precision.counts.sum(),
         )

@@ -26,6 +26,7 @@ from designlab.models.terms import contrast_function, read_contrast
 from designlab.names import matching_names
 from designlab.nuisance import Nuisance
 from designlab.presented import Presented
+from designlab.regions.summits import lowest
 from designlab.sheets.columns import BLOCK_COLUMN, MOVED_ASIDE
 from designlab.sheets.observations import Observations, observations_of
 from designlab.tables.columns import as_table
@@ -225,31 +226,58 @@ class Fit(Presented):
             return np.sqrt(self._model.variances(table))
         return np.full(len(table), np.nan)
 
-    def _losses(self, indices: Indices, goal: str | float) -> Floats:
-        model = self._model
-        if model.is_linear:
-            rows = self._seen.candidates.predictors.chunk(indices[0], indices[-1] + 1)
-            predictor = rows @ self._solution[: len(model.terms)]
-        else:
-            predictor, rows = self._predictor(self._settings(indices))
-        if self.aliased or not model.is_linear:
+    def _losses(self, predictor: Floats, rows: Floats, goal: str | float) -> Floats:
+        if self.aliased or not self._model.is_linear:
             predictor = self._with_errors(predictor, rows)[0]
         if isinstance(goal, str):
             return predictor * self._model.family.direction * (-1 if goal == "max" else 1)
         return np.abs(self._model.family.mean(predictor) - goal)
 
+    def _best_listed(self, goal: str | float, count: int, scale: float) -> Indices:
+        candidates, model = self._seen.candidates, self._model
+        kept, losses = np.zeros(0, np.intp), np.zeros(0)
+        size = _CHUNK_ENTRIES // len(model.terms)
+        for start in range(0, len(candidates), size):
+            indices = np.arange(start, min(start + size, len(candidates)))
+            if model.is_linear:
+                rows = candidates.predictors.chunk(start, indices[-1] + 1)
+                found = self._losses(rows @ self._solution[: len(model.terms)], rows, goal)
+            else:
+                found = self._losses(*self._predictor(self._settings(indices)), goal)
+            is_rival = found < (losses[-1] if len(kept) == count else np.inf)
+            kept, losses = np.append(kept, indices[is_rival]), np.append(losses, found[is_rival])
+            order = ties.descending(-losses, 1e-13, scale)[:count]
+            kept, losses = kept[order], losses[order]
+        return kept
+
+    def _best_settings(self, goal: str | float, count: int, scale: float) -> pd.DataFrame:
+        if (over := self._seen.candidates.searched) is None:
+            kept = self._best_listed(goal, count, scale)
+            return self._settings(kept).set_axis(kept).rename_axis("candidate")
+
+        def losses(points: Floats) -> Floats:
+            if not self._model.is_linear:
+                return self._losses(*self._predictor(over.region.frame(points)), goal)
+            rows = over.predictions(points)
+            return self._losses(rows @ self._solution[: len(self._model.terms)], rows, goal)
+
+        points = lowest(over, losses, count)
+        if len(points) == 0:
+            return over.region.frame(points)
+        candidates, positions = over.placed(points)
+        return candidates.settings(positions).set_axis(positions).rename_axis("candidate")
+
     def best(self, goal: str | float = "max", count: int = 1) -> pd.DataFrame:
         """`predict` for the candidates with the highest, lowest ("min") or nearest response.
 
-        They come best first, indexed by their position. Choosing the best flatters its prediction,
-        so confirm it with a new run.
+        They come best first, indexed by their position. Over a region they are the best local
+        optima that a search finds, so there may be fewer. Choosing the best flatters its
+        prediction, so confirm it with a new run.
         """
         is_target = isinstance(goal, numbers.Real) and math.isfinite(goal)
         if not is_target and not (isinstance(goal, str) and goal in ("max", "min")):
             raise DesignError(f'goal must be "max", "min" or a number to aim at, not {goal!r}')
-        count, source = positive_integer(count, "count"), self._seen.candidates.source
-        kept, losses = np.zeros(0, np.intp), np.zeros(0)
-        size = _CHUNK_ENTRIES // source.n_columns
+        count = positive_integer(count, "count")
         # Predictions tie within 1e-9 of their spread, or within the rounding of their size.
         seen = self._seen.responses if is_target else self._predictor(self._seen.table)[0]
         scale = (
@@ -257,20 +285,13 @@ class Fit(Presented):
             + 1e4 * np.ptp(seen)
             + (self._model.family.fixes_noise and not is_target)
         )
-        for start in range(0, source.n_rows, size):
-            indices = np.arange(start, min(start + size, source.n_rows))
-            with np.errstate(all="ignore"):
-                found = self._losses(indices, goal)
-            is_rival = found < (losses[-1] if len(kept) == count else np.inf)
-            kept, losses = np.append(kept, indices[is_rival]), np.append(losses, found[is_rival])
-            order = ties.descending(-losses, 1e-13, scale)[:count]
-            kept, losses = kept[order], losses[order]
-        if len(kept) == 0:
+        with np.errstate(all="ignore"):
+            settings = self._best_settings(goal, count, scale)
+        if settings.empty:
             raise NotEstimableError(
                 f"no candidate's response can be predicted yet: {aliased_text(self.aliased)}"
             )
-        best = self.predict(self._settings(kept))
-        return best.set_axis(kept).rename_axis("candidate")
+        return self.predict(settings).set_axis(settings.index)
 
 
 def _noise(residuals: Floats, means: Floats, df: float) -> float:

@@ -9,6 +9,7 @@ from designlab.checks import Floats
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.family import NORMAL
 from designlab.nuisance import Nuisance
+from designlab.regions.summits import highest
 from designlab.verbs.estimation import Precision
 
 
@@ -44,6 +45,11 @@ class BlockedPrecision:
             runs.rows, effects[runs.blocks] * _shift(candidates, runs)[:, None], runs.amounts
         )
 
+    @property
+    def root(self) -> Floats:
+        """Of the covariance of the terms."""
+        return self._solver.covariance_factor[: self.rows.shape[1]]
+
     def covariance(self, contrasts: Floats) -> Floats:
         """Of contrasts of the terms that can all be estimated."""
         factor = contrasts @ self._solver.covariance_factor[: contrasts.shape[1]]
@@ -58,6 +64,10 @@ class BlockedPrecision:
 
     def over_candidates(self, candidates: CandidateSet) -> tuple[float, float]:
         """The mean and the largest variance of the predicted mean response."""
+        if (region := candidates.searched) is not None:
+            mean = float(self.variances(region.prediction_moments).mean())
+            worst = highest(region, self.root.T, region.predictions)[0] if mean < np.inf else mean
+            return mean, worst
 
         def summarise(rows: Floats, _: int) -> tuple[float, float]:
             variances = self.variances(rows)

@@ -21,6 +21,7 @@ from designlab.errors import DesignError
 from designlab.linalg import Span
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
+from designlab.regions.units import room, runs_left
 from designlab.results import ExactDesign
 from designlab.sheets.designs import allocation_of
 from designlab.sheets.existing import earlier_runs
@@ -189,7 +190,12 @@ def runs_needed(
     with Clock(progress=None):
         result._figures(chosen[0])
         caps = np.asarray(math.inf if max_repeats is None else max_repeats, dtype=float)
-        most = int(min(caps.sum() * (1 if caps.ndim else candidates.source.n_rows), MAX_RUNS))
+        count: float = len(candidates)
+        if (over := candidates.over_region) is not None and not over.is_whole:
+            count = over.region.size
+        most = int(min(caps.sum() * (1 if caps.ndim else min(count, MAX_RUNS)), MAX_RUNS))
+        if over is not None and over.region.has_units:
+            most = int(room(over, runs_left(over, done, max_repeats)))
         for size in chosen:
             result._figures(min(size, most) if sizes is None else size)
         if goals and sizes is None:

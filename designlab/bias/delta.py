@@ -176,6 +176,7 @@ def delta_optimal_design(
     """
     tol, method = proper_fraction(tol, "tol"), elfving_method(conic_backend(solver))
     candidates = CandidateSet.of(features, "features")
+    candidates.require_listed("a Δ-optimal design")
     prices = nonnegative_vector(gaps, "gaps", candidates.source.n_rows)
     if gap_floor is not None:
         prices = np.maximum(prices, nonnegative_vector([gap_floor], "gap_floor", 1))

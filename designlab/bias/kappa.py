@@ -115,6 +115,7 @@ def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "au
     """
     tol, backend = proper_fraction(tol, "tol"), conic_backend(solver)
     candidates = CandidateSet.of(features, "features")
+    candidates.require_listed("κ*")
     actions, first, inverse = _distinct_actions(candidates)
     with Clock(progress=None), single_threaded_blas():
         distinct = CandidateSet(ArrayRows(actions), candidates.terms)

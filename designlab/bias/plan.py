@@ -60,6 +60,7 @@ def bias_plan(
         `kappa_star(features)` does the same, and saves finding it again.
     """
     candidates = CandidateSet.of(features, "features")
+    candidates.require_listed("a bias plan")
     rows = candidates.source.chunk(0, len(candidates))
     precision = positive_number(precision, "precision")
     require_groups(rows[:, -1])

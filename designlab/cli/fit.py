@@ -56,7 +56,12 @@ def _findings(setup: Setup, fit: Fit) -> Findings:
     predictions = fit.predict(setup.read(args.predict)) if args.predict else None
     with suppress(NotEstimableError):  # the fit itself says why
         best = fit.best(args.goal, args.top)
-    if best is not None and args.table and not matching_names(SOURCE_ROW, best.columns):
+    if (
+        best is not None
+        and args.table
+        and not args.factor
+        and not matching_names(SOURCE_ROW, best.columns)
+    ):
         best.insert(0, SOURCE_ROW, setup.listed(best.index.to_numpy(), ())[SOURCE_ROW].array)
     return Findings(fit, args.goal, contrasts, best, predictions, setup.is_implied)
 

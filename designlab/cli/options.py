@@ -10,18 +10,35 @@ from designlab.sheets.overwriting import require_page_name
 
 
 def add_factor_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("candidates, if there is no TABLE")
+    group = parser.add_argument_group(
+        "candidates: in place of a TABLE, or crossed with a TABLE of units"
+    )
     group.add_argument(
         "--factor",
         action="extend",
         nargs="+",
         type=values.assignment,
         metavar="NAME=LEVELS",
-        help="a factor: NAME=LOW:HIGH:LEVELS or NAME=A,B,C",
+        help="a factor: the range NAME=LOW:HIGH, or the levels NAME=LOW:HIGH:LEVELS or NAME=A,B,C",
     )
-    group.add_argument("--mixture", metavar="A,B,C", help="components whose proportions sum to 1")
     group.add_argument(
-        "--steps", type=values.count, metavar="N", help="proportions are multiples of 1/N (10)"
+        "--step",
+        action="extend",
+        nargs="+",
+        type=values.assignment,
+        metavar="NAME=STEP",
+        help="a range can be set only in steps of this size",
+    )
+    group.add_argument(
+        "--mixture",
+        metavar="A,B,C",
+        help="components whose proportions sum to 1; bound one as C=0.05:0.11",
+    )
+    group.add_argument(
+        "--steps",
+        type=values.count,
+        metavar="N",
+        help="proportions are multiples of 1/N (10, or any with bounds or ranges)",
     )
 
 

@@ -17,7 +17,8 @@ from designlab.names import find_name
 from designlab.tables.columns import label_text, numbers_in
 
 _FOR_WEIGHTS = ("min_weight", "max_weight", "mean", "prior")
-_FOR_RUNS = ("blocks", "restarts", "prove")
+SPECIAL_RUNS = ("center_points", "replicates", "omitted", "sacrifice", "possible")
+_FOR_RUNS = ("blocks", "restarts", "prove", *SPECIAL_RUNS)
 PER_CANDIDATE = ("cost", "max_repeats", "min_weight", "max_weight")
 
 
@@ -43,6 +44,21 @@ def add_restriction_options(parser: argparse.ArgumentParser) -> None:
         metavar="LABEL=AMOUNT",
         help="runs (6), a share (40%%), or a range of either (4:8, 20%%:); may be repeated",
     )
+    add = parser.add_argument_group("special runs, and screening").add_argument
+    add("--center-points", type=values.whole, metavar="N", help="so many of the runs are central")
+    add("--replicates", type=values.whole, metavar="N", help="so many of the runs repeat another")
+    add(
+        "--omitted",
+        metavar="MODEL",
+        help="a larger model, whose terms are to bias the effects little",
+    )
+    add(
+        "--sacrifice",
+        type=values.probability,
+        metavar="SHARE",
+        help="of efficiency, for that (20%%)",
+    )
+    add("--possible", metavar="TERMS", help="further terms, to be estimated if the runs allow")
     add = parser.add_argument_group("restrictions on weights only").add_argument
     add("--weights", action="store_true", help="give weights even with --runs or --budget")
     add("--min-weight", metavar="VALUE", help="the least weight of each candidate")
@@ -67,6 +83,8 @@ def wants_whole_runs(args: argparse.Namespace) -> bool:
             raise DesignError(
                 f"{flag(option)} is for whole runs; give --runs, and leave out --weights"
             )
+    if args.sacrifice is not None and args.omitted is None:
+        raise DesignError("--sacrifice goes with --omitted")
     if args.runs and len(args.blocks or ()) == 1 and args.blocks[0] != args.runs:
         raise DesignError(
             "--blocks takes the blocks' sizes, as in 4,4,4, or 3x4 for three blocks of four, "
@@ -110,8 +128,19 @@ def _quota(text: str, n_runs: int | None, in_runs: bool) -> Any:
 def _quotas(args: argparse.Namespace, setup: Setup, in_runs: bool) -> dict[str, Any]:
     if not (args.group and args.quota):
         raise DesignError("--group COLUMN and --quota LABEL=AMOUNT go together")
-    labels = setup.labels(args.group, "--group")
-    names = [label_text(label) for label in labels.categories]
+    if (over := setup.candidates.over_region) is None:
+        labels = setup.labels(args.group, "--group")
+        names = [label_text(label) for label in labels.categories]
+        groups: Any = np.array(names, dtype=object)[labels.codes]
+    else:
+        with naming("--group"):
+            groups = find_name(args.group, over.region.names)
+        axis = over.region.axes[over.region.axis_of(groups)]
+        names = (
+            [label for label, _ in args.quota]
+            if axis.slides
+            else list(map(label_text, axis.columns(axis.spread(0))[groups]))
+        )
     n_runs = args.runs or (sum(args.blocks) if args.blocks else None)
     with naming("--quota"):
         quotas = {
@@ -120,7 +149,7 @@ def _quotas(args: argparse.Namespace, setup: Setup, in_runs: bool) -> dict[str, 
         }
     if len(quotas) < len(args.quota):
         raise DesignError("--quota: a group is named twice; write a range as LOW:HIGH")
-    return {"groups": np.array(names, dtype=object)[labels.codes], "quotas": quotas}
+    return {"groups": groups, "quotas": quotas}
 
 
 def _means(conditions: list[str], setup: Setup) -> dict[str, Any]:

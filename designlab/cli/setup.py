@@ -13,6 +13,7 @@ import pandas as pd
 from designlab import command_line
 from designlab.allocation import Allocated, Allocation
 from designlab.checks import Floats, Indices, finite_matrix, require_matrix_shape
+from designlab.cli.factors import factors_from, mixture_from
 from designlab.cli.options import flag
 from designlab.command_line import values
 from designlab.command_line.output import is_same_file
@@ -33,6 +34,7 @@ from designlab.wording import counted, listing
 _OPTIONAL = (
     "factor",
     "mixture",
+    "step",
     "steps",
     "family",
     "parameters",
@@ -42,6 +44,10 @@ _OPTIONAL = (
     "block",
     "response",
     "out",
+)
+_NOT_FOR_ARRAYS = (
+    *("factor", "model", "where", "category", "number", "drop_aliased"),
+    *("family", "parameters", "variance"),
 )
 
 
@@ -120,8 +126,7 @@ class Setup:
         def present(name: str | None) -> str | None:
             return next(iter(matching_names(name or "", columns)), None)
 
-        if args.steps:
-            raise DesignError("--steps goes with --mixture")
+        factors_from(args)
         return implied_candidates(
             tables,
             args.model,
@@ -133,29 +138,12 @@ class Setup:
 
     def _given(self, tables: dict[str, pd.DataFrame]) -> Any:
         args, path = self.args, self.args.table
-        if path and (args.factor or args.mixture) and args.existing:
-            raise DesignError(
-                f"{path} counts as a TABLE of candidates, which cannot go with --factor or "
-                "--mixture; if it holds runs already done, give it an --existing of its own"
-            )
-        if bool(path) == bool(args.factor or args.mixture):
+        if bool(path and args.mixture) or not (path or args.factor or args.mixture):
             raise DesignError("give the candidates either as a TABLE, or by --factor or --mixture")
-        if args.steps and not args.mixture:
-            raise DesignError("--steps goes with --mixture")
+        factors = factors_from(args)
         if path and is_array_file(path):
-            names = (
-                "model",
-                "where",
-                "category",
-                "number",
-                "drop_aliased",
-                "family",
-                "parameters",
-                "variance",
-            )
-            if given := [n for n in names if getattr(args, n)] + ["coding"] * (
-                args.coding == "coded"
-            ):
+            given = [name for name in _NOT_FOR_ARRAYS if getattr(args, name)]
+            if given := given + ["coding"] * (args.coding == "coded"):
                 raise DesignError(
                     f"a .npy file holds feature rows, used as given; leave out {flag(given[0])}"
                 )
@@ -169,14 +157,19 @@ class Setup:
             # A sheet may be its own table of candidates, and then its bookkeeping is no factor.
             roles = not_factors(table, [*roles, args.block]) if path in tables else roles
             exclude = [match for name in roles for match in matching_names(name, table.columns)]
+            if any(matching_names(name, table.columns) for name in factors):
+                raise DesignError(
+                    f"{path} counts as a TABLE of units, which cannot hold a column that --factor "
+                    "sets; if it holds runs already done, give it an --existing of its own"
+                )
             with naming(path):
-                return Candidates.from_table(table, args.model, exclude=exclude, **options)
-        factors = dict(args.factor or ())
-        if len(factors) < len(args.factor or ()):
-            raise DesignError("--factor: two factors have the same name")
+                return Candidates.from_table(
+                    table, args.model, factors=factors, exclude=exclude, **options
+                )
         if args.mixture:
+            components, mixture = mixture_from(args)
             return Candidates.from_mixture(
-                args.mixture, args.model, steps=args.steps or 10, factors=factors, **options
+                components, args.model, factors=factors, **mixture, **options
             )
         return Candidates.from_factors(factors, args.model, **options)
 
@@ -307,6 +300,8 @@ class Setup:
     def _settings(self, option: str) -> pd.DataFrame:
         if self.public is None:
             raise DesignError(f"{option}: a .npy file has no named columns")
+        with naming(option):
+            self.candidates.require_listed("this")
         return self.public.settings()
 
     def labels(self, name: str, option: str) -> Any:
@@ -317,10 +312,12 @@ class Setup:
             is_declared = matching_names(str(cells.name), self.args.category or ())
             return describe(cells, "category" if is_declared else "label").checked(cells)
 
-    def numbers(self, option: str) -> float | Floats | None:
+    def numbers(self, option: str) -> float | str | Floats | None:
         """One number for all candidates, or one each from a column or an expression."""
         text = getattr(self.args, option)
         given = None if text is None else values.number_or_text(text)
+        if self.candidates.over_region is not None:  # it is evaluated wherever the search goes
+            return given
         return self.evaluate(given, flag(option)) if isinstance(given, str) else given
 
     def evaluate(self, text: str, option: str) -> Floats:
@@ -332,22 +329,34 @@ class Setup:
         with naming(option):
             return numbers_from(text, settings, types)
 
-    def listed(self, positions: Indices, shown: Sequence[str | None]) -> pd.DataFrame:
+    def listed(
+        self, positions: Indices, shown: Sequence[str | None], among: CandidateSet | None = None
+    ) -> pd.DataFrame:
         """These candidates, with only the model's columns and the ones named."""
-        frame = listed_runs(self.candidates, positions, self.quantities)
+        frame = listed_runs(among or self.candidates, positions, self.quantities)
         if self.public is None or not self.args.table:
             return frame
         others = [
             match for name in shown if name for match in matching_names(name, frame.columns[1:])
         ]
-        return frame[list(dict.fromkeys([frame.columns[0], *self.public.types, *others]))]
+        types = (among or self.candidates).described().types
+        return frame[list(dict.fromkeys([frame.columns[0], *types, *others]))]
+
+    def home_of(self, design: Allocated) -> CandidateSet:
+        """Those that list the design's runs, which over a region are more than these."""
+        made_on = design._allocation.made_on
+        return self.candidates if made_on is None else made_on._set
 
     def write_runs(self, design: Allocated) -> str | None:
         """The run sheet, if --out asks for one."""
         if not self.args.out:
             return None
         sheet = sheet_of(
-            self.candidates, design._allocation, self.args.seed, self.first_numbers, self.quantities
+            self.home_of(design),
+            design._allocation,
+            self.args.seed,
+            self.first_numbers,
+            self.quantities,
         )
         write_sheet(sheet, self.args.out)
         return f"Wrote {counted(len(sheet), 'run')} to {self.args.out}, in random order."

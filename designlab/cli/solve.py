@@ -1,6 +1,7 @@
 """Choose the best runs, or weights, and prove how good they are."""
 
 import argparse
+from dataclasses import asdict
 from typing import Any
 
 import designlab as dl
@@ -15,6 +16,7 @@ from designlab.cli.options import (
 from designlab.cli.output import Output, provenance, reported, table_text
 from designlab.cli.restrictions import (
     PER_CANDIDATE,
+    SPECIAL_RUNS,
     add_restriction_options,
     restrictions_from,
     wants_whole_runs,
@@ -23,7 +25,7 @@ from designlab.cli.setup import Setup
 from designlab.command_line import values
 from designlab.criteria.registry import CRITERIA
 from designlab.errors import DesignError
-from designlab.present.results import standing
+from designlab.present.results import aliasing_lines, standing
 from designlab.results import Design, ExactDesign
 from designlab.sheets.columns import BLOCK_COLUMN, with_column
 from designlab.sheets.making import listed_runs, require_sheet_size
@@ -84,6 +86,9 @@ def run(args: argparse.Namespace) -> Output:
             "restarts": args.restarts,
             "prove": args.prove,
         }
+        options |= {
+            name: getattr(args, name) for name in SPECIAL_RUNS if getattr(args, name) is not None
+        }
         design = dl.exact_design(setup.candidates, args.runs, rng=args.seed, **options)
         lines, data, wrote = _whole_runs(setup, design)
     else:
@@ -94,19 +99,25 @@ def run(args: argparse.Namespace) -> Output:
         lines, data, wrote = _weights(setup, design)
 
     runs = design._allocation
-    shown = setup.listed(runs.positions, [args.group, *roles])
+    shown = setup.listed(runs.positions, [args.group, *roles], setup.home_of(design))
     if runs.blocks is not None:
         shown = with_column(shown, BLOCK_COLUMN, runs.blocks + setup.first_numbers[1], first=True)
     amounts = design.support_weights if isinstance(design, Design) else runs.amounts
     shown = with_column(shown, "count" if in_runs else "weight", amounts)
     entry = CRITERIA[args.criterion]
-    region, remedy = entry.region(args, f"the {counted(len(setup.candidates), 'candidate')}")
+    is_listed = setup.candidates.over_region is None
+    proof = design if isinstance(design, Design) else design.relaxation
+    whole = (
+        f"the {counted(len(setup.candidates), 'candidate')}" if is_listed else "the whole region"
+    )
+    region, remedy = entry.region(args, whole)
+    remedy, scope = remedy * is_listed, proof._scope or setup.scope
     question = [("Criterion", f"{design.criterion}: {entry.meaning}")]
     question += [("Region", region + remedy)] if region else []
     if args.contrast:
         note = " (of the coded terms; for natural units, --coding raw)" * setup.candidates.is_coded
         question.append(("Contrasts", "; ".join(args.contrast) + note))
-    question.append(("Proof", f"covers designs on {setup.scope}"))
+    question.append(("Proof", f"covers designs on {scope}"))
     text = paragraphs(str(setup), labelled([*question, *lines]), table_text(shown), wrote)
 
     caveat = "The variances from here on leave out the prior." * bool(args.prior)
@@ -115,19 +126,23 @@ def run(args: argparse.Namespace) -> Output:
     )
     names = ("criterion", "value", "efficiency", "status", "rank", "n_candidates", "support")
     data = {name: getattr(design, name) for name in names} | data | setup.summary()
-    return Output(paragraphs(text, page), data | {"scope": setup.scope, "region": region})
+    if (home := setup.home_of(design).public) is not None:
+        data["settings"] = home.settings(design.support)[list(home.types)].to_dict("list")
+    data |= {"scope": scope, "proof_covers": design.proof_covers, "region": region}
+    return Output(paragraphs(text, page), data)
 
 
 def _fractional(setup: Setup, label: str, lead: str, design: Design) -> Lines:
     args, remark = setup.args, ""
-    if not (args.existing or args.prior or args.blocks):
-        rows = setup.candidates.source.take(design.support)
+    noun = "point" if setup.candidates.over_region else "candidate"
+    if not (args.existing or args.prior or args.blocks or args.center_points or args.possible):
+        rows = setup.home_of(design).source.take(design.support)
         remark = CRITERIA[args.criterion].remark(
             rows, design.support_weights, design.value, args.tol
         )
     text = (
         f"{lead}{args.criterion} = {design.value:.7g} per run, on "
-        f"{counted(len(design.support), 'candidate')}; at least {percent_down(design.efficiency)} "
+        f"{counted(len(design.support), noun)}; at least {percent_down(design.efficiency)} "
         f"of the best possible ({design.status.replace('_', ' ')})"
     )
     return [(label, text), *[("", remark)] * bool(remark)]
@@ -140,7 +155,7 @@ def _weights(setup: Setup, design: Design) -> tuple[Lines, dict[str, Any], str |
         lines.append(("Runs", f"{design.n_runs:.7g} in all, not rounded"))
         data["n_runs"] = design.n_runs
     if args.out:
-        support = listed_runs(setup.candidates, design.support, setup.quantities)
+        support = listed_runs(setup.home_of(design), design.support, setup.quantities)
         write_sheet(with_column(support, "weight", design.support_weights), args.out)
     wrote = args.out and f"Wrote the weights to {args.out}. For a run sheet, give --runs."
     return [*lines, ("Made by", made.text)], data, wrote
@@ -164,10 +179,15 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
     if design.blocks is not None:
         size += f" in {counted(len(args.blocks), 'block')}"
         data["blocks"] = [design.runs[design.blocks == b] for b in range(len(args.blocks))]
+    size += f", {args.center_points} of them at the centre" * bool(args.center_points)
     size += f" added to {setup.n_existing:,}" * bool(setup.n_existing)
     verdict, *remedy = standing(design, "--prove")
+    relaxed = _fractional(setup, "Relaxation", "fractional runs: ", design.relaxation)
+    if design._obstacle in ("region", "special", "vast", "loose"):
+        limit = f"{args.criterion} is no better than {design.bound:.7g} per run"
+        relaxed = [("Relaxation", f"even with fractional runs, {limit}")]
     lines = [
-        *_fractional(setup, "Relaxation", "fractional runs: ", design.relaxation),
+        *relaxed,
         ("Design", f"{size}: {args.criterion} = {design.value:.7g} per run"),
         ("Efficiency", verdict),
         *(("", each) for each in remedy),
@@ -177,6 +197,9 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
             conventional != design.value
         )
         lines.append(("", f"{conventional:.1%} on the conventional scale ({scale})"))
+    data["aliasing"] = design._aliasing and asdict(design._aliasing)
+    if design._aliasing is not None:
+        lines += zip(("Aliasing", "", ""), aliasing_lines(design._aliasing), strict=False)
     if design.cost is not None:
         lines.append(("Cost", f"{design.cost:.7g} of a budget of {args.budget:.7g}"))
     lines.append(

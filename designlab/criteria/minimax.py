@@ -130,7 +130,7 @@ class LargestVariance(WorstOfTargets):
 
 
 class _OverCandidates(Objective):
-    is_shown_by_variances = True
+    is_shown_by_variances = is_worst_candidate = True
 
     def conventional(
         self, candidates: CandidateSet, value: float, variances: Variances | None = None
@@ -197,6 +197,7 @@ class MinimaxVariance(Criterion):
                 return LargestCandidateVariance(space, CandidateTargets(space), "G")
             return KieferWolfowitz(space)
         if self.targets is None:
+            candidates.require_listed("pairwise, without targets,")
             _require_pairable(space.n_rows)
             rows = space.source.chunk(0, space.n_rows)
         elif hasattr(self.targets, "columns"):

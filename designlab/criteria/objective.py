@@ -66,6 +66,8 @@ class Objective(ABC):
     """Whether smaller values are better."""
     is_shown_by_variances = False
     """Whether the candidates' variances aᵀM⁻¹a say as much of a design as its certificate."""
+    is_worst_candidate = False
+    """Whether its value is the largest variance of a candidate, or of any point of a region."""
     has_line_search = False
     """Whether a rank-one step has a closed form, as Frank–Wolfe needs."""
 

@@ -165,8 +165,8 @@ class LOptimal(Criterion):
 class IOptimal(Criterion):
     """Minimise the variance of prediction, averaged over a region.
 
-    `region` is None for the candidates, "box" for the whole box of a `Candidates`' factors, or
-    other rows: features, or a frame in natural units.
+    `region` is None for the candidates or their region, "box" for the whole box of a
+    `Candidates`' factors, or other rows: features, or a frame in natural units.
     """
 
     region: Any = None
@@ -178,6 +178,10 @@ class IOptimal(Criterion):
         return self.region is None
 
     def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
+        if self.region is None and candidates.over_region is not None:
+            rows, is_sampled = candidates.over_region.moments
+            description = "I over the region" + ", estimated from a sample of it" * is_sampled
+            return Trace(space, space.span.whiten(rows) / np.sqrt(len(rows)), description)
         if self.region is None:
             whitened = scan.moment_rows(space.source, space.span)
             return Trace(space, whitened, "I over the candidates", required=np.eye(space.rank))

@@ -138,3 +138,37 @@ def workspace(pool: Pool, rules: Rules, capacity: int) -> tuple[Tally, Tables, C
         *map(np.zeros, [(r,), (MAX_CUTS,), (MAX_CUTS, m), (MAX_CUTS, n_blocks)]),
     )  # type: ignore[call-arg]
     return tally, tables, cuts
+
+
+class Moves(NamedTuple):
+    """For coordinate exchange: a run's row is the product of one row of `table` for each part."""
+
+    table: Floats
+    firsts: Counts
+    """Each part's first row in the table, and then the end."""
+    parts: Counts
+    turns: Counts
+    """A move takes a part so many levels on, in a circle."""
+    starts: Counts
+    terms: Counts
+    """From each move's start to the next: the columns that it changes."""
+
+
+class Board(NamedTuple):
+    """A design in coordinate exchange. The forms are V⁻¹ and, for a trace, V⁻¹KᵀKV⁻¹."""
+
+    levels: Counts
+    best: Counts
+    scales: Floats
+    """For each run, a further factor on its row: its repeats and its block."""
+    held: Counts
+    """By part and run: the step until which it may not change."""
+    forms: Floats
+    rows: Floats
+    deltas: Floats
+    own: Floats
+    moved: Floats
+    cross: Floats
+    """These three are xᵀFx, yᵀFy and xᵀFy: by form, by move and by run."""
+    vectors: Floats
+    lines: Floats

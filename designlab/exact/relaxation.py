@@ -9,7 +9,7 @@ from designlab.certificate import grade, require_feasible
 from designlab.checks import Floats, Indices
 from designlab.clock import Clock, show
 from designlab.constraints.whole_runs import WholeRunSet
-from designlab.criteria.objective import Differentiable
+from designlab.criteria.objective import Differentiable, Dual
 from designlab.errors import DesignError
 from designlab.exact.ranking import Ranking
 from designlab.problem import Problem, Proposal
@@ -82,21 +82,33 @@ def _ceiling(problem: Problem, design: Design) -> float:
     return problem.objective.score_for(design.certificate.bound) / problem.per_run(design.n_runs)
 
 
+def _own_dual(problem: Problem, support: Indices, weights: Floats) -> Dual | None:
+    objective, matrix = problem.objective, problem.restrict(support).matrix(weights)
+    if not isinstance(objective, Differentiable) or matrix.basis is not None:
+        return None
+    return objective.vetted(objective.tangent(matrix.root))
+
+
+def own_proposal(problem: Problem, support: Indices, weights: Floats) -> Proposal | None:
+    """A design with its own witness, which is exact if it solves the relaxation."""
+    if (dual := _own_dual(problem, support, weights)) is None:
+        return None
+    if len(problem.polytope.rhs):
+        multipliers = problem.polytope.best_multipliers(problem.space.scores(dual.witness))
+        dual = replace(dual, multipliers=multipliers)
+    return Proposal(support, weights, dual)
+
+
 def own_ceiling(problem: Problem, allowed: WholeRunSet, support: Indices, counts: Floats) -> float:
-    """The bound from a design's own witness, which is exact if the design solves the relaxation."""
-    objective, polytope = problem.objective, problem.polytope
-    weights = counts / problem.relaxation.unit
-    matrix = problem.restrict(support).matrix(weights)
-    is_dear = len(polytope.rhs) > 0 and allowed.budget and problem.space.n_rows > _MAX_PRICED
-    if not isinstance(objective, Differentiable) or matrix.basis is not None or is_dear:
+    """The bound from a design's own witness."""
+    objective, weights = problem.objective, counts / problem.relaxation.unit
+    is_dear = len(problem.polytope.rhs) and allowed.budget and problem.space.n_rows > _MAX_PRICED
+    if is_dear or (dual := _own_dual(problem, support, weights)) is None:
         return np.inf
-    dual = objective.vetted(objective.tangent(matrix.root))
     if allowed.labels and allowed.budget is None and problem.prior is None:
         # Caps and quotas make a matroid, on which the greedy choice has the largest score.
         scores = problem.space.scores(dual.witness)
         peak = scores @ allowed.fullest(np.argsort(-scores)) / problem.relaxation.unit
         return objective.ceiling(peak + np.square(problem.held @ dual.witness.T).sum(), dual)
-    if len(polytope.rhs):
-        multipliers = polytope.best_multipliers(problem.space.scores(dual.witness))
-        dual = replace(dual, multipliers=multipliers)
-    return _ceiling(problem, grade(problem, Proposal(support, weights, dual), 1e-6))
+    proposal = own_proposal(problem, support, weights)
+    return np.inf if proposal is None else _ceiling(problem, grade(problem, proposal, 1e-6))

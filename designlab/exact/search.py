@@ -7,7 +7,7 @@ order. So a longer search repeats a shorter one and then goes on.
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 
@@ -52,6 +52,9 @@ class Outcome:
     restarts: int
     is_repeatable: bool = True
     """Whether a search of this many restarts, and no deadline, finds the same design."""
+    elite: Sequence[Trial] = ()
+    """The best few designs of distinct scores."""
+    compile_seconds: float = 0.0
 
 
 class Search:
@@ -111,10 +114,11 @@ class Search:
             return Outcome(self._best, "tolerance", 0)
         stopped: Stop
         running: deque[Running] = deque()
+        compile_seconds = 0.0
         # A user's criterion need not be safe to call from several threads.
         threads = worker_threads(1 if self._valuation.kind == OWN_VALUE else allowed_threads())
         try:
-            self._deadline = deadline + self._compile()
+            self._deadline = deadline + (compile_seconds := self._compile())
             stopped = self._take_turns(threads, running, restarts)
         except KeyboardInterrupt:
             stopped = "interrupted"
@@ -132,7 +136,9 @@ class Search:
         if self._proof and stopped in ("time_limit", "interrupted"):
             # Without the stop, the proof would have gone on.
             is_repeatable &= not (self._proof.was_cut_short or self._proof.obstacle == "time")
-        return Outcome(self._best_of_all, stopped, self._done, is_repeatable)
+        return Outcome(
+            self._best_of_all, stopped, self._done, is_repeatable, self._elite, compile_seconds
+        )
 
     def _compile(self) -> float:
         """Have the kernel ready, in the thread that Ctrl-C reaches. Returns the seconds taken."""

@@ -1,7 +1,6 @@
 """The average of f(x) f(x)ᵀ over the whole box of the factors, by Gaussian quadrature."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,25 +10,21 @@ from scipy import special
 from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.models.domain import Domain
-from designlab.models.generated import axis_tables, product_factor
+from designlab.models.generated import Features, axis_tables, product_factor
 from designlab.models.model import Model
+from designlab.models.region.facets import linked_sets
 from designlab.tables.columns import Column
 
 _MOST_NODES = 64
 _POINTS_WANTED = 20_000
-_MOST_POINTS = 600_000
+MOST_POINTS = 600_000
 
 Rule = tuple[pd.DataFrame, Floats]
 
 
-def _linked_groups(columns: Sequence[Column], links: Sequence[Sequence[str]]) -> list[list[Column]]:
-    groups = [[column] for column in columns]
-    for link in links:
-        joined = [group for group in groups if any(column.name in link for column in group)]
-        if len(joined) > 1:
-            groups = [group for group in groups if group not in joined]
-            groups.append(list(itertools.chain(*joined)))
-    return groups
+def nodes_for(dimension: int) -> int:
+    """On each of so many factors that meet inside one function."""
+    return int(np.clip(_POINTS_WANTED ** (1 / max(dimension, 1)), 3, _MOST_NODES))
 
 
 def _interval_rule(column: Column, n_nodes: int) -> Rule:
@@ -41,8 +36,8 @@ def _interval_rule(column: Column, n_nodes: int) -> Rule:
     return pd.DataFrame({column.name: column.natural(nodes)}), weights / 2
 
 
-def _crossed(first: Rule, second: Rule) -> Rule:
-    if len(first[1]) * len(second[1]) > _MOST_POINTS:
+def crossed(first: Rule, second: Rule) -> Rule:
+    if len(first[1]) * len(second[1]) > MOST_POINTS:
         raise DesignError(
             "too many factors meet inside one function to average over the box; "
             "give the region as rows instead"
@@ -50,13 +45,13 @@ def _crossed(first: Rule, second: Rule) -> Rule:
     return first[0].merge(second[0], how="cross"), np.outer(first[1], second[1]).ravel()
 
 
-def _simplex_rule(names: Sequence[str], n_nodes: int) -> Rule:
+def simplex_rule(names: Sequence[str], n_nodes: int) -> Rule:
     """Stroud's conical product: each component takes a Beta-distributed share of what is left."""
     shares = []
     for position, name in enumerate(names[:-1]):
         nodes, weights = special.roots_jacobi(n_nodes, len(names) - 2 - position, 0)
         shares.append((pd.DataFrame({name: (1 + nodes) / 2}), weights / weights.sum()))
-    points, weights = functools.reduce(_crossed, shares)
+    points, weights = functools.reduce(crossed, shares)
     left = np.ones(len(points))
     for name in names[:-1]:
         points[name], left = left * points[name], left * (1 - points[name].to_numpy())
@@ -67,11 +62,11 @@ def _group_rule(group: list[Column], components: Sequence[str]) -> Rule:
     others = [column for column in group if column.name not in components]
     is_blend = len(others) < len(group)
     dimension = sum(column.levels is None for column in others) + is_blend * (len(components) - 1)
-    n_nodes = int(np.clip(_POINTS_WANTED ** (1 / max(dimension, 1)), 3, _MOST_NODES))
+    n_nodes = nodes_for(dimension)
     rules = [_interval_rule(column, n_nodes) for column in others]
     if is_blend:
-        rules.append(_simplex_rule(components, n_nodes))
-    return functools.reduce(_crossed, rules)
+        rules.append(simplex_rule(components, n_nodes))
+    return functools.reduce(crossed, rules)
 
 
 def box_rows(model: Model, domain: Domain) -> Floats:
@@ -81,13 +76,19 @@ def box_rows(model: Model, domain: Domain) -> Floats:
     """
     features, components = model.gradients, domain.components
     anchors = domain.sample.iloc[:: 1 + len(domain.sample) // 10_000]
-    groups = _linked_groups(model.factors, [*model.linked_names, components])
-    rules = [_group_rule(group, components) for group in groups]
+    places = {column.name: at for at, column in enumerate(model.factors)}
+    links = ([places[n] for n in link if n in places] for link in (*model.linked_names, components))
+    groups = [[model.factors[at] for at in group] for group in linked_sets(len(places), links)]
+    return integrated(features, [_group_rule(group, components) for group in groups], anchors)
+
+
+def integrated(features: Features, rules: list[Rule], anchors: pd.DataFrame) -> Floats:
+    """Over the product of the rules. Each feature is a product of one function for each of them."""
     if not rules:
         return features(anchors.iloc[:1])
     tables = axis_tables(features, [points for points, _ in rules], anchors)
     if tables is None:
-        rules = [functools.reduce(_crossed, rules)]
+        rules = [functools.reduce(crossed, rules)]
         tables = [features(rules[0][0])]
     weighted = zip(tables, rules, strict=True)
     factor = product_factor([table * np.sqrt(weights)[:, None] for table, (_, weights) in weighted])

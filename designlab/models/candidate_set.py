@@ -30,9 +30,11 @@ if TYPE_CHECKING:
     from designlab.models.candidates import Candidates
     from designlab.models.domain import Domain
     from designlab.models.model import Model
+    from designlab.models.region.model import RegionModel
     from designlab.tables.columns import Column
 
 _SAMPLE_SIZE = 20_000
+_VAST = 2 * 10**9
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +81,35 @@ class CandidateSet:
     @property
     def domain(self) -> Domain:
         return self.described()._domain
+
+    @property
+    def over_region(self) -> RegionModel | None:
+        """None if the candidates are all the runs that there are."""
+        is_listed = self.public is None or self.domain.is_listed
+        return None if is_listed else self.described()._over_region
+
+    @property
+    def is_vast(self) -> bool:
+        """Whether this is a full grid of many factors that is better not scanned."""
+        if (
+            self.public is None
+            or self.over_region is not None
+            or len(self) * len(self.terms) < _VAST
+        ):
+            return False
+        return len(self.domain.names) >= 8 and self.domain.is_full_grid
+
+    @property
+    def searched(self) -> RegionModel | None:
+        """Where the highest and the mean of anything are to be had, if not from a scan."""
+        return self.described()._over_region if self.is_vast else self.over_region
+
+    def require_listed(self, purpose: str) -> None:
+        if self.over_region is not None:
+            raise DesignError(
+                f"{purpose} needs a list of runs, which ranges, units crossed with factors and "
+                "grids past 10¹⁰ points are not; give a table, or levels as LOW:HIGH:LEVELS"
+            )
 
     @property
     def factors(self) -> list[Column]:
@@ -215,6 +246,8 @@ class CandidateSet:
     def has_conventional_scale(self) -> bool:
         """Whether the features are coded or just fill [-1, 1], as other programs assume."""
         if self.is_weighted or not self.is_linear:
+            return False
+        if self.over_region is not None and self.domain.components:
             return False
         return self.is_coded or bool(abs(np.abs(self.sample_rows).max() - 1) < 1e-9)
 

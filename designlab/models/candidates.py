@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from designlab.checks import Floats, positive_number
+from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
+from designlab.models.ranges import Range
 from designlab.names import tidy
 from designlab.rows.source import ArrayRows, RowSource
 from designlab.tables.spelling import as_written
@@ -21,8 +24,9 @@ from designlab.wording import listing
 if TYPE_CHECKING:
     import pandas as pd
 
-    from designlab.models.conditions import Condition, Conditions
+    from designlab.models.conditions import Condition
     from designlab.models.domain import Domain
+    from designlab.models.region.model import RegionModel
 
     Where = Condition | Sequence[Condition] | None
     Rows = pd.DataFrame | Mapping[str, Any]
@@ -30,7 +34,14 @@ if TYPE_CHECKING:
 MAX_ARRAY_ENTRIES = 250_000_000
 
 ModelLike = str | Callable[..., Any]
-Factors = Mapping[str, str | Iterable[Any]]
+Factors = Mapping[str, str | Range | Iterable[Any]]
+
+
+class _Unstated(int):
+    """A default that gives way, where the same number would not if the caller had given it."""
+
+
+_TENTHS = _Unstated(10)
 
 
 class Options(TypedDict, total=False):
@@ -79,32 +90,56 @@ class Candidates:
         )
         self._set = CandidateSet(source, self._model.terms, self)
 
+    def _on(self, domain: Domain, source: RowSource) -> Self:
+        """The same model and region, with other candidates."""
+        other = copy.copy(self)
+        other._domain, other._over_region = domain, self._over_region
+        other._set = CandidateSet(source, self._model.terms, other)
+        return other
+
+    @cached_property
+    def _over_region(self) -> RegionModel:
+        from designlab.models.region.model import RegionModel
+
+        return RegionModel(self)
+
     @classmethod
     def from_table(
-        cls, frame: Rows, model: ModelLike, *, where: Where = None, **options: Unpack[Options]
+        cls,
+        frame: Rows,
+        model: ModelLike,
+        *,
+        where: Where = None,
+        factors: Factors | None = None,
+        **options: Unpack[Options],
     ) -> Self:
-        """One candidate per row. Columns that the model does not use are carried along."""
-        pass
-        from designlab.models.domain import Table
-        from designlab.tables import columns
+        """One candidate per row. Columns that the model does not use are carried along.
 
-        table = columns.as_table(frame).copy()
-        conditions = _conditions(where, list(table.columns), options) if len(table) else None
-        types = columns.declared_types(options.get("types"), table.columns)
-        return cls(Table(table, conditions, types), model, options)
+        With `factors`, each row is a unit, such as a patient or a batch. It is used at most once,
+        at settings of those factors that the design chooses.
+        """
+        from designlab.models.crossing import table_domain
+
+        return cls(table_domain(frame, factors, model, where, options), model, options)
 
     @classmethod
     def from_factors(
         cls, factors: Factors, model: ModelLike, where: Where = None, **options: Unpack[Options]
     ) -> Self:
-        """Every combination of the levels, the last factor varying fastest.
+        """Every combination of the factors' settings.
 
-        Levels are a list of numbers or labels, or text: "150:200:3" or "A,B,C". The first label
-        is the reference level. A large grid is generated in chunks, and never stored.
+        A factor is a `Range`, a list of numbers or labels, or text: "150:200" for a range,
+        "150:200:3" for three levels, or "A,B,C". The first label is the reference level.
+
+        Listed levels make a grid, the last factor varying fastest, which is never stored if it is
+        large. With a range, or past 10¹⁰ points, they make a region. A design may then hold any of
+        its settings, and the candidates that are listed only stand for it.
         """
+        from designlab.models.crossing import factor_domain
+
         if not isinstance(factors, Mapping) or not factors:
             raise DesignError('factors must map names to levels, as in {"dose": [0, 5, 10]}')
-        return cls(_grid(factors, None, model, where, options), model, options)
+        return cls(factor_domain(factors, model, where, options), model, options)
 
     @classmethod
     def from_mixture(
@@ -112,21 +147,27 @@ class Candidates:
         components: Sequence[str],
         model: ModelLike,
         *,
-        steps: int = 10,
+        steps: int | None = _TENTHS,
+        bounds: Mapping[str, Any] | None = None,
         factors: Factors | None = None,
         where: Where = None,
         **options: Unpack[Options],
     ) -> Self:
-        """Every blend whose proportions are multiples of 1/steps, crossed with any `factors`.
+        """Blends whose proportions add up to 1, crossed with any `factors`.
+
+        steps: proportions are multiples of 1/steps, and with None any number. Unless it is given,
+            it is None with `bounds` or a range among the factors, and otherwise 10.
+        bounds: {component: (lowest, highest)}, as proportions.
 
         Named models take Scheffé's form, which has no intercept and no squares of components.
         """
-        from designlab.models.factors import mixture_axis
+        from designlab.models.crossing import Blend, factor_domain
 
         if isinstance(components, str):
             components = components.split(",")
-        blends = mixture_axis([tidy(str(name)) for name in components], steps)
-        return cls(_grid(factors or {}, blends, model, where, options), model, options)
+        names = [tidy(str(name)) for name in components]
+        mixture = Blend(names, bounds, steps, is_stated=steps is not _TENTHS)
+        return cls(factor_domain(factors or {}, model, where, options, mixture), model, options)
 
     @property
     def source(self) -> RowSource:
@@ -151,8 +192,11 @@ class Candidates:
     @property
     def scope(self) -> str:
         """In words, what a proof covers: which runs, and for a local design which guess."""
+        return self._at_guess(self._domain.scope)
+
+    def _at_guess(self, scope: str) -> str:
         guess = self._model.guess
-        return self._domain.scope + (f", at the guess {guess.words}" if guess else "")
+        return scope + (f", at the guess {guess.words}" if guess else "")
 
     @property
     def types(self) -> dict[str, str]:
@@ -167,6 +211,7 @@ class Candidates:
         return self.source.n_rows
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        self._set.require_listed("an array of the candidates")
         if isinstance(self.source, ArrayRows):
             return np.array(self.source.array, dtype=dtype, copy=copy)
         if math.prod(self.shape) > MAX_ARRAY_ENTRIES:
@@ -188,7 +233,11 @@ class Candidates:
             positions.dtype.kind not in "iu"
             or not 0 <= positions.min() <= positions.max() < len(self)
         ):
-            raise DesignError(f"indices must be whole numbers from 0 to {len(self) - 1}")
+            raise DesignError(
+                f"indices must be whole numbers from 0 to {len(self) - 1}"
+                + "; the runs of a design over ranges are among design.candidates"
+                * (not self._domain.is_listed)
+            )
         labels = [column.name for column in self._model.factors if column.levels]
         return as_written(self._domain.at(positions.astype(np.intp)), labels)
 
@@ -233,7 +282,9 @@ class Candidates:
     def __repr__(self) -> str:
         width = max((len(column.name) for column in self._model.columns), default=0)
         lines = [
-            f"Candidates  {len(self):,}",
+            f"Candidates  {len(self):,}"
+            if self._domain.is_listed
+            else f"Candidates  {self._domain.scope}",
             *(f"  {column.name:<{width}}  {column}" for column in self._model.columns),
             f"Model       {self._model}",
             f"Terms       {len(self.terms)}: {listing(self.terms, 50)}",
@@ -244,36 +295,3 @@ class Candidates:
 
 
 CandidatesLike: TypeAlias = ArrayLike | Candidates | CandidateSet
-
-
-def _conditions(where: Where, names: list[str], options: Options) -> Conditions | None:
-    from designlab.models.conditions import Conditions
-
-    if where is None or (isinstance(where, list | tuple) and not where):
-        return None
-    tolerance = options.get("tolerance", 0.0)
-    return Conditions(where, names, tolerance and positive_number(tolerance, "tolerance"))
-
-
-def _grid(
-    factors: Factors, blends: pd.DataFrame | None, model: ModelLike, where: Where, options: Options
-) -> Domain:
-    from designlab.models.domain import Grid
-    from designlab.models.factors import factor_axes, loses_spelling
-    from designlab.models.formula import categories_in
-    from designlab.tables.columns import declared_types
-
-    components = [] if blends is None else list(blends.columns)
-    names = [*components, *(tidy(str(name)) for name in factors)]
-    if "" in names or len(set(names)) < len(names):
-        raise DesignError(f"every factor needs a name of its own, but they are {listing(names)}")
-    levels = dict(zip(names[len(components) :], factors.values(), strict=True))
-    wrapped = categories_in(model, names) if isinstance(model, str) else []
-    labels = [name for name in wrapped if loses_spelling(levels.get(name))]
-    types = declared_types(options.get("types"), names)
-    n_blends = 1 if blends is None else len(blends)
-    axes = factor_axes(levels, dict.fromkeys(labels, "category") | types, n_blends)
-    grid = Grid(axes if blends is None else [blends, *axes], components, types)
-    if conditions := _conditions(where, names, options):
-        grid.restrict(conditions)
-    return grid

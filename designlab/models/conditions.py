@@ -2,10 +2,11 @@
 
 import ast
 import contextlib
+import copy
 import functools
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -83,8 +84,38 @@ class Conditions:
         self._texts = [c for c in given if isinstance(c, str)]
         self._functions = [c for c in given if callable(c)]
         self._clauses = [c for text in self._texts for c in Expression(text, names).clauses()]
-        self._frame_type = tolerant_frame_type(tolerance)
-        self.names = [name for clause in self._clauses for name in clause.names]
+        self.tolerance = tolerance
+
+    @property
+    def _frame_type(self) -> type[pd.DataFrame]:
+        return tolerant_frame_type(self.tolerance)
+
+    @property
+    def names(self) -> list[str]:
+        return [name for clause in self._clauses for name in clause.names]
+
+    @property
+    def is_text(self) -> bool:
+        return not self._functions
+
+    @property
+    def expression(self) -> Expression | None:
+        """Of one of the conditions that `split` gives, unless it is a function."""
+        return next(iter(self._clauses), None)
+
+    def only(self, *parts: Expression | Callable[[pd.DataFrame], Any]) -> Self:
+        other = copy.copy(self)
+        other._clauses = [part for part in parts if isinstance(part, Expression)]
+        other._functions = [part for part in parts if not isinstance(part, Expression)]
+        other._texts = list(map(str, other._clauses))
+        return other
+
+    def split(self) -> list[Self]:
+        return list(map(self.only, (*self._clauses, *self._functions)))
+
+    def joined(self, parts: Sequence[Any]) -> Self:
+        """The inverse of `split`."""
+        return self.only(*(each for part in parts for each in (*part._clauses, *part._functions)))
 
     def __str__(self) -> str:
         parts = [*self._texts, *["the function given"] * bool(self._functions)]
@@ -106,10 +137,10 @@ class Conditions:
             inside &= self._verdict(condition, self._frame_type(frame))
         return inside
 
-    def require_rowwise(self, frame: pd.DataFrame) -> None:
+    def require_rowwise(self, frame: pd.DataFrame, place: str = "on a grid this large") -> None:
         for condition in (*self._clauses, *self._functions):
             verdict = functools.partial(self._verdict, condition)
-            require_rowwise(verdict, frame, f"on a grid this large, the condition {self}")
+            require_rowwise(verdict, frame, f"{place}, the condition {self}")
 
     def select(self, table: pd.DataFrame, types: Mapping[str, str]) -> NDArray[np.bool_]:
         """Rows of a table. A cell need not be sound in a row that another clause rules out."""

@@ -39,6 +39,10 @@ class Domain(ABC):
     """In words, which runs these are."""
     source_rows: Indices | None = None
     """If the candidates come from a table, the position of each in it."""
+    is_listed = True
+    """False if runs may also lie between the candidates."""
+    is_full_grid = False
+    """Whether it holds every combination of its factors' levels."""
 
     def __init__(self, types: Mapping[str, str]) -> None:
         self.types = types
@@ -73,7 +77,7 @@ class Domain(ABC):
     def reference(self, columns: Sequence[Column]) -> pd.DataFrame:
         """The sample, stretched to each number's whole range, which splines take as their own."""
         frame = checked_frame(self.sample, columns)
-        for column in columns if len(frame) < len(self) else ():
+        for column in columns if len(frame) < len(self) or not self.is_listed else ():
             if column.levels is None:
                 values = frame[column.name].to_numpy().copy()
                 values[[values.argmin(), values.argmax()]] = column.low, column.high
@@ -126,7 +130,9 @@ class Table(Domain):
     def cells(self, name: str) -> "pd.Series[Any]":
         return self._frame[name]
 
-    def factors(self, excluded: Sequence[str]) -> list[str]:
+    def factors(self, excluded: Sequence[str], or_all: bool = True) -> list[str]:
+        """`or_all` takes every column, if none looks like a factor."""
+
         def labels_rows(name: str) -> bool:
             cells = self._frame[name]
             is_id = (
@@ -138,7 +144,9 @@ class Table(Domain):
 
         names = super().factors(excluded)
         aside = bookkeeping(self._frame)
-        return [name for name in names if name not in aside and not labels_rows(name)] or names
+        return [
+            name for name in names if name not in aside and not labels_rows(name)
+        ] or names * or_all
 
 
 class Grid(Domain):
@@ -152,10 +160,12 @@ class Grid(Domain):
         self.shape = tuple(map(len, axes))
         self.size = math.prod(self.shape)
         self.names = [name for axis in axes for name in axis.columns]
+        self.conditions: Conditions | None = None
+        """Kept only if they are text, as a function might not pickle."""
         self._bits: list[Any] = []
         self._counts_before = np.zeros(1, dtype=np.intp)
         self._reached = [np.ones(count, dtype=bool) for count in self.shape]
-        self.scope = self._extent()
+        self.scope, self.is_full_grid = self._extent(), not components
 
     def _extent(self) -> str:
         shape = self.shape[bool(self.components) :]
@@ -202,6 +212,8 @@ class Grid(Domain):
                 if counts[-1] and (len(seen) > _BLOCK or not seen.all()):
                     seen[chosen[inside]] = True
         self._counts_before, self._reached = np.cumsum(counts), reached
+        self.is_full_grid = False
+        self.conditions = conditions if conditions.is_text else None
         if len(self):
             self.scope = self._extent() + _condition_text(conditions, self._narrowed())
             self._warn_of_missed_bounds(conditions)
@@ -263,6 +275,19 @@ class Grid(Domain):
             points[members] = self._block_points(block)[within]
         return points
 
+    def positions(self, frame: pd.DataFrame) -> Indices:
+        """The inverse of `at`, for runs that meet the conditions. A run off the grid gets -1."""
+
+        def keys(table: pd.DataFrame) -> pd.MultiIndex:
+            return pd.MultiIndex.from_frame(table.round(12) if table.shape[1] > 1 else table)
+
+        levels = np.array([keys(axis).get_indexer(keys(frame[axis.columns])) for axis in self.axes])
+        points = np.ravel_multi_index(tuple(levels.clip(0)), self.shape)
+        for at, point in enumerate(points if self.is_filtered else ()):
+            earlier = np.searchsorted(self._block_points(point // _BLOCK), point)
+            points[at] = self._counts_before[point // _BLOCK] + earlier
+        return np.where((levels < 0).any(axis=0), -1, points)
+
     def consecutive_points(self, start: int, stop: int) -> Indices:
         """The same for a range of the candidates of a filtered grid."""
         first, last = self._blocks_of([start, stop - 1])
@@ -295,3 +320,32 @@ class Grid(Domain):
         cells = self.axes[at][name]
         # A number keeps the factor's range, but a level that is ruled out is no level.
         return cells if cells.dtype.kind in "fiu" else cells[self._reached[at]]
+
+
+class Extended(Domain):
+    """Another domain's candidates, and then some more runs."""
+
+    def __init__(self, base: Domain, runs: pd.DataFrame) -> None:
+        super().__init__(base.types)
+        self.base, self._runs = base, runs
+        self.names, self.components = base.names, base.components
+        self.scope, self.is_listed = base.scope, base.is_listed
+
+    def __len__(self) -> int:
+        return len(self.base) + len(self._runs)
+
+    def at(self, indices: Indices) -> pd.DataFrame:
+        is_new = indices >= len(self.base)
+        parts = [self.base.at(indices[~is_new]), self._runs.iloc[indices[is_new] - len(self.base)]]
+        both = pd.concat([part for part in parts if len(part)] or parts[:1])
+        return both.iloc[np.argsort(np.argsort(is_new, kind="stable"))].set_axis(indices)
+
+    def cells(self, name: str) -> "pd.Series[Any]":
+        return self.base.cells(name)
+
+    @cached_property
+    def sampled(self) -> Indices:
+        return self.base.sampled
+
+    def factors(self, excluded: Sequence[str]) -> list[str]:
+        return self.base.factors(excluded)

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from designlab.checks import Floats, positive_integer
-from designlab.errors import DesignError
-from designlab.rows.source import require_solvable_size
+from designlab.errors import DesignError, naming
+from designlab.models.ranges import Range, as_range
 from designlab.tables.columns import declare_category, whole_labels
 from designlab.tables.numbers import is_number, to_number
 from designlab.tables.spelling import LOST_AS_NUMBER
@@ -28,12 +28,13 @@ def _range(name: str, text: str) -> tuple[float, float, int] | None:
         low, high, count = map(float, text.split(":"))
     except ValueError:
         raise DesignError(
-            f"factor {name!r}: write a range as LOW:HIGH:LEVELS, as in 150:200:3, not {text!r}"
+            f"factor {name!r}: write a range as LOW:HIGH, or as LOW:HIGH:LEVELS, as in "
+            f"150:200:3, not {text!r}"
         ) from None
     if not -math.inf < low < high < math.inf or not count.is_integer() or count < 2:
         raise DesignError(
             f"factor {name!r}: in {text!r}, LOW must be below HIGH, and LEVELS a whole number "
-            "from 2 up"
+            "from 2 up; for a step, write LOW:HIGH and give --step, or use a Range"
         )
     return low, high, int(count)
 
@@ -69,8 +70,8 @@ def _listed(name: str, text: str, declared: str | None) -> list[Any]:
     parts = re.split(r"\s*(?:\.{2,}|(?<=\d)[-–]|;|\bto\b|\s)\s*", text.strip())
     if declared is None and len(labels) == 1 and all(is_number(part, ".") for part in parts):
         raise DesignError(
-            f"factor {name!r}: write a range as LOW:HIGH:LEVELS, as in 150:200:3, or levels with "
-            f"commas, as in 150,175,200, not {text!r}"
+            f"factor {name!r}: write a range as LOW:HIGH or LOW:HIGH:LEVELS, as in 150:200:3, or "
+            f"levels with commas, as in 150,175,200, not {text!r}"
         )
     if not odd and declared != "category":
         return [to_number(str(label), ".") for label in labels]
@@ -107,39 +108,53 @@ def _levels(name: str, levels: Any, declared: str | None) -> "pd.Series[Any]":
     return cells
 
 
-def factor_axes(
-    factors: Mapping[str, GivenLevels], types: Mapping[str, str], other_points: int = 1
-) -> list[pd.DataFrame]:
-    """One frame of levels per factor. The grid's size is checked before any is built."""
+def sized(factors: Mapping[str, Any]) -> dict[str, Any]:
+    """Each factor as a range, as text, or as levels that can be counted."""
     given: dict[str, Any] = {}
     for name, levels in factors.items():
-        if not isinstance(levels, Iterable) or isinstance(levels, set | Mapping):
+        if isinstance(levels, set | Mapping) or not isinstance(levels, Iterable | Range):
             raise DesignError(f"factor {name!r} needs its levels as a list, not {levels!r}")
-        given[name] = levels if hasattr(levels, "__len__") else list(levels)
+        given[name] = (
+            list(levels)
+            if isinstance(levels, Iterable) and not hasattr(levels, "__len__")
+            else levels
+        )
+    return given
+
+
+def grid_size(factors: Mapping[str, Any]) -> float:
+    """Infinite with a range among them."""
+    for name, levels in factors.items():
+        with naming(f"factor {name!r}"):
+            if as_range(levels):
+                return math.inf
+    return math.prod(_count(name, levels) for name, levels in factors.items())
+
+
+def factor_axes(given: Mapping[str, GivenLevels], types: Mapping[str, str]) -> list[pd.DataFrame]:
+    """One frame of levels per factor, once they are `sized`."""
     counts = {name: _count(name, levels) for name, levels in given.items()}
-    require_solvable_size(other_points * math.prod(counts.values()), 1)
     for name, count in counts.items():
         if count > MAX_LEVELS:
             raise DesignError(f"factor {name!r} has {count:,} levels; the limit is {MAX_LEVELS:,}")
     return [_levels(name, levels, types.get(name)).to_frame() for name, levels in given.items()]
 
 
+def lattice_size(n_components: int, steps: int) -> float:
+    """Infinite if there are too many blends to store."""
+    if n_components < 2:
+        raise DesignError("a mixture needs a list of at least two components")
+    count = math.comb(positive_integer(steps, "steps") + n_components - 1, n_components - 1)
+    return count if count * n_components <= 10 * MAX_LEVELS else math.inf
+
+
 def mixture_axis(components: Sequence[str], steps: int) -> pd.DataFrame:
     """The simplex lattice: every blend whose proportions are multiples of 1/steps."""
-    steps = positive_integer(steps, "steps")
-    if len(components) < 2:
-        raise DesignError("a mixture needs a list of at least two components")
-    slots = steps + len(components) - 1
-    count = math.comb(slots, len(components) - 1)
-    if count * len(components) > 10 * MAX_LEVELS:
-        raise DesignError(
-            f"{len(components)} components in {steps} steps make {count:,} blends; the limit is "
-            f"{10 * MAX_LEVELS // len(components):,}, so use fewer steps"
-        )
+    slots = positive_integer(steps, "steps") + len(components) - 1
     # Stars and bars: the gaps between the chosen slots are the parts of the blend.
     bars = np.fromiter(
         itertools.chain.from_iterable(itertools.combinations(range(slots), len(components) - 1)),
         dtype=np.int32,
-    ).reshape(count, -1)
+    ).reshape(-1, len(components) - 1)
     parts = np.diff(bars, prepend=-1, append=slots) - 1
     return pd.DataFrame(parts[::-1] / steps, columns=list(components))

@@ -87,7 +87,7 @@ def _aliased(
         tables = source.tables if isinstance(source, ProductRows) else None
         factor = product_factor(tables) if tables else scan.checked_factor(source)
         aliased = aliased_terms(factor, accuracy)
-    if isinstance(domain, Grid):
+    if domain.source_rows is None or not domain.is_listed:
         return aliased, []
     numbers = [column for column in model.factors if not (column.levels or column.is_constant)]
     if step == 1 or on_relations(checked_frame(domain.sample.iloc[::step], numbers)):

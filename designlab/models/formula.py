@@ -62,6 +62,9 @@ class Formula:
 
     def __init__(self, text: str, domain: Domain, excluded: Sequence[str]) -> None:
         self.text, names, components = text, domain.names, domain.components
+        self.uncoded = () if domain.is_listed else components
+        """Over a region, a mixture's proportions stay as they are while the rest is coded."""
+        self.excluded = excluded
         self._written: dict[str, str] = {}
         self._placeholders = placeholders = Placeholders(names)
         response, masked = _sides(placeholders.substitute(text))
@@ -124,6 +127,11 @@ class Formula:
         runnable = {part: self._runnable(part) for part in {p for term in terms for p in term}}
         self._written = {new.expr: old.expr for old, new in runnable.items()}
         self._formula = formulaic.SimpleFormula([Term(map(runnable.get, term)) for term in terms])
+
+    def extended(self, terms: str) -> str:
+        """A formula with these terms too. Whether there is an intercept stays as it is."""
+        has_intercept = ["1"] in self._terms
+        return f"{self.text} + {terms}{'' if has_intercept else ' - 1'}"
 
     def _runnable(self, factor: Any) -> Any:
         if factor.eval_method is Factor.EvalMethod.PYTHON:
@@ -300,3 +308,11 @@ class Formula:
 
     def term_names(self, specification: Any) -> list[str]:
         return self._as_written(specification.column_names)
+
+    def term_codes(self, specification: Any) -> list[list[str]]:
+        """For each column, the code of the functions that it multiplies, with placeholders."""
+        return [
+            [self._written[factor.expr] for factor in term.factors]
+            for term, columns in specification.term_indices.items()
+            for _ in columns
+        ]

@@ -57,9 +57,19 @@ class LinearPredictor(Predictor):
         self.columns = formula.columns
         self.description = formula.text
         self.linked_names = formula.linked_names
-        self._numeric = [column for column in self.columns if column.levels is None]
+        self._numeric = [
+            column
+            for column in self.columns
+            if column.levels is None and column.name not in formula.uncoded
+        ]
         self.is_coded = coding == "coded" or (coding == "auto" and self._coding_keeps_span())
-        if not self._numeric:
+        if formula.uncoded and (self.is_coded or not self._numeric):
+            self.coding = (
+                "proportions as they are"
+                + "; other numbers coded from -1 to 1 over their range" * bool(self._numeric)
+            )
+            self.is_coded = bool(self._numeric)
+        elif not self._numeric:
             self.coding = "categories only, so no numbers to code"
         elif self.is_coded:
             self.coding = "coded: numbers run from -1 to 1 over their range"
@@ -74,6 +84,7 @@ class LinearPredictor(Predictor):
         self._dust = DUST * sizes * [bool(_CANCELLING.search(name)) for name in names]
         self._skip = int(formula.omits_intercept and names[:1] == ["Intercept"])
         self.terms = names[self._skip :]
+        self.codes = formula.term_codes(self._specification)[self._skip :]
         require_solvable_size(1, len(self.terms))
         if not formula.is_plainly_rowwise:
             moved = dependence(self.gradients, reference)
@@ -94,19 +105,22 @@ class LinearPredictor(Predictor):
     def _probe(self, size: int) -> pd.DataFrame:
         """Points all over the box, so that relations among the candidates play no part."""
         rng = np.random.default_rng(0)
-        return pd.DataFrame(
-            {
-                column.name: column.categorical(rng.integers(len(column.levels), size=size))
-                if column.levels
-                else column.natural(rng.uniform(-1, 1, size))
-                for column in self.columns
-            }
-        )
+        columns = {
+            column.name: column.categorical(rng.integers(len(column.levels), size=size))
+            if column.levels
+            else column.natural(rng.uniform(-1, 1, size))
+            for column in self.columns
+        }
+        if names := self.formula.uncoded:
+            columns |= dict(zip(names, rng.dirichlet(np.ones(len(names)), size).T, strict=True))
+        return pd.DataFrame(columns)
 
     def _coding_keeps_span(self) -> bool:
         if all((column.low, column.high) == (-1, 1) for column in self._numeric):
             return True
-        if self.formula.singles_out_values or self.formula.omits_intercept:
+        if self.formula.singles_out_values or (
+            self.formula.omits_intercept and not self.formula.uncoded
+        ):
             return False
         try:
             probe = self._probe(400)

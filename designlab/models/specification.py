@@ -42,7 +42,7 @@ def specified_model(domain: Domain, given: object, options: Options) -> Model:
         Model,
         variance=noise,
         noise_columns=noise_columns,
-        cites_rows=domain.source_rows is not None,
+        cites_rows=domain.source_rows is not None and domain.is_listed,
     )
     if callable(given):
         if family is not None or coding not in ("auto", "raw"):
@@ -104,6 +104,8 @@ def _noise(domain: Domain, variance: Any) -> tuple[Any, list[Column]]:
     if callable(variance):
         variance = partial(_variances, variance, columns)
         require_rowwise(variance, domain.sample, "the noise variance")
+    elif variance is not None and not domain.is_listed:
+        raise DesignError("over ranges, give the variance as an expression or a function")
     elif variance is not None:
         finite_vector(variance, "variance", len(domain))
         variance = positive_variances(variance, domain.at(np.arange(len(domain))))

@@ -41,6 +41,14 @@ def plot_design(
         others = [
             c for c in coordinates(candidates) if c.name not in [known.name for known in chosen]
         ]
+        if candidates.over_region is not None and candidates.domain.components and not chosen:
+            # Two main components would lie along a line, and hide the narrowest.
+            widths = {
+                f.name: f.high - f.low
+                for f in candidates.factors
+                if f.name in candidates.domain.components
+            }
+            others[1:] = sorted(others[1:], key=lambda c: widths.get(c.name, 1))
         chosen = others[: 2 - len(chosen)] + chosen
     points = np.column_stack([coordinate.of_runs(runs) for coordinate in chosen])
     grid = np.column_stack([coordinate.of_candidates(candidates.sample) for coordinate in chosen])
@@ -53,13 +61,19 @@ def plot_design(
     )
     for coordinate, axis in zip(chosen, (ax.xaxis, ax.yaxis), strict=False):
         coordinate.mark(axis)
+    if candidates.over_region is not None:
+        entries[0] = entries[0][0], "points of the region"
     add_legend(ax, entries)
     return ax
 
 
 def _title(candidates: CandidateSet, runs: Allocation, chosen: list[Coordinate]) -> str:
     title = counted(round(runs.total - runs.n_existing, 2), "run") if runs.is_sized else "Weights"
-    title += f" on {counted(candidates.source.n_rows, 'candidate')}"
+    title += (
+        " in the region"
+        if candidates.over_region
+        else f" on {counted(len(candidates), 'candidate')}"
+    )
     hidden = len(coordinates(candidates)) - len(chosen)
     kind = "other column" if candidates.public is None else "other factor"
     return title + f", added up over {counted(hidden, kind)}" * (hidden > 0)

@@ -45,7 +45,8 @@ def plot_design_space(
         with naming(name):
             runs[name] = allocation_of(candidates, design, existing=existing)
     per_run = per_run or not all(each.is_sized for each in runs.values())
-    rows = candidates.predictors.take(candidates.sample)
+    over = candidates.over_region
+    rows = over.predictions(over.uniform) if over else candidates.predictors.take(candidates.sample)
 
     ax = axes_or_new(ax)
     entries: list[tuple[Artist, str]] = []
@@ -67,7 +68,12 @@ def plot_design_space(
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(alpha=0.25)
     quantity = "standard error of prediction" + " × √runs" * per_run + " / σ"
-    name_axes(ax, "Fraction of design space: lower is better", "share of the candidates", quantity)
+    name_axes(
+        ax,
+        "Fraction of design space: lower is better",
+        f"share of the {'region' if over else 'candidates'}",
+        quantity,
+    )
     if [label for _, label in entries] != ["design"]:
         add_legend(ax, entries)
     return ax

@@ -1,7 +1,7 @@
 """The variance function under its bound: the certificate, made visible."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
 from designlab.plots.coordinates import coordinates, named_coordinate
 from designlab.plots.style import GREY, add_legend, axes_or_new, colour, name_axes
+from designlab.regions.summits import highest
 from designlab.results import Design, ExactDesign
 from designlab.rows.space import Space
 from designlab.sheets.designs import DesignLike, allocation_of
@@ -29,6 +30,8 @@ _MOST_LINE_POINTS = 400
 @dataclass(frozen=True)
 class _Curve:
     heights: Callable[[Floats], Floats]
+    candidates: CandidateSet
+    """The given ones, and over a region the highest point that was found too."""
     highest: int
     """The candidate at which it is highest."""
     bound: float
@@ -55,6 +58,8 @@ def plot_variance(
     runs = allocation_of(candidates, design, existing=existing)
     coordinate = coordinates(candidates)[0] if x is None else named_coordinate(candidates, x)
     curve = _certified_curve(candidates, design) or _variance_curve(candidates, runs)
+    candidates = curve.candidates
+    coordinate = replace(coordinate, candidates=candidates)
     indices = np.union1d(candidates.sample, [curve.highest])
     places, heights = (
         coordinate.of_candidates(indices),
@@ -97,7 +102,16 @@ def plot_variance(
     return ax
 
 
-def _highest(candidates: CandidateSet, heights: Callable[[Floats], Floats]) -> tuple[float, int]:
+def _highest(
+    candidates: CandidateSet, heights: Callable[[Floats], Floats], witness: Floats
+) -> tuple[float, tuple[CandidateSet, int]]:
+    """Where they are finite, the heights are a multiple of ‖Ha‖²."""
+    if (over := candidates.searched) is not None:
+        point = highest(over, witness, over.rows)[1]
+        extended, positions = over.placed(point[None])
+        peak = heights(np.vstack([over.rows(point[None]), over.probe_rows])).max()
+        return float(peak), (extended._set, int(positions[0]))
+
     def summarise(rows: Floats, start: int) -> tuple[float, int]:
         found = heights(rows)
         return float(found.max()), start + ties.first_largest(found)
@@ -106,7 +120,8 @@ def _highest(candidates: CandidateSet, heights: Callable[[Floats], Floats]) -> t
         peaks, places = zip(*sorted(parts, key=lambda part: part[1]), strict=True)
         return max(peaks), places[ties.first_largest(np.array(peaks))]
 
-    return candidates.source.reduce(summarise, combine)
+    peak, position = candidates.source.reduce(summarise, combine)
+    return peak, (candidates, position)
 
 
 def _variance_curve(candidates: CandidateSet, runs: Allocation) -> _Curve:
@@ -115,15 +130,20 @@ def _variance_curve(candidates: CandidateSet, runs: Allocation) -> _Curve:
     def heights(rows: Floats) -> Floats:
         return runs.total * precision.variances(rows)
 
-    peak, highest = _highest(candidates, heights)
+    peak, place = _highest(candidates, heights, precision.root.T)
     if np.isinf(peak) or np.isinf(heights(runs.rows)).any():
         raise NotEstimableError(
             "the variance function is infinite: these runs cannot estimate every term of the model"
         )
-    rank = Space(candidates.source, candidates.terms).rank
-    title = f"The variance peaks at {peak:.6g}; no design on the candidates peaks below {rank}"
+    rank = (
+        len(candidates.terms)
+        if candidates.searched
+        else Space(candidates.source, candidates.terms).rank
+    )
+    where = "in the region" if candidates.over_region else "on the candidates"
+    title = f"The variance peaks at {peak:.6g}; no design {where} peaks below {rank}"
     quantity = "variance of prediction × runs / σ²"
-    return _Curve(heights, highest, rank, title, quantity, f"bound: {rank}")
+    return _Curve(heights, *place, rank, title, quantity, f"bound: {rank}")
 
 
 def _certified_curve(candidates: CandidateSet, design: DesignLike) -> _Curve | None:
@@ -139,7 +159,7 @@ def _certified_curve(candidates: CandidateSet, design: DesignLike) -> _Curve | N
     if certificate.witness.shape[1] != len(candidates.terms):
         return None
     try:
-        design._allocation.require_made_on(candidates)
+        design._allocation.require_made_on(design._allocation.home(candidates))
     except DesignError:  # its proof says nothing of other candidates
         return None
     level = certificate.peak * design.efficiency
@@ -147,9 +167,9 @@ def _certified_curve(candidates: CandidateSet, design: DesignLike) -> _Curve | N
     def heights(rows: Floats) -> Floats:
         return squared_norms(rows @ certificate.witness.T) / level
 
-    peak, highest = _highest(candidates, heights)
+    peak, place = _highest(candidates, heights, certificate.witness)
     title = f"{design.criterion}: at least {bound_text(design.efficiency)} of the best possible"
     label = "bound: optimal if nothing is above"
-    if abs(peak * design.efficiency - 1) > 1e-6:
-        label = "bound on the mean, under the restrictions"
-    return _Curve(heights, highest, 1.0, title, "sensitivity", label)
+    if abs(peak * design.efficiency - 1) > (1e-3 if candidates.searched else 1e-6):
+        label = "bound" if candidates.searched else "bound on the mean, under the restrictions"
+    return _Curve(heights, *place, 1.0, title, "sensitivity", label)

@@ -51,7 +51,7 @@ def _warnings(result: Evaluation) -> list[str]:
 def _efficiency_key(result: Evaluation) -> str:
     if result.criteria.empty:
         return ""
-    among = result._candidates.scope
+    among = result._bests[0].scope
     among += ", given the runs already done" * bool(result._runs.n_existing)
     lines = [
         f"certified: at least this share of the best possible on {among}, proven.",
@@ -119,10 +119,12 @@ def evaluation_parts(result: Evaluation) -> list[Part]:
     if "detectable" in terms:
         key += f"\ndetectable: the coefficient found with power {result._question.power:.0%}."
     strength, pair = result._strongest_correlation()
+    is_searched = result._candidates.searched is not None
+    worst = "the worst point found" if is_searched else "worst"
     closing = (
-        f"Standard error of a prediction over the candidates: "
+        f"Standard error of a prediction over the {'region' if is_searched else 'candidates'}: "
         f"{number_text(result.mean_prediction_error)} on average, "
-        f"{number_text(result.worst_prediction_error)} at worst."
+        f"{number_text(result.worst_prediction_error)} at {worst}."
     )
     if pair:
         closing += f"\nThe most correlated terms are {pair}, at {strength:.2f}."
@@ -186,10 +188,11 @@ def size_parts(result: RunsNeeded) -> list[Part]:
     elif goals:
         verdict = f"No size tried reaches {goals}."
     criterion, candidates = result.designs[max(result.designs)].criterion, largest._candidates
+    scope = result.designs[max(result.designs)].relaxation._scope or candidates.scope
     key = (
         f"Each row is the best design found for {criterion}, "
         "at its worst term and its worst candidate.\n"
-        f"efficiency: at least this share of the best possible on {candidates.scope}, proven.\n"
+        f"efficiency: at least this share of the best possible on {scope}, proven.\n"
         f"detectable: the coefficient found with power {largest._question.power:.0%}.\n"
     )
     if candidates.levels.interacting and result._criterion._depends_on_coding:
@@ -201,7 +204,11 @@ def coefficient_key(model: Model) -> list[str]:
     """What the coefficients stand for."""
     lines = []
     if model.predictor.is_coded and any(factor.levels is None for factor in model.factors):
-        lines.append("Numbers are coded from -1 to 1: a slope is half the change from low to high.")
+        formula = model.predictor.formula
+        subject = "Numbers other than proportions" if formula and formula.uncoded else "Numbers"
+        lines.append(
+            f"{subject} are coded from -1 to 1: a slope is half the change from low to high."
+        )
     elif not model.predictor.is_coded:
         lines.append("Coefficients are in natural units.")
     if model.family is not NORMAL:

@@ -136,10 +136,8 @@ def findings_parts(found: Findings) -> list[Part]:
         aims: dict[object, str] = {"max": "the highest response", "min": "the lowest response"}
         aim = aims.get(found.goal) or f"the response nearest {found.goal:g}"
         among = ", among those that can be predicted" * bool(fit.aliased)
-        scope, runs = (
-            f"The search covers only {fit._seen.candidates.scope}.",
-            model.checked(fit._seen.table),
-        )
+        candidates, runs = fit._seen.candidates, model.checked(fit._seen.table)
+        scope = f"The search covers {'only ' * (candidates.over_region is None)}{candidates.scope}."
         if found.are_implied and model.factors and model.checked(best.head(1)).merge(runs).empty:
             scope += " The best was never run; if it cannot be, rule it out with --where."
         parts += [f"The candidates with {aim}{among}:", _predicted(fit, best), scope]

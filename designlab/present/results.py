@@ -14,7 +14,7 @@ from designlab.bias.whole_runs import ExactDeltaDesign
 from designlab.present.evaluation import comparison_parts, evaluation_parts, size_parts
 from designlab.present.fit import Findings, findings_parts, fit_parts
 from designlab.present.tables import Part, aligned
-from designlab.results import Design, ExactDesign, Obstacle, Stop
+from designlab.results import Aliasing, Design, ExactDesign, Obstacle, Stop
 from designlab.wording import bound_text, counted, labelled, percent_down
 
 _STOPS: dict[Stop, str] = {
@@ -30,6 +30,13 @@ _REMEDIES: dict[Obstacle, str] = {
     "A, I, c and L without blocks",
     "size": "this one is against fractions of runs, as there are too many candidates or terms to "
     "prove more",
+    "region": "this one is against fractions of runs, as whole runs are proven only among listed "
+    "candidates",
+    "special": "this one is against fractions of runs, as whole runs are not proven with centre "
+    "points, replicates or omitted terms",
+    "vast": "this one is against fractions of runs, as this grid was searched without listing it",
+    "loose": "this one is against fractions of runs, and the bound on those is loose for a region "
+    "like this one",
     "rounding": "rounding held up the proof, which coded factors or a larger tol may avoid",
 }
 _AIMS = {
@@ -39,14 +46,41 @@ _AIMS = {
 }
 
 
+def _support(design: Design | ExactDesign) -> str:
+    if design.candidates is None or design.candidates._domain.is_listed:
+        return f"{len(design.support):,} of {design.n_candidates:,} candidates"
+    return counted(len(design.support), "point")
+
+
+def aliasing_lines(aliasing: Aliasing) -> list[str]:
+    lines = [f"the effects are clear of {aliasing.omitted}"]
+    if aliasing.pair is not None:
+        effect, other = aliasing.pair
+        lines = [
+            f"{aliasing.omitted} would bias the effects: at most {effect}, by "
+            f"{aliasing.largest:.3g} × {other} (sum of squares {aliasing.sum_of_squares:.4g})"
+        ]
+    if aliasing.sacrificed:
+        lines.append(f"for that, {aliasing.sacrificed:.1%} of the best value found is given up")
+    if aliasing.inseparable_squares:
+        lines.append(
+            f"{aliasing.inseparable_squares} of the squares could not be fitted beside the others; "
+            "a few more runs or a larger sacrifice may allow it"
+        )
+    return lines
+
+
 def _weights(design: Design) -> list[str]:
     lines = [
         f"{design.criterion}: value {design.value:.7g}, at least "
         f"{percent_down(design.efficiency)} efficient ({design.status})",
-        f"{len(design.support):,} of {design.n_candidates:,} candidates, rank {design.rank}",
+        f"{_support(design)}, rank {design.rank}",
     ]
     if design.candidates is not None:
-        lines += [f"coding: {design.coding}", f"proven for: {design.candidates.scope}"]
+        lines += [
+            f"coding: {design.coding}",
+            f"proven for: {design._scope or design.candidates.scope}",
+        ]
     return lines
 
 
@@ -54,10 +88,13 @@ def standing(design: ExactDesign, option: str) -> list[str]:
     """How good whole runs are proven to be, and how to learn more. `option` asks for a proof."""
     if design.status == "optimal" and design.efficiency >= 1 - 1e-6:
         runs = counted(design.n_runs, "run") if design.cost is None else "runs within the budget"
-        return [f"the best possible {runs} (proven)"]
+        among = " among the points that the proof covers" * (design.proof_covers == "grid")
+        return [f"the best possible {runs}{among} (proven)"]
     bound = f"at least {bound_text(design.efficiency)} of the best possible ({design.status})"
     remedy = _REMEDIES[design._obstacle].format(option=option)
     remedy = "a smaller tol would tell more" if design.status == "optimal" else remedy
+    if design.proof_covers == "grid":
+        return [f"{bound}, among the points that the proof covers"]
     return [bound, f"the true figure may be higher; {remedy}"]
 
 
@@ -65,7 +102,7 @@ def _whole_runs(design: ExactDesign) -> list[str]:
     size = (
         f"{design.n_runs:,} runs" + f" in {design._allocation.n_blocks} blocks" * design._is_blocked
     )
-    size += f" at {len(design.support):,} of {design.n_candidates:,} candidates, rank {design.rank}"
+    size += f" at {_support(design)}, rank {design.rank}"
     verdict, *remedy = standing(design, "prove=True")
     lines = [
         f"{design.criterion}: value {design.value:.7g}, {verdict}",
@@ -77,7 +114,12 @@ def _whole_runs(design: ExactDesign) -> list[str]:
             f"{design.criterion}-efficiency on the conventional scale: {design._conventional:.1%}",
         )
     if design.candidates is not None:
-        lines += [f"coding: {design.coding}", f"the proof covers {design.candidates.scope}"]
+        lines += [
+            f"coding: {design.coding}",
+            f"the proof covers {design.relaxation._scope or design.candidates.scope}",
+        ]
+    if design._aliasing is not None:
+        lines += aliasing_lines(design._aliasing)
     return [
         *lines,
         *remedy,

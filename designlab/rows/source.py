@@ -110,6 +110,21 @@ class SelectedRows(RowSource):
         return self._source.take(self._indices[indices])
 
 
+class StackedRows(RowSource):
+    """Another source, and then a few more rows."""
+
+    def __init__(self, source: RowSource, rows: Floats) -> None:
+        super().__init__(source.n_rows + len(rows), source.n_columns)
+        self._source = source
+        self._rows = rows
+
+    def take(self, indices: Indices) -> Floats:
+        rows, is_new = np.empty((len(indices), self.n_columns)), indices >= self._source.n_rows
+        rows[is_new] = self._rows[indices[is_new] - self._source.n_rows]
+        rows[~is_new] = self._source.take(indices[~is_new])
+        return rows
+
+
 class MaskedRows(RowSource):
     """Another source, with zeros in place of the rows that may not be used."""
 

@@ -84,6 +84,7 @@ def _parsed(candidates: CandidateSet, design: Any, block: str | None) -> Allocat
     if real_array(design, "design").ndim != 1:
         rows = candidates.features(design, "design")
         return Allocation(np.ones(len(rows)), rows=rows)
+    candidates.require_listed("a design given as one amount for each candidate")
     if hasattr(design, "iloc") and len(design) == candidates.source.n_rows:
         design = _in_candidates_order(candidates, design)
     amounts = nonnegative_vector(design, "design")

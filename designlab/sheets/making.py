@@ -91,7 +91,7 @@ def run_sheet(
     runs = design._allocation
     given: Any = runs.made_on if candidates is None else candidates
     known = CandidateSet.of(np.broadcast_to(0, (runs.n_candidates, 1)) if given is None else given)
-    runs.require_made_on(known)
+    runs.require_made_on(known := runs.home(known))
     if existing is None:
         return sheet_of(known, runs, rng)
     if isinstance(existing, Allocated):

@@ -37,6 +37,8 @@ class FeatureRows:
     """The candidates as fractions, and other rows in their columns."""
 
     def __init__(self, candidates: Any, n_candidates: int) -> None:
+        if isinstance(candidates, Candidates):
+            candidates._set.require_listed("verify")
         shape = np.shape(candidates)
         if len(shape) != 2 or shape[0] != n_candidates:
             raise another_question(f"it has {n_candidates:,} candidates, not the shape {shape}")

@@ -19,11 +19,11 @@ from designlab.errors import DesignError, InfeasibleError, NotEstimableError
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
 from designlab.problem import Problem, Proposal
+from designlab.request import checked_constraints, posed
 from designlab.results import Design, WholeRuns
 from designlab.rows.pace import require_time_for
 from designlab.solvers.choice import propose
 from designlab.threads import single_threaded_blas
-from designlab.verbs.request import checked_constraints, posed
 
 
 def optimal_design(
@@ -52,6 +52,12 @@ def optimal_design(
 
     with Clock(time_limit, progress) as clock, single_threaded_blas():
         given = CandidateSet.of(candidates)
+        if given.over_region is not None:
+            from designlab.verbs.over_regions import weights_over
+
+            return weights_over(
+                given.over_region, criterion, constraints, tol, solver, initial, clock
+            )
         require_time_for(2, given.source, time_limit and float(time_limit))
         problem = posed(given, criterion, constraints, initial=initial)
         proposal = propose(problem, solver, tol, clock)
@@ -96,6 +102,10 @@ def certify(
     """
     tol = proper_fraction(tol, "tol")
     candidates = CandidateSet.of(candidates)
+    if candidates.over_region is not None:
+        from designlab.verbs.over_regions import certified_over
+
+        return certified_over(candidates.over_region, weights, criterion, constraints, tol)
     if runs := weights._allocation if isinstance(weights, Allocated) else None:
         runs.require_made_on(candidates)
     amounts = nonnegative_vector(amounts_of(weights), "weights")

@@ -27,14 +27,15 @@ from designlab.exact.search import DEFAULT_RESTARTS, Outcome, Search
 from designlab.exact.starts import first_trials
 from designlab.exact.tree.proof import Proof
 from designlab.exact.valuation import Valuation
+from designlab.exact.wishes import Wishes
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
 from designlab.problem import Problem
+from designlab.request import checked_constraints, posed
 from designlab.results import COUNT, ROW, Design, ExactDesign
 from designlab.rows.pace import require_time_for
 from designlab.seeds import Seed, seed_of
 from designlab.threads import single_threaded_blas
-from designlab.verbs.request import checked_constraints, posed
 from designlab.wording import percent_down
 
 _RELAXATION_TOL = 1e-6
@@ -56,8 +57,13 @@ def exact_design(
     blocks: ArrayLike | None = None,
     groups: ArrayLike | None = None,
     quotas: Quotas | None = None,
-    cost: ArrayLike | None = None,
+    cost: Any = None,
     budget: float | None = None,
+    center_points: int = 0,
+    replicates: int = 0,
+    omitted: str | None = None,
+    sacrifice: float = 0.2,
+    possible: str | None = None,
     prove: bool | None = None,
     restarts: int | None = None,
     time_limit: float | None = None,
@@ -80,11 +86,18 @@ def exact_design(
     blocks: the size of each block. Every block has an unknown effect of its own.
     groups, quotas: k labels, and {label: runs or (lowest, highest)}.
     cost, budget: the cost of one run of each candidate, and the most that all may cost.
+    center_points, replicates: so many of the runs are at the centre, and so many repeat another.
+    omitted, sacrifice: a larger model, such as "quadratic", whose other terms are to bias the
+        effects little; and the share of the best value found that may be given up for that.
+        Without it, the least aliased of equally good designs for main effects is taken.
+    possible: further terms, to be estimated if the runs allow (DuMouchel and Jones). The result is
+        for the model with those terms, each with a prior, so there may be more terms than runs.
     prove: for D, Ds, A, I, c and L without blocks, branch and bound can prove that no design is
         better. None gives it a small, counted effort, and False none. True goes on until the
         design is proven or `time_limit` is reached, which without a limit may take for ever.
         Otherwise the bound is that of the optimum with fractions of runs.
-    restarts: the effort, in walks of the tabu search; 48 unless there is a `time_limit`.
+    restarts: the effort, in walks of the tabu search; 48 unless there is a `time_limit`, and
+        fewer for a large design over a region.
         One seed gives one design at any number of threads, and more restarts are never worse.
     time_limit: search for this many seconds, not counting the one-off compilation. A limit too
         short for a few passes over the candidates is refused.
@@ -92,63 +105,106 @@ def exact_design(
     rng: a seed or a NumPy generator. None is seed 0, so the same call gives the same design.
     progress: show a progress line. By default only long searches do, on a terminal.
 
+    Over a region, `groups` names a factor, `cost` is an expression or a function of a frame, and
+    `max_repeats` is one number. The bound is always that of fractions of runs, and the result's
+    `proof_covers` says whether it holds for the whole region.
+
     Ctrl-C during the search or the proof returns the best design and bound so far.
     """
     started, tol, seed = time.monotonic(), proper_fraction(tol, "tol"), seed_of(rng)
     if prove not in (None, True, False):
         raise DesignError(f"prove must be True, False or None, not {prove!r}")
     seconds = math.inf if time_limit is None else positive_number(time_limit, "time_limit")
-    effort = DEFAULT_RESTARTS if time_limit is None else math.inf
+    effort = None if time_limit is None else math.inf
     effort = effort if restarts is None else positive_integer(restarts, "restarts")
     options = {"n_runs": n_runs, "max_repeats": max_repeats, "existing": existing, "groups": groups}
     options |= {"quotas": quotas, "cost": cost, "budget": budget}
-    given, block_sizes = _combined(checked_constraints(constraints), options, blocks)
     candidates, chosen = CandidateSet.of(candidates), resolve_criterion(criterion)
+    given, block_sizes = _combined(checked_constraints(constraints), options, blocks, candidates)
+    wishes = Wishes(
+        block_sizes,
+        center_points and positive_integer(center_points, "center_points"),
+        replicates and positive_integer(replicates, "replicates"),
+        omitted,
+        sacrifice and proper_fraction(sacrifice, "sacrifice"),
+        tol,
+        effort,
+        started + seconds,
+        seed,
+    )
+    in_runs = quotas is not None or (groups is not None and given.quotas is None)
     with Clock(progress=progress), single_threaded_blas():
-        limits = (given.max_repeats, given.min_weight, given.max_weight, given.quotas, given.budget)
-        is_dear = chosen._searches_targets or any(limit is not None for limit in limits)
-        require_time_for(
-            3 * _PASSES if is_dear else _PASSES, candidates.source, time_limit and seconds
+        if candidates.public is None and not wishes.are_special and possible is None:
+            return _listed(candidates, chosen, given, wishes, in_runs, prove, seconds, progress)
+        from designlab.verbs.routes import routed
+
+        listed = partial(
+            _listed,
+            chosen=chosen,
+            wishes=wishes,
+            in_runs=in_runs,
+            prove=prove,
+            seconds=seconds,
+            progress=progress,
         )
-        in_runs = quotas is not None or (groups is not None and given.quotas is None)
-        feasible = FeasibleSet.of(given, len(candidates), quotas_in_runs=in_runs)
-        whole = WholeRunSet.within(feasible, block_sizes)
-        note = _counting(whole, given)
-        counting = partial(naming, note) if note else nullcontext
-        if (allowed := whole.beyond_floors()).n_runs != 0:
-            with counting():
-                allowed.require_feasible()
-        whole, allowed = whole.tightened(), allowed.tightened()
-        problem = posed(candidates, chosen, given, whole)
-        if block_sizes is not None:
-            problem = in_blocks(problem, block_sizes, allowed.may_be_run())
+        return routed(candidates, chosen, given, wishes, in_runs, possible, listed, bool(prove))
+
+
+def _listed(
+    candidates: CandidateSet,
+    chosen: Criterion,
+    given: Constraints,
+    wishes: Wishes,
+    in_runs: bool,
+    prove: bool | None,
+    seconds: float,
+    progress: bool | None,
+) -> ExactDesign:
+    block_sizes, tol, seed = wishes.block_sizes, wishes.tol, wishes.seed
+    effort = wishes.restarts or DEFAULT_RESTARTS
+    limits = (given.max_repeats, given.min_weight, given.max_weight, given.quotas, given.budget)
+    is_dear = chosen._searches_targets or any(limit is not None for limit in limits)
+    require_time_for(
+        3 * _PASSES if is_dear else _PASSES,
+        candidates.source,
+        seconds if seconds < math.inf else None,
+    )
+    feasible = FeasibleSet.of(given, len(candidates), quotas_in_runs=in_runs)
+    whole = WholeRunSet.within(feasible, block_sizes)
+    note = _counting(whole, given)
+    counting = partial(naming, note) if note else nullcontext
+    if (allowed := whole.beyond_floors()).n_runs != 0:
         with counting():
-            require_enough(problem, allowed)
-        relaxation, ranking = relax(
-            problem, allowed, min(tol, _RELAXATION_TOL), seconds / 2, progress
-        )
-        valuation = Valuation(problem, ranking)
-        proof = Proof(valuation, allowed, ranking, tol, prove)
-        if allowed.n_runs == 0:
-            outcome = Outcome(valuation.trial(np.zeros((0, 3), np.int64)), "tolerance", 0)
-            return _graded(problem, whole, allowed, outcome, relaxation, ranking, proof, tol)
-
-        def describe(done: int, score: float) -> str:
-            total = f" of {effort}" if effort < math.inf else ""
-            nodes = f" and {proof.n_nodes:,} nodes" * bool(proof.n_nodes)
-            efficiency = percent_down(min(score / proof.ceiling, 1), 2)
-            return f"{done}{total} restarts{nodes} done, at least {efficiency} of the best possible"
-
-        starts = first_trials(valuation, allowed, ranking, np.random.default_rng(seed))
-        goal = ranking.ceiling * (1 - tol + 2 * problem.space.span.rounding_error)
-        search = Search(valuation, allowed, ranking, starts, goal, seed, describe, proof)
-        # However long the preparations took, a rounded relaxation is no fair answer.
-        outcome = search.run(effort, max(started + seconds, time.monotonic() + seconds / 4))
-        if valuation.doubt and outcome.stopped != "tolerance":
-            warn(valuation.doubt)
-        if outcome.best.score == 0:
-            raise none_found(valuation, allowed, ranking)
+            allowed.require_feasible()
+    whole, allowed = whole.tightened(), allowed.tightened()
+    problem = posed(candidates, chosen, given, whole)
+    if block_sizes is not None:
+        problem = in_blocks(problem, block_sizes, allowed.may_be_run())
+    with counting():
+        require_enough(problem, allowed)
+    relaxation, ranking = relax(problem, allowed, min(tol, _RELAXATION_TOL), seconds / 2, progress)
+    valuation = Valuation(problem, ranking)
+    proof = Proof(valuation, allowed, ranking, tol, prove)
+    if allowed.n_runs == 0:
+        outcome = Outcome(valuation.trial(np.zeros((0, 3), np.int64)), "tolerance", 0)
         return _graded(problem, whole, allowed, outcome, relaxation, ranking, proof, tol)
+
+    def describe(done: int, score: float) -> str:
+        total = f" of {effort}" if effort < math.inf else ""
+        nodes = f" and {proof.n_nodes:,} nodes" * bool(proof.n_nodes)
+        efficiency = percent_down(min(score / proof.ceiling, 1), 2)
+        return f"{done}{total} restarts{nodes} done, at least {efficiency} of the best possible"
+
+    starts = first_trials(valuation, allowed, ranking, np.random.default_rng(seed))
+    goal = ranking.ceiling * (1 - tol + 2 * problem.space.span.rounding_error)
+    search = Search(valuation, allowed, ranking, starts, goal, seed, describe, proof)
+    # However long the preparations took, a rounded relaxation is no fair answer.
+    outcome = search.run(effort, max(wishes.deadline, time.monotonic() + seconds / 4))
+    if valuation.doubt and outcome.stopped != "tolerance":
+        warn(valuation.doubt)
+    if outcome.best.score == 0:
+        raise none_found(valuation, allowed, ranking)
+    return _graded(problem, whole, allowed, outcome, relaxation, ranking, proof, tol)
 
 
 def _counting(whole: WholeRunSet, given: Constraints) -> str:
@@ -164,7 +220,10 @@ def _counting(whole: WholeRunSet, given: Constraints) -> str:
 
 
 def _combined(
-    constraints: Constraints, options: dict[str, Any], blocks: ArrayLike | None
+    constraints: Constraints,
+    options: dict[str, Any],
+    blocks: ArrayLike | None,
+    candidates: CandidateSet,
 ) -> tuple[Constraints, Counts | None]:
     """All the restrictions in one place, with a checked number of runs, and the blocks' sizes."""
     options = {name: value for name, value in options.items() if value is not None}
@@ -174,7 +233,8 @@ def _combined(
             raise DesignError(f"{name} is given both by itself and in constraints; give it once")
     given = replace(constraints, **options)
     n_runs, block_sizes = checked_size(given.n_runs, blocks)
-    if n_runs is None and given.budget is None:
+    has_units = candidates.over_region is not None and candidates.over_region.region.has_units
+    if n_runs is None and given.budget is None and not has_units:
         raise DesignError("give n_runs; it may be None only with a budget, or with blocks")
     if given.max_repeats is not None:
         require_whole(given.max_repeats, "max_repeats")

@@ -40,7 +40,7 @@ def test_a_tolerance_widens_the_region():
     ("factors", "where", "cause"),
     [
         ({"x": "1:0:3"}, None, "LOW must be below HIGH"),
-        ({"x": "0:1"}, None, "LOW:HIGH:LEVELS"),
+        ({"x": "0:1:2:3"}, None, "LOW:HIGH:LEVELS"),
         ({"x": "0:1:2.5"}, None, "whole number"),
         ({"x": [1, 2, 2]}, None, "level 2 twice"),
         ({"x": "10,2O,30"}, None, "'2O' is not a number"),
@@ -53,15 +53,19 @@ def test_a_tolerance_widens_the_region():
         ({"x": [0, 1]}, "x = 1", "=="),
         ({"x": [0, 1]}, "x + 1", "true or false"),
         ({"x": [0, 1]}, "z > 1", "no column 'z'"),
-        (dict.fromkeys("abcde", "0:1:1000"), None, "limit of 10,000,000,000"),
-        ({"x": "0:1:1e15"}, None, "limit of 10,000,000,000"),
+        ({"x": "0:1:1e15"}, None, "limit is 10,000,000"),
         ({"x": range(10**9)}, None, "limit is 10,000,000"),
-        (dict.fromkeys("abc", "0:1:2000"), "a < b", "limited to 2,000,000,000"),
     ],
 )
 def test_bad_factors_are_refused_with_the_cause(factors, where, cause):
     with pytest.raises(dl.DesignError, match=cause):
         dl.Candidates.from_factors(factors, "linear", where)
+
+
+@pytest.mark.parametrize(("names", "where"), [("abcde", None), ("abc", "a < b")])
+def test_a_grid_too_large_to_list_is_a_region(names, where):
+    candidates = dl.Candidates.from_factors(dict.fromkeys(names, "0:1:2000"), "linear", where)
+    assert candidates.scope.startswith("the whole region: 2,000 levels of a")
 
 
 def test_levels_far_apart_in_size_are_kept():

@@ -51,6 +51,7 @@ def test_no_sheet_counts_double(shell, command):
     ],
 )
 def test_the_message_says_what_to_type(shell, options, cause):
+    shell.write("b.csv", "x\n0\n")
     assert cause in shell.refusal(f"solve {options}")
 
 

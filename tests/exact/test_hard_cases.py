@@ -122,6 +122,6 @@ def test_a_hurried_relaxation_under_quotas_still_gives_a_true_bound():
 
 @pytest.mark.parametrize("solve", [dl.optimal_design, lambda *a, **k: dl.exact_design(*a, 32, **k)])
 def test_a_time_limit_that_one_pass_would_break_is_refused(solve):
-    grid = dl.Candidates.from_factors({f"x{i}": [-1, 1] for i in range(33)}, "linear")
+    grid = dl.Candidates.from_factors(dict.fromkeys("abc", "0:1:2048"), "linear")
     with pytest.raises(dl.DesignError, match="too short for 8,589,934,592 candidates"):
         solve(grid, time_limit=0.5)

@@ -16,6 +16,8 @@ def released(request):
 
 
 def broken_arguments(old, new):
+    # No caller can tell where **options stands.
+    old = {n: {"kind": f["kind"]} if f["kind"] == "VAR_KEYWORD" else f for n, f in old.items()}
     changed = [name for name, facts in old.items() if facts.items() - new.get(name, {}).items()]
     optional = ("VAR_POSITIONAL", "VAR_KEYWORD")
     return changed + [

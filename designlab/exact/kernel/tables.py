@@ -220,10 +220,27 @@ def woodbury(
 
 
 @inner
+def trace_change(form: Floats, vectors: Floats, xx: float, xy: float, yy: float) -> float:
+    """After `woodbury`, V⁻¹ gains XSXᵀ, with X = (x, y) in rows 2 and 3 of `vectors`.
+
+    So the form V⁻¹KᵀKV⁻¹ gains XPᵀ + PXᵀ, where P = (p, q) is left in rows 6 and 7.
+    """
+    x, y, u, v, p, q = vectors[2], vectors[3], vectors[4], vectors[5], vectors[6], vectors[7]
+    multiply(form, vectors[ENTERING], u)
+    multiply(form, vectors[LEAVING], v)
+    uu, uv, vv = dot(u, vectors[ENTERING]), dot(u, vectors[LEAVING]), dot(v, vectors[LEAVING])
+    add_two(u, 0.5 * (xx * uu + xy * uv), x, 0.5 * (xy * uu + yy * uv), y, 0.0)
+    add_two(v, 0.5 * (xx * uv + xy * vv), x, 0.5 * (xy * uv + yy * vv), y, 0.0)
+    mix(p, xx, u, xy, v)
+    mix(q, xy, u, yy, v)
+    return xx * uu + 2.0 * xy * uv + yy * vv
+
+
+@inner
 def update(pool: Pool, tally: Tally, tables: Tables, loss: float) -> tuple[float, float]:
     """Make the move at hand in the tables. Returns the smooth loss and the determinant ratio."""
     vectors = tables.vectors
-    x, y, u, v, p, q = vectors[2], vectors[3], vectors[4], vectors[5], vectors[6], vectors[7]
+    x, y, p, q = vectors[2], vectors[3], vectors[6], vectors[7]
     ratio, xx, xy, yy = woodbury(tables.forms[0], vectors, x, y)
     _add_to_tables(pool, tally, tables, ZERO, x, y, xx, xy, yy)
     if pool.kind == SUBSET:
@@ -232,17 +249,10 @@ def update(pool: Pool, tally: Tally, tables: Tables, loss: float) -> tuple[float
         return loss - math.log(ratio / nuisance_ratio), ratio
     if pool.kind != TRACE:
         return loss - math.log(ratio), ratio
-    # V⁻¹ gains XSXᵀ, with X = (x, y). So V⁻¹KᵀKV⁻¹ gains XPᵀ + PXᵀ, with P = (p, q).
-    multiply(tables.forms[1], vectors[ENTERING], u)
-    multiply(tables.forms[1], vectors[LEAVING], v)
-    uu, uv, vv = dot(u, vectors[ENTERING]), dot(u, vectors[LEAVING]), dot(v, vectors[LEAVING])
-    add_two(u, 0.5 * (xx * uu + xy * uv), x, 0.5 * (xy * uu + yy * uv), y, 0.0)
-    add_two(v, 0.5 * (xx * uv + xy * vv), x, 0.5 * (xy * uv + yy * vv), y, 0.0)
-    mix(p, xx, u, xy, v)
-    mix(q, xy, u, yy, v)
+    change = trace_change(tables.forms[1], vectors, xx, xy, yy)
     _add_to_tables(pool, tally, tables, ONE, x, p, 0.0, 1.0, 0.0)
     _add_to_tables(pool, tally, tables, ONE, y, q, 0.0, 1.0, 0.0)
-    return math.log(max(math.exp(loss) + xx * uu + 2.0 * xy * uv + yy * vv, 1e-300)), ratio
+    return math.log(max(math.exp(loss) + change, 1e-300)), ratio
 
 
 @inner

@@ -1,0 +1,1 @@
+"""Designs over a region, whose runs are found and bounded without being listed."""
