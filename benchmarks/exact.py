@@ -145,16 +145,19 @@ def default_effort(peers: dict[str, list[str]], seconds: float, jobs: int) -> No
         print(f"  {name} in {seconds:g} s: {found.value:.6f}, first after {found.seconds:.2f} s")
 
 
+def peak_gigabytes() -> float:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1e9 if sys.platform == "darwin" else 1e6)
+
+
 def solve_large(name: str, seconds: float) -> str:
     """Run in a process of its own, so that the peak of memory is this problem's."""
     problem = LARGE[name]
     features = problem.features()
     found, design = run_ours(features, problem.n_runs, tol=1e-3, time_limit=seconds)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e6)
     return (
         f"{name}, {len(features):,} × {design.rank}, {problem.n_runs} runs: efficiency at least "
-        f"{design.efficiency:.5f} in {found.seconds:.1f} s, peak {gigabytes:.2f} GB"
+        f"{design.efficiency:.5f} in {found.seconds:.1f} s, peak {peak_gigabytes():.2f} GB"
     )
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from pyoptex._seed import set_seed
+from pyoptex.doe.constraints import parse_constraints_script
 from pyoptex.doe.fixed_structure import Factor, create_parameters, default_fn
-from pyoptex.doe.fixed_structure.metric import Dopt
+from pyoptex.doe.fixed_structure.metric import Dopt, Iopt
 from pyoptex.doe.fixed_structure.optimize import optimize
 from pyoptex.utils.design import decode_design
 from pyoptex.utils.model import model2Y2X
@@ -31,16 +32,18 @@ def main() -> None:
         for k, size in enumerate(sizes)
     ]
     model = pd.DataFrame(grid["powers"], columns=[factor.name for factor in factors])
-    functions = default_fn(factors, Dopt(), model2Y2X(model, factors))
+    metric, allowed = Iopt() if grid.get("criterion") == "I" else Dopt(), grid.get("allowed")
+    constraints = allowed and parse_constraints_script(allowed, factors, exclude=False)
+    functions = default_fn(factors, metric, model2Y2X(model, factors), constraints)
     parameters = create_parameters(factors, functions, n_runs)
     parameters.fn.metric.preinit(parameters)
     optimize(parameters)  # compiling is not timed
 
     # This is the loop of create_fixed_structure_design, without its progress bar.
-    best, started = 0.0, time.perf_counter()
+    best, started = -1e300, time.perf_counter()
     while time.perf_counter() - started < seconds:
         _, state = optimize(parameters)
-        if state.metric > best * (1 + 1e-10):
+        if state.metric > best + 1e-10 * abs(best):
             best, taken = state.metric, time.perf_counter() - started
             coded = decode_design(state.Y, parameters.effect_types, coords=parameters.coords)
             levels = np.rint(np.where(categorical, coded, (coded + 1) / 2 * (sizes - 1)))
