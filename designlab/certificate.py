@@ -76,8 +76,9 @@ def _tidied(problem: Problem, proposal: Proposal) -> tuple[Indices, Floats]:
 def _peak(problem: Problem, witness: Floats, multipliers: Floats, cover: Covering | None) -> float:
     """A bound on trace(H M Hᵀ) that covers every candidate, and the rounding in finding it."""
     space, polytope = problem.space, problem.polytope
-    scores = space.strongest(witness)[1] if polytope.is_simplex else space.scores(witness)
-    if cover is not None:
+    if cover is None:
+        scores = space.strongest(witness)[1] if polytope.is_simplex else space.scores(witness)
+    else:
         scores = cover(witness @ space.span.whitener.T, space.scores(witness))
     peak = polytope.safe_bound(scores, multipliers) + float(
         np.square(problem.held @ witness.T).sum()

@@ -139,6 +139,10 @@ class Problem:
         """From the score of a design of so many new runs to its score per run, earlier ones too."""
         return self.relaxation.unit / (n_runs + self.n_existing)
 
+    def ceiling(self, bound: float, n_runs: float) -> float:
+        """As a score, a bound on the value per run of so many new runs."""
+        return self.objective.score_for(bound) / self.per_run(n_runs)
+
     def restrict(self, indices: Indices, rows: Floats | None = None) -> Subproblem:
         rows = self.space.take(indices) if rows is None else rows
         return Subproblem(self.objective, rows, self.held, self.polytope.restrict(indices))

@@ -182,10 +182,11 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
     size += f", {args.center_points} of them at the centre" * bool(args.center_points)
     size += f" added to {setup.n_existing:,}" * bool(setup.n_existing)
     verdict, *remedy = standing(design, "--prove")
-    relaxed = _fractional(setup, "Relaxation", "fractional runs: ", design.relaxation)
     if design._obstacle in ("region", "special", "vast", "loose"):
         limit = f"{args.criterion} is no better than {design.bound:.7g} per run"
         relaxed = [("Relaxation", f"even with fractional runs, {limit}")]
+    else:
+        relaxed = _fractional(setup, "Relaxation", "fractional runs: ", design.relaxation)
     lines = [
         *relaxed,
         ("Design", f"{size}: {args.criterion} = {design.value:.7g} per run"),

@@ -17,6 +17,7 @@ from designlab.results import Design
 from designlab.rows import scan
 from designlab.solvers.choice import propose
 
+RELAXATION_TOL = 1e-6
 # Above this many candidates, only the most sensitive and a sample are ranked.
 _MAX_SCORED = 2 * 10**7
 _MAX_PRICED = 10**5
@@ -69,7 +70,7 @@ def relax(
     ranking = Ranking.of(
         support,
         runs,
-        _ceiling(problem, design) * (1 if relaxed is problem else 1 + space.span.rounding_error),
+        ceiling_of(problem, design) * (1 if relaxed is problem else 1 + space.span.rounding_error),
         candidates[usable],
         shortfalls[usable],
         penalties[usable],
@@ -77,38 +78,37 @@ def relax(
     return design, replace(ranking, was_hurried=was_hurried)
 
 
-def _ceiling(problem: Problem, design: Design) -> float:
+def ceiling_of(problem: Problem, design: Design) -> float:
     """The certificate's bound as a score."""
-    return problem.objective.score_for(design.certificate.bound) / problem.per_run(design.n_runs)
+    return problem.ceiling(design.certificate.bound, design.n_runs)
 
 
-def _own_dual(problem: Problem, support: Indices, weights: Floats) -> Dual | None:
+def own_dual(problem: Problem, support: Indices, weights: Floats) -> Dual | None:
+    """A design's own witness, which is exact if the design solves the relaxation."""
     objective, matrix = problem.objective, problem.restrict(support).matrix(weights)
     if not isinstance(objective, Differentiable) or matrix.basis is not None:
         return None
     return objective.vetted(objective.tangent(matrix.root))
 
 
-def own_proposal(problem: Problem, support: Indices, weights: Floats) -> Proposal | None:
-    """A design with its own witness, which is exact if it solves the relaxation."""
-    if (dual := _own_dual(problem, support, weights)) is None:
-        return None
-    if len(problem.polytope.rhs):
-        multipliers = problem.polytope.best_multipliers(problem.space.scores(dual.witness))
-        dual = replace(dual, multipliers=multipliers)
-    return Proposal(support, weights, dual)
+def priced(problem: Problem, dual: Dual) -> Dual:
+    """With the multipliers of the constraints that suit its witness best."""
+    if len(problem.polytope.rhs) == 0:
+        return dual
+    multipliers = problem.polytope.best_multipliers(problem.space.scores(dual.witness))
+    return replace(dual, multipliers=multipliers)
 
 
 def own_ceiling(problem: Problem, allowed: WholeRunSet, support: Indices, counts: Floats) -> float:
     """The bound from a design's own witness."""
     objective, weights = problem.objective, counts / problem.relaxation.unit
     is_dear = len(problem.polytope.rhs) and allowed.budget and problem.space.n_rows > _MAX_PRICED
-    if is_dear or (dual := _own_dual(problem, support, weights)) is None:
+    if is_dear or (dual := own_dual(problem, support, weights)) is None:
         return np.inf
     if allowed.labels and allowed.budget is None and problem.prior is None:
         # Caps and quotas make a matroid, on which the greedy choice has the largest score.
         scores = problem.space.scores(dual.witness)
         peak = scores @ allowed.fullest(np.argsort(-scores)) / problem.relaxation.unit
         return objective.ceiling(peak + np.square(problem.held @ dual.witness.T).sum(), dual)
-    proposal = own_proposal(problem, support, weights)
-    return np.inf if proposal is None else _ceiling(problem, grade(problem, proposal, 1e-6))
+    proposal = Proposal(support, weights, priced(problem, dual))
+    return ceiling_of(problem, grade(problem, proposal, 1e-6))

@@ -96,6 +96,12 @@ class Brief:
         axis = self.model.region.axes[self.grouping]
         return axis.position(points[:, self.grouping], 0).round().astype(np.intp)
 
+    def largest(self, points: Floats, scores: Floats) -> Floats:
+        """The largest score in each group, or 0 if it has no point."""
+        found = np.zeros(len(self.labels))
+        np.maximum.at(found, self.groups(points), scores)
+        return found
+
     @cached_property
     def labels(self) -> Any:
         """Of the groups."""

@@ -12,6 +12,7 @@ from designlab.exact.coordinates import CoordinateWalk
 from designlab.linalg import triangular_factor
 from designlab.models.generated import axis_tables
 from designlab.models.region.model import RegionModel
+from designlab.models.region.polynomial import chebyshev_nodes
 from designlab.regions.worth import Runs, Worth
 
 _MOST_LEVELS = 1500
@@ -43,7 +44,7 @@ def _part(model: RegionModel, axes: list[int], promising: Floats, ends_suffice: 
         degree = _DEGREE_IF_UNKNOWN
         if polynomial is not None and not polynomial.n_labels[axes[0]]:
             degree = max(int(polynomial.powers[:, axes[0]].max()), 1)
-        shares = np.sin(np.pi * (np.arange(degree + 1) / degree - 0.5)).round(12)
+        shares = chebyshev_nodes(degree).round(12)
         first = axis.nearest((axis.low * (1 - shares) + axis.high * (1 + shares)) / 2)[:, None]
         rest = axis.spread(4 * degree + 1)[:, None] if degree > 1 or not ends_suffice else first
         if polynomial is None:

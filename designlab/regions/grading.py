@@ -22,11 +22,8 @@ def graded(
 
     def covering(witness: Floats, scores: Floats) -> Floats:
         assert cover is not None
-        floors = np.zeros(len(brief.labels))
-        np.maximum.at(floors, groups, scores)
-        np.maximum.at(
-            floors, brief.groups(found), np.square(model.rows(found) @ witness.T).sum(axis=1)
-        )
+        others = np.square(model.rows(found) @ witness.T).sum(axis=1)
+        floors = np.maximum(brief.largest(points, scores), brief.largest(found, others))
         bounds = cover.bounds(witness, floors, tol / 4, brief.effort)
         # A level that no point has is in no quota, so any group might be asked to stand for it.
         return bounds[groups].clip(np.delete(bounds, groups).max(initial=0))
@@ -59,7 +56,7 @@ class Verdict:
     def against(self, bound: float, proof: Design, n_runs: float | None) -> tuple[float, float]:
         """The efficiency, and the bound per run of these. Without `n_runs`, a budget decided."""
         objective, score = self.problem.objective, self.worth.score
-        ceiling = objective.score_for(bound) / self.problem.per_run(n_runs or proof.n_runs)
+        ceiling = self.problem.ceiling(bound, n_runs or proof.n_runs)
         rounding = self.problem.space.span.rounding_error + self.worth.error
         if proof.proof_covers != "grid" and self.assured > ceiling * (1 + 1e-6 + 10 * rounding):
             raise RuntimeError("a design is better than its bound; please report this")

@@ -20,7 +20,7 @@ from designlab.models.region.scatter import crowd, neighbours
 from designlab.models.region.settling import distinct, usable
 from designlab.regions.brief import Brief
 from designlab.regions.worth import Runs
-from designlab.results import BLOCK, COUNT, ROW
+from designlab.results import ROW
 
 _RANKING_TOL = 3e-3
 _MOST_NEIGHBOURS = 8000
@@ -85,8 +85,5 @@ def searched_pool(
     if outcome.best.score == 0 and best is None:
         raise none_found(valuation, allowed, ranking)
     slots = [trial.slots for trial in outcome.elite or [outcome.best] if trial.score > 0]
-    found = [
-        Runs(points[s[:, ROW]], s[:, COUNT].astype(float), s[:, BLOCK].astype(np.intp))
-        for s in slots
-    ]
+    found = [Runs.in_slots(points[each[:, ROW]], each) for each in slots]
     return found, replace(outcome, is_repeatable=outcome.is_repeatable and not ranking.was_hurried)

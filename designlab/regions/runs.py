@@ -16,9 +16,10 @@ from designlab.clock import Clock
 from designlab.constraints.whole_runs import WholeRunSet
 from designlab.errors import DesignError, NotEstimableError
 from designlab.exact.refusals import require_enough
+from designlab.exact.relaxation import RELAXATION_TOL
 from designlab.exact.valuation import required_directions
 from designlab.exact.wishes import Wishes
-from designlab.models.region.settling import distinct, usable
+from designlab.models.region.settling import usable
 from designlab.regions.brief import Brief
 from designlab.regions.grading import verdict
 from designlab.regions.layout import centres, dealt, laid_out
@@ -26,10 +27,9 @@ from designlab.regions.screening import OmittedTerms, Screen, constructed
 from designlab.regions.search import MAX_EXCHANGED_RUNS, RegionSearch
 from designlab.regions.weights import design_of, relaxed, tightened
 from designlab.regions.worth import Runs, Worth
-from designlab.results import BLOCK, COUNT, ROW, Aliasing, Design, ExactDesign, Obstacle, Stop
+from designlab.results import BLOCK, ROW, Aliasing, Design, ExactDesign, Obstacle, Stop
 from designlab.sheets.designs import joined
 
-_RELAXATION_TOL = 1e-6
 # In visits to a run: to choose among equal designs, and to trade efficiency for less aliasing.
 _TIE_WORK, _TRADE_WORK = 600, 8000
 
@@ -158,7 +158,7 @@ def least_aliased(design: ExactDesign, brief: Brief, wishes: Wishes) -> ExactDes
     """For a design of main effects on a grid's listed candidates."""
     model, slots = brief.model, design._slots
     points = model.region.points(model.given.settings(slots[:, ROW]))
-    runs = Runs(points, slots[:, COUNT].astype(float), slots[:, BLOCK].astype(np.intp))
+    runs = Runs.in_slots(points, slots)
     worth, sizes = _worth(brief, wishes, None), _arranged(brief, wishes)[1]
     assert sizes is not None
     layout = laid_out(points.shape[1], sizes, 0) if sizes.sum() <= MAX_EXCHANGED_RUNS else None
@@ -198,14 +198,11 @@ def runs_over(brief: Brief, wishes: Wishes) -> ExactDesign:
         free = replace(brief, given=replace(given, n_runs=int(sizes.sum()), existing=earlier))
     seconds = wishes.deadline - time.monotonic()
     clock = Clock(max(seconds / 4, 1e-3) if seconds < math.inf else None)
-    bounded = relaxed(free, min(tol, _RELAXATION_TOL), clock, is_bound=True)
+    bounded = relaxed(free, min(tol, RELAXATION_TOL), clock, is_bound=True)
     was_hurried, problem, bound = clock.expired, worth.problem, bounded.proof.certificate.bound
-    per_run = problem.per_run(given.n_runs or bounded.proof.n_runs)
-    ceiling = problem.objective.score_for(bound) / per_run
-    promising = distinct(
-        model.region,
-        usable(model.region, bounded.runs.points[ties.descending(bounded.runs.amounts, 1e-6)]),
-    )
+    ceiling = problem.ceiling(bound, given.n_runs or bounded.proof.n_runs)
+    heaviest = ties.descending(bounded.runs.amounts, 1e-6)
+    promising = usable(model.region, bounded.runs.points[heaviest])
     starts = []
     if layout is not None and not brief.is_restricted and model.main_effects is not None:
         starts = list(constructed(model, layout, wishes.seed, is_start=True))
@@ -231,7 +228,7 @@ def runs_over(brief: Brief, wishes: Wishes) -> ExactDesign:
         repeatable=found.is_repeatable
         and not was_hurried
         and (wishes.omitted is None or time.monotonic() < wishes.deadline),
-        relaxation=design_of(bounded, bounded.runs, min(tol, _RELAXATION_TOL), was_hurried),
+        relaxation=design_of(bounded, bounded.runs, min(tol, RELAXATION_TOL), was_hurried),
         rank=problem.space.rank,
         _is_blocked=wishes.block_sizes is not None,
         _obstacle=_obstacle(brief, wishes) if bounded.is_tight else "loose",

@@ -155,11 +155,12 @@ class Screen:
         rows, columns = self._rows(runs)
         return np.vstack([self._known[0], rows]), np.vstack([self._known[1], columns])
 
-    def _matrix(self, runs: Runs) -> Floats:
-        return np.asarray(np.linalg.lstsq(*self._whole(runs))[0][self._effects])
+    def _matrix(self, rows: Floats, columns: Floats) -> Floats:
+        return np.asarray(np.linalg.lstsq(rows, columns)[0][self._effects])
 
     def summary(self, runs: Runs, sacrificed: float) -> Aliasing:
-        sizes = abs(self._matrix(runs)).round(12)
+        rows, columns = self._whole(runs)
+        sizes = abs(self._matrix(rows, columns)).round(12)
         effect, other = np.unravel_index(ties.first_largest(sizes.ravel()), sizes.shape)
         pair = self._worth.model.given.terms[self._effects[effect]], self._omitted.names[other]
         return Aliasing(
@@ -168,19 +169,19 @@ class Screen:
             pair if sizes.any() else None,
             float(np.square(sizes).sum()),
             sacrificed,
-            self._n_inseparable(runs),
+            self._n_inseparable(rows, columns),
         )
 
     def _standing(self, runs: Runs, score: float) -> tuple[float, ...]:
         """In turn: little aliasing, separable squares, the score, even aliasing, and distinct Z."""
-        columns, squares = self._whole(runs)[1], np.square(self._matrix(runs))
-        sizes = [squares.sum() + _CLEAR, 1 + self._n_inseparable(runs), 1 / score]
+        rows, columns = self._whole(runs)
+        squares = np.square(self._matrix(rows, columns))
+        sizes = [squares.sum() + _CLEAR, 1 + self._n_inseparable(rows, columns), 1 / score]
         sizes += [np.square(each).sum() + _CLEAR for each in (squares, columns @ columns.T)]
         return tuple(ties.binned(np.log(sizes), 1e-7))
 
-    def _n_inseparable(self, runs: Runs) -> int:
+    def _n_inseparable(self, rows: Floats, columns: Floats) -> int:
         """How many of the omitted squares could not be added to the model."""
-        rows, columns = self._whole(runs)
         both = np.hstack([rows, columns[:, self._omitted.is_square]])
         scaled = both / (np.linalg.norm(both, axis=0) + 1e-300)
         ranks = [np.linalg.matrix_rank(each, 1e-8) for each in (scaled, scaled[:, : rows.shape[1]])]
@@ -255,6 +256,7 @@ class Screen:
             * (1 + len(self._levels[0]) * len(self._effects) * len(self._omitted.names) / 2e5)
             * (50 if region.curved else 10 if region.conditioned else 1)
         )
+        aliasing = np.square(self._matrix(*self._whole(designs[0]))).sum()
         for index in range(int(work / size / 4)):
             if standing[0] <= ties.binned(np.log(2 * _CLEAR), 1e-7) or time.monotonic() > deadline:
                 break
@@ -262,7 +264,6 @@ class Screen:
             points = start.points.copy()
             for run in rng.integers(len(points), size=rng.integers(len(points)) * (index > 1)):
                 points[run] = rng.choice(self._moves(points[run], rng))
-            aliasing = np.square(self._matrix(designs[0])).sum()
             price = 10 ** rng.uniform(-1.5, 1) * len(self._effects) / max(aliasing, 1e-9)
             for runs in self._descended(start.at(points), price, rng, deadline):
                 consider(runs)

@@ -13,7 +13,7 @@ from designlab.certificate import require_feasible, status_of
 from designlab.checks import Floats
 from designlab.clock import Clock, show
 from designlab.errors import DesignError
-from designlab.exact.relaxation import own_proposal
+from designlab.exact.relaxation import ceiling_of, own_dual, priced
 from designlab.linalg import squared_norms
 from designlab.models.region.scatter import outline
 from designlab.models.region.settling import (
@@ -103,9 +103,8 @@ def _violators(
 
 def _gain(brief: Brief, points: Floats, rows: Floats, new: Floats, witness: Floats) -> float:
     """By what share the new points raise any group's largest score."""
-    old, raised = np.zeros((2, len(brief.labels)))
-    np.maximum.at(old, brief.groups(points), squared_norms(rows @ witness.T))
-    np.maximum.at(raised, brief.groups(new), squared_norms(brief.model.rows(new) @ witness.T))
+    old = brief.largest(points, squared_norms(rows @ witness.T))
+    raised = brief.largest(new, squared_norms(brief.model.rows(new) @ witness.T))
     return float((raised - old).max() / old.max())
 
 
@@ -115,10 +114,6 @@ def _excess_variance(worth: Worth, problem: Problem, proposal: Proposal, support
     own, whole = worth.problem, worth.score(support)
     largest = own.objective.value(whole * own.relaxation.unit)
     return largest / problem.objective.value(listed * problem.relaxation.unit) - 1 if listed else 0
-
-
-def _ceiling(problem: Problem, proof: Design) -> float:
-    return problem.objective.score_for(proof.certificate.bound) / problem.per_run(proof.n_runs)
 
 
 def relaxed(
@@ -140,7 +135,7 @@ def relaxed(
         and problem.space.rank > _MANY_TERMS
     ):
         aim = max(tol, 10 * _ROUGH_TOL)
-    ceiling = partial(_ceiling, worth.problem)
+    ceiling = partial(ceiling_of, worth.problem)
     if brief.cover is not None and (symmetric := symmetric_optimum(model, problem)):
         some = problem.space.spanning
         even = Proposal(some, np.full(len(some), 1 / len(some)), symmetric[1])
@@ -198,14 +193,14 @@ def tightened(found: Relaxed, runs: Runs, tol: float) -> Relaxed:
     """With the witness of these runs, if that proves more than a hurried solve did."""
     brief, own = found.brief, found.worth.problem
     points, rows = brief.with_probe(runs.points)
-    problem, support = (
-        brief.posed(points, rows),
-        len(brief.model.probe) + np.arange(len(runs.points)),
-    )
-    if (proposal := own_proposal(problem, support, runs.amounts / problem.relaxation.unit)) is None:
+    problem = brief.posed(points, rows)
+    support = len(brief.model.probe) + np.arange(len(runs.points))
+    weights = runs.amounts / problem.relaxation.unit
+    if (dual := own_dual(problem, support, weights)) is None:
         return found
+    proposal = Proposal(support, weights, priced(problem, dual))
     proofs = found.proof, graded(brief, points, problem, proposal, max(tol, _ROUGH_TOL), points[:0])
-    return replace(found, proof=min(proofs, key=partial(_ceiling, own)))
+    return replace(found, proof=min(proofs, key=partial(ceiling_of, own)))
 
 
 def design_of(found: Relaxed, runs: Runs, tol: float, is_late: bool = False) -> Design:

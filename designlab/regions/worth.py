@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from designlab.checks import Floats, Indices
+from designlab.checks import Counts, Floats, Indices
 from designlab.criteria.exchange import WORST_DIRECTION, WORST_TARGET
 from designlab.criteria.objective import Differentiable
 from designlab.linalg import Information, inverse_root, squared_norms
@@ -16,6 +16,7 @@ from designlab.models.region.settling import distinct
 from designlab.problem import Problem
 from designlab.regions.climbing import climbed
 from designlab.regions.summits import peaks
+from designlab.results import BLOCK, COUNT
 
 # A largest variance is lowered through p-norms of the variances, with these powers in turn.
 _ROUGH_POWERS = (16, 128)
@@ -33,6 +34,11 @@ class Runs:
     def of(cls, points: Floats, amounts: Floats | None = None) -> Self:
         ones = np.ones(len(points))
         return cls(points, ones if amounts is None else amounts, np.zeros(len(points), np.intp))
+
+    @classmethod
+    def in_slots(cls, points: Floats, slots: Counts) -> Self:
+        """With one point for each slot."""
+        return cls(points, slots[:, COUNT].astype(float), slots[:, BLOCK].astype(np.intp))
 
     def at(self, points: Floats) -> Self:
         return replace(self, points=points)
@@ -87,8 +93,9 @@ class Worth:
 
     def worst_points(self, runs: Runs) -> Floats:
         """If the criterion is the largest variance: where that may be, other than on the probe."""
-        matrix = self._matrix(runs)
-        if not self.problem.objective.is_worst_candidate or matrix.basis is not None:
+        if not self.problem.objective.is_worst_candidate:
+            return runs.points[:0]
+        if (matrix := self._matrix(runs)).basis is not None:
             return runs.points[:0]
         return peaks(self.model, (self._whitener @ matrix.root).T, runs.points[:100])
 

@@ -22,7 +22,7 @@ from designlab.criteria.registry import resolve_criterion
 from designlab.errors import DesignError, NotEstimableError, naming, warn
 from designlab.exact.ranking import Ranking
 from designlab.exact.refusals import none_found, require_enough
-from designlab.exact.relaxation import own_ceiling, relax
+from designlab.exact.relaxation import RELAXATION_TOL, own_ceiling, relax
 from designlab.exact.search import DEFAULT_RESTARTS, Outcome, Search
 from designlab.exact.starts import first_trials
 from designlab.exact.tree.proof import Proof
@@ -38,7 +38,6 @@ from designlab.seeds import Seed, seed_of
 from designlab.threads import single_threaded_blas
 from designlab.wording import percent_down
 
-_RELAXATION_TOL = 1e-6
 # Below this proven efficiency of the relaxation, the design's own witness may prove more.
 _LOOSE = 0.99
 # Over the candidates: to check them, to prove the bound, and to rank them. Restrictions and
@@ -106,8 +105,8 @@ def exact_design(
     progress: show a progress line. By default only long searches do, on a terminal.
 
     Over a region, `groups` names a factor, `cost` is an expression or a function of a frame, and
-    `max_repeats` is one number. The bound is always that of fractions of runs, and the result's
-    `proof_covers` says whether it holds for the whole region.
+    `max_repeats` is one number. Unless the steps are coarse, the bound is that of fractions of
+    runs. The result's `proof_covers` says whether it holds for the whole region.
 
     Ctrl-C during the search or the proof returns the best design and bound so far.
     """
@@ -182,7 +181,7 @@ def _listed(
         problem = in_blocks(problem, block_sizes, allowed.may_be_run())
     with counting():
         require_enough(problem, allowed)
-    relaxation, ranking = relax(problem, allowed, min(tol, _RELAXATION_TOL), seconds / 2, progress)
+    relaxation, ranking = relax(problem, allowed, min(tol, RELAXATION_TOL), seconds / 2, progress)
     valuation = Valuation(problem, ranking)
     proof = Proof(valuation, allowed, ranking, tol, prove)
     if allowed.n_runs == 0:
@@ -264,7 +263,7 @@ def _graded(
     counts = np.bincount(positions, slots[:, COUNT]).astype(np.int64)
     if not allowed.on(support).allows(counts):
         raise RuntimeError("the search broke a restriction; please report this")
-    is_close = 1e-11 < 1 - worth.score / ceiling < 10 * _RELAXATION_TOL
+    is_close = 1e-11 < 1 - worth.score / ceiling < 10 * RELAXATION_TOL
     if len(support) and (is_close or relaxation.efficiency < _LOOSE):
         ceiling = min(ceiling, own_ceiling(problem, allowed, support, counts.astype(float)))
     ceiling = min(ceiling, proof.ceiling)

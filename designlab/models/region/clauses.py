@@ -35,11 +35,10 @@ class Alternative:
 
 @dataclass(frozen=True, eq=False)
 class Clause:
-    text: str
+    condition: Conditions
     axes: list[int]
     options: list[Alternative] | None
     """None if it is curved, or a function."""
-    condition: Conditions | None = None
 
     @property
     def rows(self) -> Floats | None:
@@ -51,10 +50,10 @@ class Clause:
 def clauses_of(conditions: Conditions, axes: Sequence[Axis]) -> Iterator[Clause]:
     for condition in conditions.split():
         if (expression := condition.expression) is None:
-            yield Clause(str(condition), list(range(len(axes))), None, condition)
+            yield Clause(condition, list(range(len(axes))), None)
         else:
             linked = [at for at, axis in enumerate(axes) if set(axis.names) & set(expression.names)]
-            yield Clause(str(condition), linked, _options(condition, expression, axes), condition)
+            yield Clause(condition, linked, _options(condition, expression, axes))
 
 
 def _excesses(expression: Expression) -> Iterator[tuple[Expression, bool]] | None:
@@ -159,7 +158,6 @@ def margin_of(clause: Clause, typical: dict[str, Any]) -> Margin:
     `typical` columns give it a scale of about 1. What has no gradual boundary gives ±1.
     """
     condition = clause.condition
-    assert condition is not None
 
     def verdict(test: Conditions) -> Margin:
         def margin(columns: dict[str, Any], _: Indices) -> Floats:

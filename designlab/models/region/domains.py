@@ -175,6 +175,6 @@ def _allowed(axis: Axis, region: Region) -> Axis:
         return axis
     for clause in region.clauses:
         own = clause.condition
-        if own and own.is_text and [region.axes[at] for at in clause.axes] == [axis]:
+        if own.is_text and [region.axes[at] for at in clause.axes] == [axis]:
             table = table[own.contains(table)]
     return Axis.of_levels(table, True) if 0 < len(table) < axis.count else axis

@@ -137,7 +137,7 @@ def _shapes(model: Model, region: Region) -> tuple[list[Shape], NDArray[np.bool_
     return shapes, is_label
 
 
-def _nodes(degree: int) -> Floats:
+def chebyshev_nodes(degree: int) -> Floats:
     return np.sin(np.pi * (np.arange(degree + 1) / degree - 0.5))
 
 
@@ -151,7 +151,7 @@ def _interpolated(
         if is_label[at]:
             tensor = np.concatenate([tensor[:1], tensor[1:] - tensor[:1]])
         else:
-            inverse = scipy.linalg.inv(np.vander(_nodes(degree), increasing=True))
+            inverse = scipy.linalg.inv(np.vander(chebyshev_nodes(degree), increasing=True))
             tensor, growth = np.tensordot(inverse, tensor, 1), growth * abs(inverse).sum()
         tensor = np.moveaxis(tensor, 0, place)
     numbers = [(at, degree) for at, degree in shape if not is_label[at]]
@@ -176,7 +176,7 @@ def polynomial_of(model: Model, region: Region, inside: Floats) -> Polynomial | 
     blocks = [slice(*ends) for ends in itertools.pairwise(np.cumsum([0, *sizes]))]
     for shape, block in zip(alike, blocks, strict=True):
         for (at, degree), index in zip(shape, np.indices([d + 1 for _, d in shape]), strict=True):
-            axis, share = region.axes[at], _nodes(degree)[index.ravel()]
+            axis, share = region.axes[at], chebyshev_nodes(degree)[index.ravel()]
             natural = (axis.low * (1 - share) + axis.high * (1 + share)) / 2
             powers[block, at] = index.ravel()
             points[block, at] = axis.at(index.ravel(), 0) if is_label[at] else natural

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from designlab.checks import Floats, Indices
 from designlab.models.conditions import Conditions
 from designlab.models.region.axes import Axis
-from designlab.models.region.clauses import Clause, Margin, clauses_of, margin_of
+from designlab.models.region.clauses import Margin, clauses_of, margin_of
 from designlab.models.region.facets import Facets, linked_sets
 from designlab.names import find_name
 from designlab.tables.columns import describe, numbers_in
@@ -54,7 +54,8 @@ class Region:
         if components:
             total = np.append(np.arange(len(axes)) < len(components), 1.0)
             self.box = self.box.cut(np.array([total, -total]))
-        self.facets = self.facets_of(self.clauses)
+        linear = [clause.rows for clause in self.clauses if clause.rows is not None]
+        self.facets = self.box.cut(np.vstack(linear)) if linear else self.box
         self.curved = [clause for clause in self.clauses if clause.rows is None]
         links = [range(len(components)), *(clause.axes for clause in self.clauses)]
         self.parts = linked_sets(len(axes), links)
@@ -71,10 +72,6 @@ class Region:
             return self
         axes = [replace(axis, is_held=not axis.is_continuous) for axis in self.axes]
         return Region(axes, self.conditions, self.components, self.unit_rows)
-
-    def facets_of(self, clauses: Sequence[Clause]) -> Facets:
-        linear = [clause.rows for clause in clauses if clause.rows is not None]
-        return self.box.cut(np.vstack(linear)) if linear else self.box
 
     def facets_at(self, levels: Floats) -> Facets:
         """For the sliding axes, once the others are at these levels."""
@@ -112,7 +109,6 @@ class Region:
         inside = ((self.low <= points) & (points <= self.high)).all(axis=1)
         inside &= self.facets.contains(points)
         for clause in self.curved:
-            assert clause.condition is not None
             if inside.any():
                 inside[inside.copy()] = clause.condition.contains(self.frame(points[inside]))
         return np.asarray(inside)
@@ -141,7 +137,7 @@ class Region:
     @cached_property
     def _margins(self) -> list[Margin]:
         typical = self._columns(self.drawn(np.random.default_rng(0).random((500, len(self.axes)))))
-        gradual = [c for c in self.curved if c.condition and c.condition.expression]
+        gradual = [c for c in self.curved if c.condition.expression]
         return [margin_of(c, typical) for c in gradual if set(c.axes) & set(self.sliding)]
 
     def margins(self, points: Floats) -> tuple[Floats, Floats]:

@@ -148,7 +148,7 @@ def _conflict(region: Region, verdict: str, is_empty: Callable[[Region], bool]) 
         if is_empty(under(others := [each for each in needed if each is not clause])):
             needed = others
     axes = {axis for clause in needed for axis in clause.axes}
-    texts = [clause.text for clause in needed]
+    texts = [str(clause.condition) for clause in needed]
     if region.components and (not axes or min(axes) < len(region.components)):
         axes |= set(range(len(region.components)))
         texts.append(f"{' + '.join(region.components)} == 1")
