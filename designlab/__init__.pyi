@@ -44,6 +44,7 @@ from .rounding import round_up as round_up
 from .sheets.implied import implied_candidates as implied_candidates
 from .sheets.making import run_sheet as run_sheet
 from .sheets.pooling import pool_sheets as pool_sheets
+from .strata import Stratum as Stratum
 from .tables.atomic import replacing as replacing
 from .tables.columns import checked_column as checked_column
 from .tables.reading import read_table as read_table

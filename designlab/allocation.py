@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from designlab.checks import Floats, Indices
-from designlab.errors import DesignError
+from designlab.errors import DesignError, warn
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import Candidates
 from designlab.presented import Presented
+from designlab.strata import INDIVIDUAL, WHOLE_PLOT, Grouping
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,6 +43,8 @@ class Allocation:
     """The first runs are already done."""
     origin: str = ""
     """How a table was read."""
+    grouping: Grouping | None = None
+    """Which runs share random effects."""
 
     @classmethod
     def of(cls, amounts: NDArray[Any]) -> Self:
@@ -69,9 +72,30 @@ class Allocation:
         counts = self.amounts.round().astype(np.int64)
         if not self.is_sized or not np.allclose(self.amounts, counts, 0, 1e-9):
             raise DesignError(f"{purpose} must be whole runs, not weights; use exact_design")
-        blocks = None if self.blocks is None else np.repeat(self.blocks, counts)
-        positions = np.repeat(self.positions, counts)
-        return replace(self, amounts=np.ones(len(positions)), positions=positions, blocks=blocks)
+        each = np.repeat(np.arange(len(counts)), counts)
+        return replace(
+            self,
+            amounts=np.ones(len(each)),
+            positions=self.positions[each],
+            blocks=None if self.blocks is None else self.blocks[each],
+            grouping=self.grouping and self.grouping.take(each),
+        )
+
+    @property
+    def plots(self) -> dict[str, Indices]:
+        """Each run's plot in each stratum, by its column. Individuals are no plots."""
+        if self.grouping is None or self.grouping.names == (INDIVIDUAL,):
+            return {}
+        return dict(zip(self.grouping.names, self.grouping.labels.T, strict=True))
+
+    def followed_by(self, new: Grouping) -> Grouping:
+        """For these runs, which are done, and then new ones."""
+        if self.grouping is None and len(self.amounts):
+            warn(
+                "the runs already done name no plots, so each is taken as a whole plot of its own, "
+                f"with every factor set anew. If they shared plots, add a column {WHOLE_PLOT}"
+            )
+        return new.after(self.grouping, len(self.amounts))
 
     def require_size(self, candidates: CandidateSet, remedy: str) -> None:
         if self.n_candidates != len(candidates):
@@ -124,6 +148,8 @@ class Allocation:
         frame.insert(frame.shape[1], amount, self.amounts, allow_duplicates=True)
         if self.blocks is not None:
             frame.insert(0, "block", self.blocks, allow_duplicates=True)
+        for name, labels in reversed(self.plots.items()):
+            frame.insert(0, name, labels, allow_duplicates=True)
         return frame
 
 

@@ -103,6 +103,16 @@ def positive_number(value: object, name: str) -> float:
     return float(value)
 
 
+def nonnegative_number(value: object, name: str) -> float:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not 0 <= float(value) < math.inf
+    ):
+        raise DesignError(f"{name} must be a finite number from 0 up, not {value!r}")
+    return float(value)
+
+
 def positive_integer(value: object, name: str) -> int:
     number = positive_number(value, name)
     if not number.is_integer():

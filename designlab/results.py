@@ -9,6 +9,7 @@ import numpy as np
 from designlab.allocation import Allocated, Allocation
 from designlab.checks import Counts, Floats, Indices
 from designlab.models.candidates import Candidates
+from designlab.strata import Grouping
 from designlab.wording import percent_down
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 ProofStatus = Literal["optimal", "feasible", "suboptimal", "time_limit", "not_estimable"]
 Stop = Literal["tolerance", "restarts", "time_limit", "interrupted"]
 Obstacle = Literal[
-    "effort", "time", "kind", "size", "rounding", "region", "special", "vast", "loose"
+    "effort", "time", "kind", "size", "rounding", "region", "special", "vast", "loose", "plots"
 ]
 Coverage = Literal["candidates", "region", "grid"]
 
@@ -145,11 +146,11 @@ class WholeRuns(Allocated):
 
     @property
     def runs(self) -> Indices:
-        """The candidate of each run, block by block. The order is not randomised."""
+        """The candidate of each run, by block or by plot. The order is not randomised."""
         return np.repeat(self._slots[:, ROW], self._slots[:, COUNT]).astype(np.intp)
 
     def to_frame(self) -> "pd.DataFrame":
-        """One row for each distinct run in each block, indexed by its candidate's position."""
+        """One row for each distinct run in each block or plot, indexed by its candidate."""
         return self._allocation.to_frame("count")
 
     @property
@@ -200,6 +201,9 @@ class ExactDesign(WholeRuns):
     _obstacle: Obstacle = "effort"
     """What kept branch and bound from a proof, if the design is not optimal."""
     _aliasing: Aliasing | None = None
+    efficiency_at_ratios: dict[tuple[float, ...], float] = field(default_factory=dict)
+    """With strata: the proven efficiency if their variance ratios are really these others."""
+    _grouping: Grouping | None = None
 
     @property
     def proof_covers(self) -> Coverage:
@@ -216,7 +220,7 @@ class ExactDesign(WholeRuns):
     @property
     def _allocation(self) -> Allocation:
         blocks = self._slots[:, BLOCK].astype(np.intp) if self._is_blocked else None
-        return replace(super()._allocation, blocks=blocks)
+        return replace(super()._allocation, blocks=blocks, grouping=self._grouping)
 
     @property
     def coding(self) -> str:

@@ -1,6 +1,6 @@
 """How the terms get in each other's way: inflation, correlation, and whole or partial aliasing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,7 @@ def variance_inflation(
 
     The m terms of a category share the m-th root of Fox and Monette's generalised inflation.
     """
+    runs = replace(runs, rows=precision.independent(runs.rows))
     terms, columns = candidates.levels.averaged_terms, candidates.levels.centred(runs.rows)
     variances, centred = precision.variances(terms), _centred(candidates, runs, columns)
     inflation = variances * np.where(np.isinf(variances), 1.0, squared_norms(centred.T))
@@ -138,8 +139,8 @@ def alias_matrix(
 ) -> pd.DataFrame:
     """A = (XᵀX)⁻¹XᵀZ: an estimate's bias is its row of A times the omitted coefficients."""
     roots = np.sqrt(precision.counts)[:, None]
-    rows = np.hstack([candidates.levels.centred(precision.rows), precision.nuisance]) * roots
-    columns = omitted.columns * roots
+    rows = np.hstack([candidates.levels.centred(precision.rows), precision.nuisance])
+    rows, columns = (precision.independent(each) * roots for each in (rows, omitted.columns))
     span = Span.of(rows)
     matrix = span.whitener @ (span.whiten(rows).T @ columns) / len(rows)
     share = abs(matrix) * np.linalg.norm(rows, axis=0)[:, None]

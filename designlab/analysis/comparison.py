@@ -14,6 +14,8 @@ from designlab.models.candidates import CandidatesLike
 from designlab.presented import Presented
 from designlab.sheets.columns import BLOCK_COLUMN
 from designlab.sheets.designs import DesignLike, allocation_of
+from designlab.sheets.groups import Random
+from designlab.strata import Ratios
 from designlab.threads import single_threaded_blas
 
 
@@ -46,8 +48,8 @@ def _figures(evaluation: Evaluation) -> dict[str, float]:
         figures[f"{criterion} conventional"] = grade["conventional"]
     return figures | {
         "largest_std_error": terms["std_error"].max(),
-        "largest_margin": terms["margin"].max(),
-        "lowest_power": terms["power"].min(),
+        "largest_margin": terms["margin"].max(skipna=False),
+        "lowest_power": evaluation._lowest_power(),
         "largest_vif": evaluation.terms["vif"].max(),
         "largest_correlation": evaluation._strongest_correlation()[0],
         "mean_prediction_error": evaluation.mean_prediction_error,
@@ -69,8 +71,13 @@ def compare_designs(
     n_runs: float | None = None,
     block: str | None = BLOCK_COLUMN,
     existing: Any = None,
+    random: Random = None,
+    variance_ratio: Ratios = None,
 ) -> Comparison:
-    """`evaluate_design` for each of {name: design}, all against the same best possible design."""
+    """`evaluate_design` for each of {name: design}, all against the same best possible design.
+
+    A design in plots is graded against the best in its own plots.
+    """
     if not isinstance(designs, Mapping) or not designs:
         raise DesignError('designs must map names to designs, as in {"old": runs, "new": design}')
     candidates = CandidateSet.of(candidates)
@@ -80,10 +87,16 @@ def compare_designs(
         for name, design in designs.items():
             with naming(name):
                 runs = allocation_of(
-                    candidates, design, n_runs=n_runs, block=block, existing=existing
+                    candidates,
+                    design,
+                    n_runs=n_runs,
+                    block=block,
+                    existing=existing,
+                    random=random,
+                    variance_ratio=variance_ratio,
                 )
-            # The best way to add to existing runs depends on how many are added.
-            size = runs.total if runs.n_existing else None
+            # The best design depends on the plots, and on how many runs are added to existing ones.
+            size = runs.grouping or (runs.total if runs.n_existing else None)
             if size not in bests:
                 bests[size] = best_possible(candidates, criteria, runs)
             with naming(name):

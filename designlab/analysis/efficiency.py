@@ -14,7 +14,7 @@ from designlab.certificate import warn_of_doubts
 from designlab.clock import Clock
 from designlab.constraints.specification import Constraints
 from designlab.criteria.criterion import Criterion
-from designlab.criteria.registry import LETTERS, USUAL, resolve_criterion
+from designlab.criteria.registry import LETTERS, USUAL, USUAL_IN_PLOTS, resolve_criterion
 from designlab.errors import DesignError, NotEstimableError
 from designlab.models.candidate_set import CandidateSet
 from designlab.precise import Split
@@ -24,6 +24,7 @@ from designlab.regions.summits import highest
 from designlab.regions.units import uses
 from designlab.regions.weights import relaxed
 from designlab.request import posed
+from designlab.split_plots.yardstick import best_in_plots
 from designlab.verbs.weights import optimal_design
 from designlab.wording import listing
 
@@ -46,7 +47,7 @@ class BestPossible:
     def __init__(
         self, candidates: CandidateSet, criterion: str | Criterion, runs: Allocation
     ) -> None:
-        """`runs` matter only if some are done already: the best design then adds to those."""
+        """The best design adds to those `runs` that are done already, and has the others' plots."""
         self.criterion, constraints = resolve_criterion(criterion), None
         if runs.n_existing:
             constraints = Constraints(
@@ -54,6 +55,12 @@ class BestPossible:
             )
         self._candidates = candidates
         self._brief: Brief | None = None
+        if runs.grouping is not None and (
+            found_in_plots := best_in_plots(candidates, self.criterion, runs)
+        ):
+            self._problem, self._bound, self.scope = found_in_plots
+            self.description = self._problem.objective.description
+            return
         if (region := candidates.searched) is None:
             best = optimal_design(candidates, criterion, constraints=constraints)
             self._problem = posed(candidates, criterion, constraints)
@@ -75,6 +82,7 @@ class BestPossible:
             best, self._problem = found.proof, found.worth.problem
         self.description, self._bound = best.criterion, best.certificate.bound
         self.scope = best._scope or candidates.scope
+        self.scope += ", even with independent runs" * (runs.grouping is not None)
 
     def grade(self, precision: BlockedPrecision) -> Grade:
         """The ratio to the bound is proven, and passes 1 only for runs beyond the candidates."""
@@ -88,9 +96,13 @@ class BestPossible:
             )
         shares = precision.counts / precision.counts.sum()
         rows, weigh = plain_evidence(Split.of(precision.rows), shares)
-        if precision.nuisance.size:
+        if precision.nuisance.size or precision.shared is not None:
+            whitened, nuisance = (
+                weigh(precision.independent(each))
+                for each in (span.whiten(rows), precision.nuisance)
+            )
             worth = appraise_rows(
-                self._problem, weigh(span.whiten(rows)), None, weigh(precision.nuisance)
+                self._problem, whitened, None, nuisance if nuisance.size else None
             )
         else:
             worth = appraise_rows(self._problem, weigh(span.whiten(rows)), lambda: (rows, weigh))
@@ -123,7 +135,7 @@ def best_possible(
 ) -> list[BestPossible]:
     if criteria is None:
         found = []
-        for usual in USUAL.values():
+        for usual in (USUAL if runs.grouping is None else USUAL_IN_PLOTS).values():
             try:
                 found.append(BestPossible(candidates, usual, runs))
             except NotEstimableError:

@@ -29,6 +29,8 @@ from designlab.models.candidates import CandidatesLike
 from designlab.presented import Presented
 from designlab.sheets.columns import BLOCK_COLUMN
 from designlab.sheets.designs import DesignLike, allocation_of
+from designlab.sheets.groups import Random
+from designlab.strata import Ratios
 from designlab.threads import single_threaded_blas
 
 
@@ -42,6 +44,8 @@ class Evaluation(Presented):
     aliased     in words, the terms that these runs cannot tell apart
     alias_matrix, correlations, n_runs, n_blocks, residual_df
     mean_prediction_error, worst_prediction_error, prediction_margin: over the candidates
+
+    For runs in plots the tables have each term's df too, and prediction_margin takes the least.
     """
 
     def __init__(
@@ -63,31 +67,30 @@ class Evaluation(Presented):
 
         self.n_runs, self.n_blocks = runs.total, runs.n_blocks
         self.residual_df = precision.residual_df
-        self._df = math.inf if candidates.family.fixes_noise and runs.is_sized else self.residual_df
+        self._df = self.residual_df if self.residual_df >= 1 else 0
+        self._df = math.inf if candidates.family.fixes_noise and runs.is_sized else self._df
         self.criteria = pd.DataFrame(
             [asdict(best.grade(precision)) for best in yardsticks],
             index=pd.Index([best.description for best in yardsticks], name="criterion"),
             columns=list(Grade.__annotations__),
         )
         variances = precision.variances(question.contrasts)
-        self.terms = self._table(question.names, variances, question.effects)
+        df = precision.degrees_of_freedom(question.contrasts, self._df)
+        self.terms = self._table(question.names, variances, question.effects, df)
         inflation = aliasing.variance_inflation(candidates, runs, precision)
         self.terms["vif"] = np.append(inflation, np.full(len(variances) - len(inflation), np.nan))
         self.comparisons, self.natural_effects = (
-            self._comparisons(variances),
+            self._comparisons(variances, df),
             question.natural_effects,
         )
         self.aliased = aliasing.aliased_in_words(candidates, precision)
         mean, worst = precision.over_candidates(candidates)
         self.mean_prediction_error = question.noise * math.sqrt(mean)
         self.worst_prediction_error = question.noise * math.sqrt(worst)
-        self.prediction_margin = self._critical * self.worst_prediction_error
+        critical = critical_value(question.alpha, df.min())
+        self.prediction_margin = float(critical * self.worst_prediction_error)
 
-    @property
-    def _critical(self) -> float:
-        return critical_value(self._question.alpha, self._df)
-
-    def _comparisons(self, variances: Floats) -> pd.DataFrame:
+    def _comparisons(self, variances: Floats, df: Floats) -> pd.DataFrame:
         """Which pairs of levels the terms compare is an accident of their order."""
         levels, question, found = self._candidates.levels, self._question, {}
         for group in levels.groups:
@@ -95,24 +98,30 @@ class Evaluation(Presented):
                 covariance = self._precision.covariance(question.contrasts[group.positions])
                 if hardest := levels.hardest_comparison(group, covariance):
                     name, variance = hardest
-                    found[name] = variance, question.group_effects.get(group.name(), math.nan)
-        return self._table(list(found), *np.reshape(list(found.values()), (-1, 2)).T)
+                    effect = question.group_effects.get(group.name(), math.nan)
+                    found[name] = variance, effect, df[group.positions].min()
+        return self._table(list(found), *np.reshape(list(found.values()), (-1, 3)).T)
 
-    def _table(self, names: list[str], variances: Floats, effects: Floats) -> pd.DataFrame:
+    def _table(
+        self, names: list[str], variances: Floats, effects: Floats, df: Floats
+    ) -> pd.DataFrame:
         question = self._question
         errors, power = question.noise * np.sqrt(variances), np.full(len(names), np.nan)
         given = ~np.isnan(effects)
-        power[given] = power_at(effects[given] / errors[given], question.alpha, self._df)
+        power[given] = power_at(effects[given] / errors[given], question.alpha, df[given])
         # What cannot be estimated cannot be tested at all.
         power[given & np.isinf(errors)] = 0.0
+        distinct, places = np.unique(df.round(9), return_inverse=True)
+        ratios = np.array([detectable_ratio(question.power, question.alpha, n) for n in distinct])
         columns = {
             "std_error": errors,
-            "margin": errors * self._critical,
+            "margin": errors * critical_value(question.alpha, df),
             "vif": np.nan,
-            "detectable": errors * detectable_ratio(question.power, question.alpha, self._df),
+            "detectable": errors * ratios[places],
             "effect": effects,
             "power": power,
         }
+        columns |= {} if self._runs.grouping is None else {"df": df}
         return pd.DataFrame(columns, index=pd.Index(names, name="term"))
 
     @cached_property
@@ -143,6 +152,11 @@ class Evaluation(Presented):
             chosen = np.arange(len(chosen)) != self._candidates.intercept
         return table[chosen] if chosen.any() else table
 
+    def _lowest_power(self) -> float:
+        """NaN if some effect cannot be tested."""
+        terms = self._of_interest()
+        return float(terms["power"][terms["effect"].notna()].min(skipna=False))
+
     def _strongest_correlation(self) -> tuple[float, str]:
         size = len(self._candidates.terms) - (self._candidates.intercept is not None)
         strengths = np.triu(np.nan_to_num(abs(self.correlations.to_numpy()[:size, :size])), 1)
@@ -169,6 +183,8 @@ def evaluate_design(
     n_runs: float | None = None,
     block: str | None = BLOCK_COLUMN,
     existing: Any = None,
+    random: Random = None,
+    variance_ratio: Ratios = None,
 ) -> Evaluation:
     """Score a design, made here or elsewhere, against the best possible on the candidates.
 
@@ -185,11 +201,23 @@ def evaluate_design(
     n_runs: scale the design to this many runs, as weights need for power.
     block: the frame's column of blocks, if it has one; None ignores blocks.
     existing: runs already done. They count in every figure, and in the best possible design.
+    random: columns whose groups each share a random effect. By default they are the design's own
+        plots; [] or block=None takes none. `noise` is then that of a run within its plot.
+    variance_ratio: of those effects to the noise; one, or one for each stratum from the outermost.
+        By default it is the one that a result was made for, and 1 for a table.
     """
     candidates = CandidateSet.of(candidates)
     question = Question.of(candidates, contrasts, effect, noise, alpha, power)
     with single_threaded_blas():
-        runs = allocation_of(candidates, design, n_runs=n_runs, block=block, existing=existing)
+        runs = allocation_of(
+            candidates,
+            design,
+            n_runs=n_runs,
+            block=block,
+            existing=existing,
+            random=random,
+            variance_ratio=variance_ratio,
+        )
         return Evaluation(
             candidates, runs, question, best_possible(candidates, criteria, runs), omitted
         )

@@ -17,7 +17,9 @@ from designlab.analysis.aliasing import aliased_in_words, aliased_text
 from designlab.analysis.estimates import estimate
 from designlab.analysis.power import critical_value, p_values
 from designlab.analysis.precision import BlockedPrecision
+from designlab.analysis.reml import estimated_ratios
 from designlab.checks import Floats, Indices, finite_matrix, positive_integer, proper_fraction
+from designlab.covariance import Covariance, RandomEffects
 from designlab.errors import DesignError, NotEstimableError
 from designlab.models.candidates import Candidates
 from designlab.models.family import NORMAL, family_named
@@ -27,10 +29,12 @@ from designlab.names import matching_names
 from designlab.nuisance import Nuisance
 from designlab.presented import Presented
 from designlab.regions.summits import lowest
-from designlab.sheets.columns import BLOCK_COLUMN, MOVED_ASIDE
+from designlab.sheets.columns import BLOCK_COLUMN, MOVED_ASIDE, sheet_column
+from designlab.sheets.groups import Random
 from designlab.sheets.observations import Observations, observations_of
 from designlab.tables.columns import as_table
 from designlab.tables.series import by_label
+from designlab.verbs.estimation import least_squares
 
 _CHUNK_ENTRIES = 2**21
 
@@ -46,6 +50,10 @@ class Fit(Presented):
     aliased       in words, the terms that the runs so far cannot tell apart
     noise, residual_df, r_squared, adjusted_r_squared, deviance, lack_of_fit (a p-value), n_runs
     r_squared_about  "mean", or "zero" if the model cannot fit a constant
+    variance_components  {column of a random effect: its variance, "residual": the noise's}
+
+    With random effects the tables have a column df too, and a variance that the runs cannot
+    estimate is NaN. The fitted values, the residuals and R² leave the random effects out.
     """
 
     def __init__(self, model: Model, seen: Observations, confidence: float) -> None:
@@ -58,14 +66,20 @@ class Fit(Presented):
             effects = Nuisance.of(np.bincount(seen.blocks), candidates.fits_a_constant).columns
         nuisance = effects[np.zeros(self.n_runs, np.intp) if seen.blocks is None else seen.blocks]
         self._variances = model.variances(seen.table) / seen.trials
-        with np.errstate(all="ignore"):
-            self._solution = estimate(model, seen.table, nuisance, seen.responses, self._variances)
+        self._ratios, shared = np.zeros(0), None
+        if seen.grouping is None:
+            with np.errstate(all="ignore"):
+                self._solution = estimate(
+                    model, seen.table, nuisance, seen.responses, self._variances
+                )
+        else:
+            self._ratios, shared, self._solution = self._mixed(seen.grouping.labels, nuisance)
         predictor, rows = self._model.predict(seen.table, self._solution[:n_terms])
         predictor = predictor + nuisance @ self._solution[n_terms:]
         slope, variance = self._model.family.slope_and_variance(predictor)
         spread = np.sqrt(variance * self._variances)
         scale = (slope / spread)[:, None]
-        self._precision = precision = BlockedPrecision(rows * scale, nuisance * scale, ones)
+        self._precision = precision = BlockedPrecision(rows * scale, nuisance * scale, ones, shared)
         self.aliased = aliased_in_words(candidates, precision)
         self.residual_df = int(precision.residual_df)
         self._df = math.inf if model.family.fixes_noise else self.residual_df
@@ -73,14 +87,24 @@ class Fit(Presented):
         fitted = self._model.family.mean(predictor)
         pearson = (seen.responses - fitted) / spread
         self.deviance = self._deviance(fitted)
-        self.noise = 1.0 if model.family.fixes_noise else _noise(pearson, fitted / spread, self._df)
+        errors = precision.independent(pearson[:, None])[:, 0]
+        self.noise = 1.0 if model.family.fixes_noise else _noise(errors, fitted / spread, self._df)
+        names = () if seen.grouping is None else seen.grouping.names
+        self.variance_components = dict(
+            zip(names, (self._ratios * self.noise**2).tolist(), strict=True)
+        )
+        self.variance_components[sheet_column("residual", list(names))] = self.noise**2
+        if shared is not None and self.noise > 0:
+            precision.freedom.observe(errors / self.noise, self._ratios)
         has_constant = candidates.fits_a_constant or seen.blocks is not None
         is_centred = has_constant or candidates.fits_a_constant_on(seen.table)
         self.r_squared_about = "mean" if is_centred else "zero"
         self.r_squared, self.adjusted_r_squared = self._explained()
         self.lack_of_fit = self._lack_of_fit()
-        leverage = precision.variances(np.hstack([rows, nuisance]) * scale).clip(max=1)
-        room = self.noise * np.sqrt(1 - leverage)
+        weighted = np.hstack([rows, nuisance]) * scale
+        leverage = precision.variances(precision.independent(weighted)).clip(max=1)
+        total = 1 + np.nansum(self._ratios) / self._variances
+        room = self.noise * np.sqrt((total - precision.variances(weighted)).clip(0))
         columns = {
             "observed": seen.responses,
             "fitted": fitted,
@@ -97,6 +121,16 @@ class Fit(Presented):
         if seen.blocks is not None:
             padded = np.pad(effects, [(0, 0), (n_terms, 0)])
             self.blocks = self._tested(padded, seen.block_labels, "block")
+
+    def _mixed(self, labels: Indices, nuisance: Floats) -> tuple[Floats, Covariance, Floats]:
+        """The variance ratios by REML, their covariance, and generalised least squares."""
+        seen, loadings = self._seen, 1 / np.sqrt(self._variances)
+        columns = np.column_stack([self._model.linear_rows(seen.table), nuisance, seen.responses])
+        effects, columns = RandomEffects(labels, loadings), columns * loadings[:, None]
+        ratios = estimated_ratios(effects, columns[:, :-1], columns[:, -1])
+        shared = effects.at(np.nan_to_num(ratios))
+        columns = shared.decorrelated(columns)
+        return ratios, shared, least_squares(columns[:, :-1], columns[:, -1]).coefficients
 
     def _deviance(self, means: Floats) -> float:
         deviances = self._model.family.deviance(self._seen.responses, means)
@@ -116,7 +150,7 @@ class Fit(Presented):
     def _lack_of_fit(self) -> float:
         """The F test of the residuals against the pure error among repeats within a block."""
         seen, weights = self._seen, 1 / self._variances
-        if self._model.family is not NORMAL or not self._model.factors:
+        if self._model.family is not NORMAL or not self._model.factors or seen.grouping:
             return math.nan
         settings = self._model.checked(seen.table).reset_index(drop=True)
         keys: list[Any] = [column for _, column in settings.items()]
@@ -130,31 +164,32 @@ class Fit(Presented):
         statistic = max(self.deviance - pure, 0.0) / misfit_df / (pure / pure_df)
         return float(scipy.special.fdtrc(misfit_df, pure_df, statistic))
 
-    @property
-    def _critical(self) -> float:
-        return critical_value(1 - self.confidence, self._df)
-
-    def _with_errors(self, estimates: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+    def _with_errors(self, estimates: Floats, gradients: Floats) -> tuple[Floats, Floats, Floats]:
+        """With their standard errors and degrees of freedom."""
         is_finite = np.asarray(np.isfinite(gradients).all(axis=1))
-        variances = self._precision.variances(np.where(is_finite[:, None], gradients, 0.0))
+        gradients = np.where(is_finite[:, None], gradients, 0.0)
+        variances = self._precision.variances(gradients)
         known = np.where(is_finite & np.isfinite(variances), 1.0, np.nan)
-        return estimates * known, self.noise * np.sqrt(variances * known)
+        df = self._precision.degrees_of_freedom(gradients, self._df) * known
+        return estimates * known, self.noise * np.sqrt(np.where(df > 0, variances, np.nan)), df
 
     def _tested(
         self, contrasts: Floats, names: Sequence[str], title: str, values: Floats | None = None
     ) -> pd.DataFrame:
         """With `values`, the contrasts are the gradients of functions that have these values."""
         values = contrasts @ self._solution if values is None else values
-        estimates, errors = self._with_errors(values, contrasts)
+        estimates, errors, df = self._with_errors(values, contrasts)
+        critical = critical_value(1 - self.confidence, df)
         statistics = estimates / np.where(errors > 0, errors, np.nan)
         columns = {
             "estimate": estimates,
             "std_error": errors,
-            "low": estimates - self._critical * errors,
-            "high": estimates + self._critical * errors,
+            "low": estimates - critical * errors,
+            "high": estimates + critical * errors,
             "statistic": statistics,
-            "p_value": p_values(statistics, self._df),
+            "p_value": p_values(statistics, df),
         }
+        columns |= {} if self._seen.grouping is None else {"df": df}
         return pd.DataFrame(columns, index=pd.Index(names, name=title))
 
     def to_frame(self) -> pd.DataFrame:
@@ -191,15 +226,16 @@ class Fit(Presented):
         """The mean response at these settings (by default every candidate), in the average block.
 
         The settings come back with predicted, std_error, and the interval low to high. Unless
-        there is a family, new_low to new_high holds the response of one new run.
+        there is a family, new_low to new_high holds the response of one new run, in a new plot.
         """
         model, link = self._model, self._model.family
         table = self._settings() if settings is None else as_table(settings)
         if table.empty:
             raise DesignError("there are no settings to predict")
         with np.errstate(all="ignore"):
-            predictor, errors = self._with_errors(*self._predictor(table))
-            ends = [link.mean(predictor + sign * self._critical * errors) for sign in (-1, 1)]
+            predictor, errors, df = self._with_errors(*self._predictor(table))
+            critical = critical_value(1 - self.confidence, df)
+            ends = [link.mean(predictor + sign * critical * errors) for sign in (-1, 1)]
             columns = {
                 "predicted": link.mean(predictor),
                 "std_error": errors * abs(self._model.family.slope_and_variance(predictor)[0]),
@@ -207,7 +243,8 @@ class Fit(Presented):
                 "high": np.maximum(*ends),
             }
         if model.family is NORMAL:
-            reach = self._critical * np.hypot(errors, self.noise * self._spread_at(table))
+            spread = np.hypot(self._spread_at(table), np.sqrt(np.nansum(self._ratios)))
+            reach = critical * np.hypot(errors, self.noise * spread)
             columns |= {"new_low": predictor - reach, "new_high": predictor + reach}
         # The user's own columns of these names move aside, so that these always mean the same.
         taken = {name: name + MOVED_ASIDE for c in columns for name in matching_names(c, table)}  # type: ignore[arg-type]
@@ -313,6 +350,7 @@ def fit_model(
     block: str | None = BLOCK_COLUMN,
     confidence: float = 0.95,
     family: str | None = None,
+    random: Random = None,
 ) -> Fit:
     """Fit the candidates' model to runs in natural units, which need not be candidates.
 
@@ -326,6 +364,9 @@ def fit_model(
         poisson, the exposure behind each rate or count. A column, values, or one number.
     block: the column of blocks, if the sheet has one; each gets an effect. None ignores blocks.
     family: of the responses, for candidates without one. Unlike a design, a fit needs no guess.
+    random: columns whose groups each share a random effect, such as whole plots or the people who
+        were rated. The fit is then by REML and generalised least squares, with Satterthwaite's
+        degrees of freedom. By default they are a run sheet's own; [] or block=None takes none.
     """
     if not isinstance(candidates, Candidates):
         raise DesignError("fit_model needs a Candidates; for a plain array, use least_squares")
@@ -337,5 +378,7 @@ def fit_model(
             )
         model = replace(model, family=chosen)
     return Fit(
-        model, observations_of(candidates._set, model, sheet, response, block, trials), confidence
+        model,
+        observations_of(candidates._set, model, sheet, response, block, trials, random),
+        confidence,
     )

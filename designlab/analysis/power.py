@@ -22,23 +22,21 @@ Contrasts: TypeAlias = str | Sequence[Any] | None
 _CERTAIN = 1e5
 
 
-def critical_value(alpha: float, df: float) -> float:
-    if math.isinf(df):
-        return float(-scipy.special.ndtri(alpha / 2))
-    return float(-scipy.special.stdtrit(df, alpha / 2)) if df >= 1 else math.nan
+def critical_value(alpha: float, df: Any) -> Any:
+    """NaN without degrees of freedom. Here and below there may be one number of them, or many."""
+    by_t = np.where(np.greater(df, 0), scipy.special.stdtrit(df, alpha / 2), np.nan)
+    return -np.where(np.isinf(df), scipy.special.ndtri(alpha / 2), by_t)[()]
 
 
-def p_values(statistics: Floats, df: float) -> Floats:
+def p_values(statistics: Floats, df: Any) -> Floats:
     lower = -np.abs(statistics)
-    return np.asarray(
-        2 * (scipy.special.ndtr(lower) if math.isinf(df) else scipy.special.stdtr(df, lower))
-    )
+    return 2 * np.where(np.isinf(df), scipy.special.ndtr(lower), scipy.special.stdtr(df, lower))
 
 
-def power_at(ratios: Floats, alpha: float, df: float) -> Floats:
+def power_at(ratios: Floats, alpha: float, df: Any) -> Floats:
     """P(|T| > t) for the noncentral t, whose noncentrality is the effect in standard errors."""
     critical = critical_value(alpha, df)
-    if math.isinf(df) or math.isnan(critical):
+    if np.isinf(df).all():
         return np.asarray(
             scipy.special.ndtr(ratios - critical) + scipy.special.ndtr(-ratios - critical)
         )

@@ -1,11 +1,14 @@
 """The variance with which a set of runs estimates any contrast, once its blocks are fitted."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from designlab.allocation import Allocation
+from designlab.analysis.freedom import Freedom
 from designlab.checks import Floats
+from designlab.covariance import Covariance, RandomEffects
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.family import NORMAL
 from designlab.nuisance import Nuisance
@@ -26,24 +29,51 @@ def _shift(candidates: CandidateSet, runs: Allocation) -> Floats:
 
 
 class BlockedPrecision:
-    """cᵀV⁺c for V = Σ n aaᵀ, where each row a is extended by its block's columns."""
+    """cᵀV⁺c for V = Σ n aaᵀ, where each row a is extended by its block's columns.
 
-    def __init__(self, rows: Floats, nuisance: Floats, counts: Floats) -> None:
-        self.rows, self.nuisance, self.counts = rows, nuisance, counts
-        self._solver = Precision(np.hstack([rows, nuisance]), counts)
+    With the covariance of `shared` random effects, it is that of generalised least squares.
+    """
+
+    def __init__(
+        self, rows: Floats, nuisance: Floats, counts: Floats, shared: Covariance | None = None
+    ) -> None:
+        self.rows, self.nuisance, self.counts, self.shared = rows, nuisance, counts, shared
+        columns = np.hstack([rows, nuisance])
+        self._solver = Precision(self.independent(columns), counts)
         self.rank = self._solver.rank
         self.residual_df = max(Allocation(counts).total - self.rank, 0)
 
     @classmethod
     def of(cls, candidates: CandidateSet, runs: Allocation) -> Self:
-        if runs.blocks is None:
-            return cls(runs.rows, runs.rows[:, :0], runs.amounts)
-        effects = Nuisance.of(
-            np.bincount(runs.blocks, runs.amounts), candidates.fits_a_constant
-        ).columns
-        return cls(
-            runs.rows, effects[runs.blocks] * _shift(candidates, runs)[:, None], runs.amounts
-        )
+        nuisance, shared = runs.rows[:, :0], None
+        if runs.blocks is not None:
+            sizes = np.bincount(runs.blocks, runs.amounts)
+            effects = Nuisance.of(sizes, candidates.fits_a_constant).columns
+            nuisance = effects[runs.blocks] * _shift(candidates, runs)[:, None]
+        if runs.grouping is not None:
+            loadings = _shift(candidates, runs) * np.sqrt(runs.amounts)
+            shared = RandomEffects(runs.grouping.labels, loadings).at(runs.grouping.ratios)
+        return cls(runs.rows, nuisance, runs.amounts, shared)
+
+    def independent(self, columns: Floats) -> Floats:
+        """These columns of the runs, for as many independent runs with the same information."""
+        if self.shared is None:
+            return columns
+        roots = np.sqrt(self.counts)[:, None]
+        return self.shared.decorrelated(columns * roots) / roots
+
+    @cached_property
+    def freedom(self) -> Freedom:
+        assert self.shared is not None
+        columns = np.hstack([self.rows, self.nuisance]) * np.sqrt(self.counts)[:, None]
+        basis = self.shared.decorrelated(columns) @ self._solver.covariance_factor
+        return Freedom(self.shared, basis, self.residual_df)
+
+    def degrees_of_freedom(self, contrasts: Floats, otherwise: float) -> Floats:
+        """Satterthwaite's for each contrast, if the runs share random effects."""
+        if self.shared is None or not otherwise:
+            return np.full(len(contrasts), float(otherwise))
+        return self.freedom.of(contrasts @ self._solver.covariance_factor[: contrasts.shape[1]])
 
     @property
     def root(self) -> Floats:

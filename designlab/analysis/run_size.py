@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,15 +22,20 @@ from designlab.errors import DesignError
 from designlab.linalg import Span
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
+from designlab.regions.search import MAX_EXCHANGED_RUNS
 from designlab.regions.units import room, runs_left
 from designlab.results import ExactDesign
 from designlab.sheets.designs import allocation_of
 from designlab.sheets.existing import earlier_runs
+from designlab.split_plots.design import fewest_plots
+from designlab.strata import Stratum, checked_strata, one_plot
 from designlab.verbs.whole_runs import exact_design
 
 MAX_SIZES = 200
 MAX_RUNS = 10**9
 _GUIDED_STEPS = 5
+# More would seldom change the size that is needed, and many sizes are searched.
+_RESTARTS_IN_PLOTS = 6
 _LADDER = (1.25, 1.5, 2, 3, 4)
 
 
@@ -44,8 +50,9 @@ class RunsNeeded(Allocated):
         search: Callable[[int], tuple[ExactDesign, Evaluation]],
         goals: dict[str, float],
         criterion: Criterion = LETTERS["D"],
+        _step: int = 1,
     ) -> None:
-        self._search, self._goals, self._criterion = search, goals, criterion
+        self._search, self._goals, self._criterion, self._step = search, goals, criterion, _step
         self.designs: dict[int, ExactDesign] = {}
         self.evaluations: dict[int, Evaluation] = {}
 
@@ -62,10 +69,10 @@ class RunsNeeded(Allocated):
             "efficiency": self.designs[size].efficiency,
             "residual_df": evaluation.residual_df,
             "std_error": terms["std_error"].max(),
-            "margin": terms["margin"].max(),
+            "margin": terms["margin"].max(skipna=False),
             "prediction_margin": evaluation.prediction_margin,
-            "detectable": terms["detectable"].max(),
-            "power": terms["power"].min(),
+            "detectable": terms["detectable"].max(skipna=False),
+            "power": evaluation._lowest_power(),
         }
 
     def _suffices(self, size: int) -> bool:
@@ -93,14 +100,17 @@ class RunsNeeded(Allocated):
             estimate = self._estimate(latest)
             if enough is None and (short >= most or not estimate < 1e3 * MAX_RUNS):
                 return
-            if enough is not None and (short == 0 or enough - short == 1):
+            if enough is not None and (short == 0 or enough - short <= self._step):
                 return
             if step >= _GUIDED_STEPS:  # errors do not fall as expected, so double or bisect
                 estimate = 2 * short if enough is None else (short + enough) / 2
             latest = (
                 math.ceil(estimate * (1 - ties.TOLERANCE)) if math.isfinite(estimate) else short + 1
             )
-            latest = min(max(latest, short + 1), most if enough is None else enough - 1)
+            latest = max(latest, short + 1)
+            latest = min(
+                latest + -latest % self._step, most if enough is None else enough - self._step
+            )
             self._figures(latest)
 
     @property
@@ -134,6 +144,14 @@ def _ladder(candidates: CandidateSet, done: Allocation | None) -> list[int]:
     return sorted(fewest + step for step in steps)
 
 
+def _plot_ladder(
+    candidates: CandidateSet, plot: list[Stratum], done: Allocation | None
+) -> list[int]:
+    """In whole plots, from one more than the fewest that estimate every term, which tests none."""
+    fewest = fewest_plots(candidates, plot, done) + 1
+    return sorted({fewest, fewest + 1, math.ceil(1.5 * fewest), 2 * fewest})
+
+
 def runs_needed(
     candidates: CandidatesLike,
     criterion: str | Criterion = "D",
@@ -148,6 +166,7 @@ def runs_needed(
     sizes: Iterable[int] | None = None,
     max_repeats: ArrayLike | None = None,
     existing: Any = None,
+    strata: Sequence[Stratum] | None = None,
     restarts: int | None = None,
     rng: int | None = None,
 ) -> RunsNeeded:
@@ -159,6 +178,7 @@ def runs_needed(
     contrasts: what `effect` and `margin` refer to; by default every term but the intercept.
     sizes: the numbers of new runs to try. By default a ladder from the fewest possible, followed
         by a search for the size that meets the goals while one run fewer does not.
+    strata: one whole plot, with any subplots. Each size is a whole number of such plots.
 
     The other options are those of `evaluate_design` and `exact_design`.
     """
@@ -170,23 +190,32 @@ def runs_needed(
         if goal is not None:
             goals[name] = positive_number(goal, name)
 
+    plot = None if strata is None else one_plot(checked_strata(strata))
+    step = 1 if plot is None else plot[0].sizes[0]
+
     def search(size: int) -> tuple[ExactDesign, Evaluation]:
+        if size % step:
+            raise DesignError(f"{size} runs are not a whole number of plots of {step}")
         design = exact_design(
             candidates,
             size,
             criterion,
             max_repeats=max_repeats,
             existing=done,
+            strata=plot
+            and [replace(each, sizes=list(each.sizes) * (size // step)) for each in plot],
             prove=False,  # sizes are compared on one scale, that of fractions of runs
-            restarts=restarts,
+            restarts=_RESTARTS_IN_PLOTS if plot and restarts is None else restarts,
             rng=rng,
         )
         return design, Evaluation(
             candidates, allocation_of(candidates, design, existing=done), question
         )
 
-    result = RunsNeeded(search, goals, resolve_criterion(criterion))
+    result = RunsNeeded(search, goals, resolve_criterion(criterion), step)
     chosen = _ladder(candidates, done) if sizes is None else _checked_sizes(sizes)
+    if plot is not None and sizes is None:
+        chosen = [step * count for count in _plot_ladder(candidates, plot, done)]
     with Clock(progress=None):
         result._figures(chosen[0])
         caps = np.asarray(math.inf if max_repeats is None else max_repeats, dtype=float)
@@ -196,6 +225,7 @@ def runs_needed(
         most = int(min(caps.sum() * (1 if caps.ndim else min(count, MAX_RUNS)), MAX_RUNS))
         if over is not None and over.region.has_units:
             most = int(room(over, runs_left(over, done, max_repeats)))
+        most = most if plot is None else MAX_EXCHANGED_RUNS // step * step
         for size in chosen:
             result._figures(min(size, most) if sizes is None else size)
         if goals and sizes is None:

@@ -1,23 +1,36 @@
 """The evaluations that measure a bias to a given precision."""
 
-from dataclasses import dataclass, fields
+import math
+from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from designlab.allocation import Allocation
 from designlab.bias.delta import delta_optimal_design
+from designlab.bias.individuals import worth_of
 from designlab.bias.kappa import KappaStar, kappa_star, require_groups
+from designlab.bias.ratings import Ratings
 from designlab.bias.whole_runs import exact_delta_design
 from designlab.certificate import status_of
-from designlab.checks import nonnegative_vector, positive_number, proper_fraction
-from designlab.errors import DesignError
+from designlab.checks import (
+    nonnegative_number,
+    nonnegative_vector,
+    positive_integer,
+    positive_number,
+    proper_fraction,
+)
+from designlab.errors import DesignError, InfeasibleError
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
 from designlab.results import WholeRuns
 from designlab.rounding import round_up
-from designlab.seeds import Seed
+from designlab.seeds import Seed, generator_of
+from designlab.strata import INDIVIDUAL, MAX_RATIO, Grouping
+from designlab.threads import single_threaded_blas
 from designlab.verbs.estimation import Precision
+from designlab.wording import counted
 
 NOT_ATTAINED = (
     "κ is not attained: it is only approached, by evaluating the rows with no gap ever more often. "
@@ -27,7 +40,7 @@ NOT_ATTAINED = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BiasPlan(WholeRuns):
-    """`counts` evaluations of each row. The model is taken to hold exactly for every row."""
+    """`counts` evaluations of each row. Each row is an individual."""
 
     aim: Literal["evaluations", "regret", "worst_case"]
     """What the plan keeps small, and `efficiency` refers to."""
@@ -37,6 +50,18 @@ class BiasPlan(WholeRuns):
     noise: float
     regret: float | None
     """Σ counts × gaps, if the gaps are known."""
+    individual_sd: float | None = None
+    """How far individuals stray from the model. With None, they are assumed not to."""
+    _if_straying: float = math.nan
+    """The precision if they strayed as much as the noise."""
+
+    @property
+    def _allocation(self) -> Allocation:
+        runs = super()._allocation
+        if self.individual_sd is None:
+            return runs
+        ratio = (self.individual_sd / self.noise) ** 2
+        return replace(runs, grouping=Grouping(runs.positions[:, None], (INDIVIDUAL,), (ratio,)))
 
 
 def bias_plan(
@@ -45,6 +70,8 @@ def bias_plan(
     precision: float,
     confidence: float = 0.95,
     noise: float = 1.0,
+    individual_sd: float | None = None,
+    max_repeats: int | None = None,
     gaps: ArrayLike | None = None,
     gap_floor: float | None = None,
     max_runs: int | None = None,
@@ -55,6 +82,9 @@ def bias_plan(
 
     features: k rows (x, z), with the group z = ±1 in the last column.
     noise: the sub-Gaussian scale σ of one evaluation.
+    individual_sd: that of each row's own lasting departure from the model, which no repeat
+        averages out. Without it the plan assumes none, and so rests on very few individuals.
+    max_repeats: the most evaluations of one row.
     gaps, gap_floor, max_runs, rng: as in `exact_delta_design`.
     worst_case: True for the least worst-case regret, when the gaps are unknown. The result of
         `kappa_star(features)` does the same, and saves finding it again.
@@ -66,7 +96,15 @@ def bias_plan(
     require_groups(rows[:, -1])
     bound = {"noise": noise, "failure_probability": 1 - proper_fraction(confidence, "confidence")}
     # Widths go with the root of the variance, so a single evaluation of ω itself gives the scale.
-    variance = min(precision / Precision([[1.0]]).width([1.0], **bound), 1e100) ** 2
+    scale = Precision([[1.0]]).width([1.0], **bound)
+    variance = min(precision / scale, 1e100) ** 2
+    spread = 0.0 if individual_sd is None else nonnegative_number(individual_sd, "individual_sd")
+    if spread > noise * math.sqrt(MAX_RATIO):
+        raise DesignError(
+            f"individual_sd is limited to {math.sqrt(MAX_RATIO):,.0f} times the noise"
+        )
+    ratio = (spread / noise) ** 2
+    cap = None if max_repeats is None else positive_integer(max_repeats, "max_repeats")
     if not variance > 1e-15:
         raise DesignError(f"a precision of {precision:g} needs over 1e15 evaluations")
     if gaps is None and gap_floor is not None:
@@ -78,8 +116,22 @@ def bias_plan(
     )
     if worst_case and (gaps is not None or max_runs is not None):
         raise DesignError("worst_case is for unknown gaps, and goes with no gaps or max_runs")
+    if worst_case and (ratio or cap):
+        raise DesignError(
+            "worst_case does not go with individual_sd or max_repeats; give gaps, or plan for the "
+            "fewest evaluations"
+        )
     if worst_case:
         runs = _rounded_worst_case(candidates, worst_case, variance)
+    elif ratio or cap:
+        floor = 0.0 if gap_floor is None else nonnegative_number(gap_floor, "gap_floor")
+        most = None if max_runs is None else positive_integer(max_runs, "max_runs")
+        with single_threaded_blas():
+            ratings = Ratings(candidates, ratio, cap, variance)
+            if ratings.least_variance > variance * (1 + 1e-12):
+                best = scale * math.sqrt(ratings.least_variance)
+                raise _out_of_reach(precision, best, len(rows), cap)
+            runs = ratings.cheapest(np.maximum(prices, floor), most, generator_of(rng))
     else:
         has_free_rows = max_runs is None and not gap_floor and not prices.all()
         if has_free_rows and not delta_optimal_design(candidates, prices).attained:
@@ -87,7 +139,10 @@ def bias_plan(
         runs = exact_delta_design(
             candidates, prices, variance, gap_floor=gap_floor, max_runs=max_runs, rng=rng
         )
-    reached = Precision(rows, runs.counts).width(np.eye(rows.shape[1])[-1], **bound)
+    reached, if_straying = (
+        Precision(rows, worth_of(runs.counts, each)).width(np.eye(rows.shape[1])[-1], **bound)
+        for each in (ratio, 1.0)
+    )
     if reached > precision * (1 + 1e-6):
         raise DesignError("worst_case must be the result of kappa_star for these features")
     return BiasPlan(
@@ -97,6 +152,17 @@ def bias_plan(
         confidence=confidence,
         noise=noise,
         regret=None if gaps is None else float(prices @ runs.counts),
+        individual_sd=None if individual_sd is None else spread,
+        _if_straying=if_straying,
+    )
+
+
+def _out_of_reach(precision: float, best: float, n_rows: int, cap: int | None) -> InfeasibleError:
+    step = 10.0 ** (math.floor(math.log10(best)) - 3)
+    how = f"each rated {counted(cap, 'time')}" if cap else "however often they are rated"
+    return InfeasibleError(
+        f"a precision of {precision:g} is out of reach: the best that these {n_rows:,} individuals "
+        f"can give, {how}, is ±{math.ceil(best / step) * step:.4g}. Ask for less, or add some"
     )
 
 

@@ -170,7 +170,7 @@ def exact_delta_design(
             tolled += _price_the_cap(task, relaxed)
         # By weak duality, no design within the cap costs below κ(Δ + toll)/variance - toll × cap.
         bounds = np.array([each.least - each.toll * most for each in tolled])
-        bound, guiding = _rounded_up(bounds.max(), prices), tolled[ties.first_largest(bounds)]
+        bound, guiding = rounded_up_cost(bounds.max(), prices), tolled[ties.first_largest(bounds)]
         starts = [task.trimmed(each.ceiling) for each in tolled if task.is_met_by(each.ceiling)]
         starts = starts or [_tightest(task, features, criterion, tolled[-1], seed)]
         best = starts[ties.first_largest(np.array([-prices @ start for start in starts]))]
@@ -194,7 +194,7 @@ def exact_delta_design(
     )
 
 
-def _rounded_up(bound: float, prices: Floats) -> float:
+def rounded_up_cost(bound: float, prices: Floats) -> float:
     """If every gap is a multiple of one step, so is every cost."""
     distinct = np.unique(prices[prices > 0])
     for divisor in range(1, 101) if len(distinct) else ():

@@ -26,6 +26,8 @@ from designlab.wording import counted, labelled, listing, paragraphs, percent_do
 _NEEDS = {
     "confidence": "precision",
     "noise": "precision",
+    "individual_sd": "precision",
+    "max_repeats": "precision",
     "max_runs": "precision",
     "worst_case": "precision",
     "out": "precision",
@@ -45,6 +47,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--precision", type=values.positive, metavar="X", help="measure the bias ω to within ±X")
     add("--confidence", type=values.probability, metavar="P", help="with this probability (0.95)")
     add("--noise", type=values.positive, metavar="SD", help="of one evaluation (1)")
+    add(
+        "--individual-sd",
+        type=values.nonnegative,
+        metavar="SD",
+        help="of each row's own lasting departure from the model (none is assumed)",
+    )
+    add("--max-repeats", type=values.count, metavar="N", help="the most evaluations of one row")
     add("--max-runs", type=values.count, metavar="N", help="the most evaluations in all")
     add(
         "--worst-case",
@@ -123,7 +132,7 @@ def run(args: argparse.Namespace) -> Output:
         parts.append(_plan(args, actions, worst))
     made = provenance(args.seed if args.precision else None)
     parts.append(Output(labelled([("Made by", made.text)]), made.data))
-    hint = None if args.precision else "For a plan, give --precision, --confidence and --noise."
+    hint = None if args.precision else "For a plan, give --precision, --noise and --individual-sd."
     text = paragraphs(str(actions.setup), *(part.text for part in parts), hint)
     model = actions.setup.candidates
     names = {
@@ -213,17 +222,20 @@ def _regret(args: argparse.Namespace, actions: _Rows) -> Output:
 
 
 def _plan(args: argparse.Namespace, actions: _Rows, worst: dl.KappaStar) -> Output:
-    options = ("precision", "confidence", "noise", "gap_floor", "max_runs")
+    options = ("precision", "confidence", "noise", "gap_floor", "max_runs", "max_repeats")
     plan = dl.bias_plan(
         actions.features,
         gaps=actions.gaps,
         worst_case=args.worst_case and worst,
+        individual_sd=args.individual_sd,
         rng=args.seed,
         **{name: getattr(args, name) for name in options if getattr(args, name)},
     )
     counts = plan.support_counts
     table, wrote = actions.table(plan.support, "count", counts), actions.setup.write_runs(plan)
     data = {name: getattr(plan, name) for name in ("support", "n_runs", "regret", *options[:3])}
+    data |= {name: getattr(plan, name) for name in ("individual_sd", "efficiency", "status")}
+    data["precision_if_straying"] = plan._if_straying if plan.individual_sd is None else None
     return Output(
         paragraphs(labelled(plan_lines(plan)), table, wrote), {"plan": data | {"counts": counts}}
     )

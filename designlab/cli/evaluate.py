@@ -16,14 +16,23 @@ from designlab.cli.options import (
 )
 from designlab.cli.output import Output, records, reported
 from designlab.cli.setup import Setup, require_distinct
+from designlab.cli.strata import PLOT_OPTIONS, add_strata_options, strata_from
 from designlab.command_line import values
 from designlab.criteria.registry import shown_with
 from designlab.errors import DesignError, naming
 from designlab.sheets.columns import RESPONSE
 from designlab.wording import paragraphs
 
-_FOR_DESIGNS = ("omitted", "runs")
-_FOR_SIZES = ("sizes", "margin", "prediction_margin", "max_repeats", "restarts", "seed")
+_FOR_DESIGNS = ("omitted", "runs", "random")
+_FOR_SIZES = (
+    "sizes",
+    "margin",
+    "prediction_margin",
+    "max_repeats",
+    "restarts",
+    "seed",
+    *PLOT_OPTIONS,
+)
 
 
 def _effect(text: str) -> tuple[str | None, float]:
@@ -75,6 +84,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--max-repeats", metavar="VALUE", help="the most runs of one candidate")
     add("--restarts", type=values.count, metavar="N", help="of the search at each size")
     add("--seed", type=values.whole, help="for the search (0)")
+    add_strata_options(parser, "without a DESIGN: the runs in one whole plot, such as 4")
     add_report_option(parser)
 
 
@@ -107,8 +117,9 @@ def _question(args: argparse.Namespace, setup: Setup) -> dict[str, Any]:
 def _figures(evaluation: Evaluation) -> dict[str, Any]:
     names = ("n_runs", "n_blocks", "residual_df", "aliased", "natural_effects")
     errors = ("mean_prediction_error", "worst_prediction_error", "prediction_margin")
-    matrix = evaluation.alias_matrix
+    matrix, grouping = evaluation.alias_matrix, evaluation._runs.grouping
     return {name: getattr(evaluation, name) for name in (*names, *errors)} | {
+        "variance_ratios": grouping and dict(zip(grouping.names, grouping.ratios, strict=True)),
         "criteria": records(evaluation.criteria),
         "estimates": records(evaluation.terms),
         "comparisons": records(evaluation.comparisons),
@@ -134,6 +145,7 @@ def run(args: argparse.Namespace) -> Output:
             prediction_margin=args.prediction_margin,
             sizes=args.sizes,
             max_repeats=setup.numbers("max_repeats"),
+            strata=strata_from(args),
             restarts=args.restarts,
             rng=args.seed,
             **question,
@@ -148,6 +160,7 @@ def run(args: argparse.Namespace) -> Output:
 
     criteria = shown_with(args.criterion, criterion)
     options = question | {"omitted": args.omitted, "n_runs": args.runs, "block": args.block}
+    options |= {"random": args.random, "variance_ratio": args.variance_ratio}
     result: Any
     if len(designs) == 1:
         with naming(args.designs[0]):

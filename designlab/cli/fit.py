@@ -90,6 +90,7 @@ def run(args: argparse.Namespace) -> Output:
             trials=args.trials,
             confidence=args.confidence,
             family=family,
+            random=args.random,
             **options,
         )
     findings, wrote = _findings(setup, fit), None
@@ -103,7 +104,13 @@ def run(args: argparse.Namespace) -> Output:
         write_predictions(predictions, fit._seen.name, args.out)
         wrote = f"Wrote {counted(len(predictions), 'prediction')} to {args.out}."
     names = ("n_runs", "missing", "aliased", "noise", "residual_df", "deviance", "confidence")
-    quality = ("r_squared", "adjusted_r_squared", "r_squared_about", "lack_of_fit")
+    quality = (
+        "r_squared",
+        "adjusted_r_squared",
+        "r_squared_about",
+        "lack_of_fit",
+        "variance_components",
+    )
     data = {name: getattr(fit, name) for name in (*names, *quality)}
     data |= {
         name: records(getattr(fit, name))

@@ -81,7 +81,20 @@ def add_sheet_reading_options(parser: argparse.ArgumentParser) -> None:
     add("--candidates", dest="table", metavar="TABLE", help="the runs that could be made")
     blocks = parser.add_mutually_exclusive_group().add_argument
     blocks("--block", default="block", metavar="COLUMN", help="the column of blocks (block)")
-    blocks("--no-blocks", dest="block", action="store_const", const=None, help="ignore the blocks")
+    blocks(
+        "--no-blocks",
+        dest="block",
+        action="store_const",
+        const=None,
+        help="ignore the blocks, and a sheet's own plots",
+    )
+    add(
+        "--random",
+        action="extend",
+        type=values.names,
+        metavar="COLUMNS",
+        help="whose groups each share a random effect (a run sheet's own plots)",
+    )
     add_factor_options(parser)
     add_formula_options(parser)
     add_local_options(parser)

@@ -18,15 +18,15 @@ from designlab.tables.columns import label_text, numbers_in
 
 _FOR_WEIGHTS = ("min_weight", "max_weight", "mean", "prior")
 SPECIAL_RUNS = ("center_points", "replicates", "omitted", "sacrifice", "possible")
-_FOR_RUNS = ("blocks", "restarts", "prove", *SPECIAL_RUNS)
+_FOR_RUNS = ("blocks", "whole_plots", "restarts", "prove", *SPECIAL_RUNS)
 PER_CANDIDATE = ("cost", "max_repeats", "min_weight", "max_weight")
 
 
 def add_restriction_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "size and restrictions",
-        "--runs, --blocks or --budget ask for whole runs; otherwise the answer is weights. "
-        "A VALUE is a number, a column, or an expression in the columns.",
+        "--runs, --blocks, --whole-plots or --budget ask for whole runs; otherwise the answer is "
+        "weights. A VALUE is a number, a column, or an expression in the columns.",
     ).add_argument
     add("--runs", type=values.count, metavar="N", help="the number of new runs")
     add(
@@ -73,7 +73,7 @@ def add_restriction_options(parser: argparse.ArgumentParser) -> None:
 
 
 def wants_whole_runs(args: argparse.Namespace) -> bool:
-    whole = bool(args.runs or args.blocks or args.budget) and not args.weights
+    whole = bool(args.runs or args.blocks or args.whole_plots or args.budget) and not args.weights
     for option in _FOR_WEIGHTS if whole else _FOR_RUNS:
         if getattr(args, option) is not None:
             if whole:

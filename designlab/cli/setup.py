@@ -42,6 +42,7 @@ _OPTIONAL = (
     "existing",
     "drop_blank",
     "block",
+    "random",
     "response",
     "out",
 )
@@ -88,7 +89,10 @@ class Setup:
         """Every file read so far. None of them may be overwritten."""
         self.quantities: set[str] = set()
         """The columns that an option has used as numbers."""
-        self._roles, self._n_sheets = [name for name in roles if name], len(sheets)
+        self._roles, self._n_sheets = (
+            [name for name in (*roles, *(args.random or ())) if name],
+            len(sheets),
+        )
         tables = {path: self._table(path) for path in sheets if not is_array_file(path)}
         self.is_implied = bool(sheets) and not (args.table or args.factor or args.mixture)
         if self.is_implied and len(tables) < len(set(sheets)):
@@ -102,7 +106,12 @@ class Setup:
             with naming(first := next(iter(tables))):
                 has_repeats = args.command == "evaluate"
                 self.set_aside = unused_columns(
-                    self.candidates, tables[first], args.block, self._roles, has_repeats
+                    self.candidates,
+                    tables[first],
+                    args.block,
+                    args.random,
+                    self._roles,
+                    has_repeats,
                 )
 
     def _options(self) -> Any:
@@ -294,7 +303,7 @@ class Setup:
         return len(self.existing.amounts) if self.existing else 0
 
     @property
-    def first_numbers(self) -> tuple[int, int]:
+    def first_numbers(self) -> dict[str, int]:
         return next_numbers(self.candidates, self.existing_sheets.values(), self.n_existing)
 
     def _settings(self, option: str) -> pd.DataFrame:

@@ -22,15 +22,16 @@ from designlab.cli.restrictions import (
     wants_whole_runs,
 )
 from designlab.cli.setup import Setup
+from designlab.cli.strata import add_strata_options, strata_from
 from designlab.command_line import values
 from designlab.criteria.registry import CRITERIA
 from designlab.errors import DesignError
-from designlab.present.results import aliasing_lines, standing
+from designlab.present.results import aliasing_lines, misjudged_lines, standing
 from designlab.results import Design, ExactDesign
 from designlab.sheets.columns import BLOCK_COLUMN, with_column
 from designlab.sheets.making import listed_runs, require_sheet_size
 from designlab.sheets.overwriting import holds_blank_sheet, write_sheet
-from designlab.wording import counted, labelled, paragraphs, percent_down
+from designlab.wording import counted, labelled, listing, paragraphs, percent_down
 
 _STOPS = {
     "tolerance": "stopped, because the efficiency asked for is proven",
@@ -52,6 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_local_options(parser)
     add_criterion_options(parser)
     add_restriction_options(parser)
+    add_strata_options(parser, "10x4 for 10 plots of 4 runs, or 4,4,6")
     add = parser.add_argument_group("effort").add_argument
     add("--tol", type=values.probability, default=1e-6, help="1 - the efficiency wanted (1e-6)")
     add("--time-limit", type=values.positive, metavar="SECONDS", help="return the best so far then")
@@ -68,7 +70,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Output:
-    in_runs = wants_whole_runs(args)
+    strata, in_runs = strata_from(args), wants_whole_runs(args)
     if in_runs and args.solver != "auto":
         raise DesignError("--solver is for weights; leave it out, or add --weights")
     roles = [getattr(args, name) for name in PER_CANDIDATE]
@@ -83,6 +85,7 @@ def run(args: argparse.Namespace) -> Output:
     if in_runs:
         options |= restrictions | {
             "blocks": args.blocks,
+            "strata": strata,
             "restarts": args.restarts,
             "prove": args.prove,
         }
@@ -99,9 +102,17 @@ def run(args: argparse.Namespace) -> Output:
         lines, data, wrote = _weights(setup, design)
 
     runs = design._allocation
-    shown = setup.listed(runs.positions, [args.group, *roles], setup.home_of(design))
+    shown = setup.listed(
+        runs.positions,
+        [args.group, *roles, *(args.hard or ()), *(args.semi_hard or ())],
+        setup.home_of(design),
+    )
     if runs.blocks is not None:
-        shown = with_column(shown, BLOCK_COLUMN, runs.blocks + setup.first_numbers[1], first=True)
+        shown = with_column(
+            shown, BLOCK_COLUMN, runs.blocks + setup.first_numbers[BLOCK_COLUMN], first=True
+        )
+    for name, plots in reversed(runs.plots.items()):
+        shown = with_column(shown, name, plots + setup.first_numbers[name], first=True)
     amounts = design.support_weights if isinstance(design, Design) else runs.amounts
     shown = with_column(shown, "count" if in_runs else "weight", amounts)
     entry = CRITERIA[args.criterion]
@@ -179,10 +190,35 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
     if design.blocks is not None:
         size += f" in {counted(len(args.blocks), 'block')}"
         data["blocks"] = [design.runs[design.blocks == b] for b in range(len(args.blocks))]
+    plots: Lines = []
+    if (grouping := design._grouping) is not None:
+        size += f" in {grouping}"
+        held = [
+            f"{listing(factors)} held within each {name.replace('_', ' ')}"
+            for name, factors in zip(grouping.names, grouping.factors or (), strict=True)
+            if factors
+        ]
+        plots = [("Plots", "; ".join([*held, grouping.ratios_in_words()]))]
+        runs = design._allocation.one_by_one("the design")
+        data["strata"] = [
+            {
+                "column": name,
+                "factors": factors,
+                "variance_ratio": ratio,
+                "plots": [runs.positions[labels == at] for at in range(labels.max() + 1)],
+            }
+            for (name, labels), factors, ratio in zip(
+                runs.plots.items(), grouping.factors or (), grouping.ratios, strict=True
+            )
+        ]
+        data["efficiency_at_ratios"] = [
+            {"variance_ratios": ratios, "efficiency": efficiency}
+            for ratios, efficiency in design.efficiency_at_ratios.items()
+        ]
     size += f", {args.center_points} of them at the centre" * bool(args.center_points)
     size += f" added to {setup.n_existing:,}" * bool(setup.n_existing)
     verdict, *remedy = standing(design, "--prove")
-    if design._obstacle in ("region", "special", "vast", "loose"):
+    if design._obstacle in ("region", "special", "vast", "loose", "plots"):
         limit = f"{args.criterion} is no better than {design.bound:.7g} per run"
         relaxed = [("Relaxation", f"even with fractional runs, {limit}")]
     else:
@@ -190,8 +226,9 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
     lines = [
         *relaxed,
         ("Design", f"{size}: {args.criterion} = {design.value:.7g} per run"),
+        *plots,
         ("Efficiency", verdict),
-        *(("", each) for each in remedy),
+        *(("", each) for each in (*remedy, *misjudged_lines(design))),
     ]
     if conventional is not None:
         scale = f"100 × {args.criterion}" + ", with categories coded like ±1" * (

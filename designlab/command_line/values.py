@@ -21,6 +21,17 @@ def positive(text: str) -> float:
     return value
 
 
+def nonnegative(text: str) -> float:
+    if (value := number(text)) < 0:
+        raise ArgumentTypeError(f"{text} is below 0")
+    return value
+
+
+def names(text: str) -> list[str]:
+    """a,b,c"""
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
 def whole(text: str) -> int:
     if (value := number(text)) < 0 or not value.is_integer():
         raise ArgumentTypeError(f"{text} is not a whole number from 0 up")

@@ -121,6 +121,7 @@ CRITERIA = {
 LETTERS = {name: CRITERIA[name].build() for name in "DGAIE"}
 # What a design is graded by, unless another criterion is asked for.
 USUAL = {name: LETTERS[name] for name in "DAIG"} | {"A": BalancedAOptimal()}
+USUAL_IN_PLOTS = {name: USUAL[name] for name in "DAI"}
 
 
 def resolve_criterion(criterion: str | Criterion) -> Criterion:

@@ -172,3 +172,39 @@ class Board(NamedTuple):
     """These three are xᵀFx, yᵀFy and xᵀFy: by form, by move and by run."""
     vectors: Floats
     lines: Floats
+
+
+class Field(NamedTuple):
+    """Runs in plots. A run has one level of each part, and its row is the product of theirs."""
+
+    table: Floats
+    mixing: Floats
+    """Whitens the product. It is empty where that is not needed, which keeps a move sparse."""
+    spans: Counts
+    """By depth and level: the range of the levels that keep the factors of so many strata."""
+    places: Floats
+    """Each level's coordinates, by which the nearest is found."""
+    plots: Counts
+    """By stratum and run: the range of the runs in the same plot."""
+    precision: Floats
+    """Each run's row of V⁻¹, within its whole plot."""
+    base: Floats
+    contrasts: Floats
+    """Empty for the determinant."""
+    jumps: Counts
+    """A stratum, the first run of a plot, and a part. The last stratum is that of single runs."""
+
+
+class Planting(NamedTuple):
+    """The state of an annealing, and its scratch space."""
+
+    levels: Counts
+    best: Counts
+    seed: Counts
+    rows: Floats
+    matrices: Floats
+    vectors: Floats
+    raw: Floats
+    terms: Counts
+    saved: Floats
+    undone: Counts

@@ -23,8 +23,10 @@ def _headline(result: Evaluation) -> str:
         size = counted(result.n_runs, "run")
         size += f" ({runs.n_existing:,} already done)" * bool(runs.n_existing)
         size += f" in {result.n_blocks} blocks" * (result.n_blocks > 1)
+        size += f" in {runs.grouping}" * (runs.grouping is not None)
         size += f" for {counted(len(result._candidates.terms), 'term')}"
-        size += f", leaving {counted(result.residual_df, 'degree')} of freedom for the noise."
+        size += f", leaving {counted(result.residual_df, 'degree')} of freedom for the "
+        size += "noise." if runs.grouping is None else "variances."
     return f"{size} {runs.origin}".strip()
 
 
@@ -34,6 +36,11 @@ def _warnings(result: Evaluation) -> list[str]:
         notes.append(f"Not every term can be estimated: {aliased_text(result.aliased)}.")
     if result._runs.is_sized and result._df < 1:
         notes.append("No run is left to estimate the noise, so there is no interval or test.")
+    elif "df" in result.terms and len(untested := result.terms.index[result.terms["df"] == 0]):
+        notes.append(
+            f"No plot is left to estimate the variance between plots, so there is no interval or "
+            f"test for {listing(untested, 8)}."
+        )
     if result._runs.settings is not None:
         settings = result._candidates.model.checked(result._runs.settings)
         for factor in (factor for factor in result._candidates.factors if factor.levels is None):
@@ -68,6 +75,11 @@ def _key(result: Evaluation) -> str:
     question, candidates = result._question, result._candidates
     noise = f"Standard errors are for noise of standard deviation {question.noise:g}."
     lines = [] if candidates.family.fixes_noise else [noise]
+    if (grouping := result._runs.grouping) is not None:
+        lines.append(
+            f"That is the noise within a plot; between plots they assume the "
+            f"{grouping.ratios_in_words()} (--variance-ratio). df: Satterthwaite's."
+        )
     lines += coefficient_key(candidates.model) if candidates.public else []
     if candidates.levels.has_reference:
         lines.append("A category's term is a difference between two of its levels.")
@@ -166,8 +178,10 @@ def comparison_parts(result: Comparison) -> list[Part]:
         if evaluation.alias_matrix is not None
     ]
     per_run = "Efficiency is per run, so it does not favour the larger design."
-    first = next(iter(result.evaluations.values()))
-    key = f"{_efficiency_key(first)}\n{per_run}\n{max(keys, key=len)}"
+    efficiencies = dict.fromkeys(
+        line for each in result.evaluations.values() for line in _efficiency_key(each).splitlines()
+    )
+    key = "\n".join(efficiencies) + f"\n{per_run}\n{max(keys, key=len)}"
     return [table, "\n".join(notes), key, *aliases]
 
 
@@ -184,7 +198,10 @@ def size_parts(result: RunsNeeded) -> list[Part]:
     verdict = "Give an effect or a margin to get the number of runs that reaches it."
     if result.n_runs is not None:
         runs = counted(result.n_runs, "more run" if largest._runs.n_existing else "run")
-        verdict = f"{runs}: the fewest tried that reach {goals}."
+        grouping = result.designs[result.n_runs]._grouping
+        verdict = (
+            f"{runs}{f' in {grouping}' if grouping else ''}: the fewest tried that reach {goals}."
+        )
     elif goals:
         verdict = f"No size tried reaches {goals}."
     criterion, candidates = result.designs[max(result.designs)].criterion, largest._candidates

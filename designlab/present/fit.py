@@ -36,12 +36,37 @@ def _notes(fit: Fit) -> list[str]:
     seen = fit._seen
     size = counted(fit.n_runs, "run")
     size += f" in {len(seen.block_labels)} blocks" * (seen.blocks is not None)
+    size += f" in {seen.grouping}, by REML" * (seen.grouping is not None)
     notes = [f"Fitted {seen.name} to {size}.", _missing(seen), *seen.notes]
     if fit.aliased:
         notes.append(f"Not every term can be estimated: {aliased_text(fit.aliased)}.")
     if fit._df < 1:
         notes.append("No run is left to estimate the noise, so there is no interval or test.")
     return [note for note in notes if note]
+
+
+def _components(fit: Fit) -> list[str]:
+    *strata, (_, noise) = fit.variance_components.items()
+    known = [f"{name} {number_text(value)}" for name, value in strata if not math.isnan(value)]
+    lines = [f"Variances: {listing([*known, f'residual {number_text(noise)}'])}."]
+    for name, value in strata:
+        if value == 0:
+            lines.append(
+                f"The variance of {name} is estimated as 0, so the tests take its runs as "
+                "independent. With few groups that may be chance, and flatter the terms that "
+                "change only between them."
+            )
+        elif math.isnan(value) and fit.coefficients["df"].eq(0).any():
+            lines.append(
+                f"The variance of {name} cannot be estimated, since the model uses up its groups. "
+                "What rests on it has no interval or test; that takes more groups or fewer terms."
+            )
+        elif math.isnan(value):
+            lines.append(
+                f"These runs cannot tell the variance of {name} from the others, which include it. "
+                "The intervals hold all the same."
+            )
+    return lines
 
 
 def _quality(fit: Fit) -> list[str]:
@@ -51,6 +76,8 @@ def _quality(fit: Fit) -> list[str]:
         lines.append(f"Deviance {number_text(fit.deviance)} {freedom}.")
     elif fit.noise == 0:
         lines.append("The model fits every run exactly, so there is nothing to test.")
+    elif fit._df >= 1 and fit._seen.grouping is not None:
+        lines += _components(fit)
     elif fit._df >= 1:
         kind = "standard deviation" if fit._model.family is NORMAL else "coefficient of variation"
         lines.append(f"Noise: {kind} {number_text(fit.noise)}, {freedom}.")
@@ -96,7 +123,7 @@ def estimates_text(table: pd.DataFrame) -> pd.DataFrame:
     shown["p_value"] = table["p_value"].map(
         lambda p: "<0.0001" if p < 1e-4 else p if math.isnan(p) else f"{p:.4f}"
     )
-    return as_precise_text(shown)
+    return as_precise_text(shown.round({"df": 2}))
 
 
 @dataclass(frozen=True, repr=False)

@@ -37,6 +37,7 @@ _REMEDIES: dict[Obstacle, str] = {
     "vast": "this one is against fractions of runs, as this grid was searched without listing it",
     "loose": "this one is against fractions of runs, and the bound on those is loose for a region "
     "like this one",
+    "plots": "this one is against fractions of runs and of plots, which whole ones seldom match",
     "rounding": "rounding held up the proof, which coded factors or a larger tol may avoid",
 }
 _AIMS = {
@@ -98,10 +99,21 @@ def standing(design: ExactDesign, option: str) -> list[str]:
     return [bound, f"the true figure may be higher; {remedy}"]
 
 
+def misjudged_lines(design: ExactDesign) -> list[str]:
+    if (grouping := design._grouping) is None:
+        return []
+    return [
+        f"with {grouping.ratios_in_words(ratios)} instead, at least {bound_text(efficiency)}"
+        for ratios, efficiency in design.efficiency_at_ratios.items()
+    ]
+
+
 def _whole_runs(design: ExactDesign) -> list[str]:
     size = (
         f"{design.n_runs:,} runs" + f" in {design._allocation.n_blocks} blocks" * design._is_blocked
     )
+    if (grouping := design._grouping) is not None:
+        size += f" in {grouping} ({grouping.ratios_in_words()})"
     size += f" at {_support(design)}, rank {design.rank}"
     verdict, *remedy = standing(design, "prove=True")
     lines = [
@@ -123,6 +135,7 @@ def _whole_runs(design: ExactDesign) -> list[str]:
     return [
         *lines,
         *remedy,
+        *misjudged_lines(design),
         f"the search stopped after {design.restarts} restarts: {_STOPS[design.stopped]}",
     ]
 
@@ -145,7 +158,27 @@ def plan_lines(plan: BiasPlan) -> list[tuple[str, str]]:
         f"at noise {plan.noise:g}"
     )
     regret = [] if plan.regret is None else [("Regret", f"{plan.regret:.7g}")]
-    return [("Plan", f"{size}, for {_AIMS[plan.aim]}"), ("Precision", precision), *regret]
+    if plan.individual_sd is None:
+        assumed = [
+            f"no individual strays from the model, and so rests on {len(plan.support):,} of them",
+            "if they strayed as much as the noise, the precision would be "
+            f"±{plan._if_straying:.4g}",
+            "for real people, give their standard deviation (--individual-sd, individual_sd=)",
+        ]
+    else:
+        assumed = [
+            f"individuals stray from the model by a standard deviation of {plan.individual_sd:g}"
+        ]
+    return [
+        ("Plan", f"{size}, for {_AIMS[plan.aim]}"),
+        ("Precision", precision),
+        *regret,
+        (
+            "Efficiency",
+            f"at least {bound_text(plan.efficiency)} of the best possible ({plan.status})",
+        ),
+        *zip(("Assumes", "", ""), assumed, strict=False),
+    ]
 
 
 # For each kind of design: the lines above its table, and the most rows of that to show.

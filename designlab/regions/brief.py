@@ -154,4 +154,4 @@ class Brief:
         cost = self.given.cost
         if self.model.is_whole or isinstance(cost, str) or callable(cost):
             return None
-        return Cover.of(self.model, self.grouping)
+        return Cover.of(self.model, self.grouping, self.model.polynomial)

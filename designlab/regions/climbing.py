@@ -18,6 +18,9 @@ Features = Callable[[Floats], Floats]
 Merit = Callable[[Floats], tuple[float, Floats]]
 """From the points' features: a number to raise, of about 1 for each point, and its gradient."""
 
+Tie = Callable[[Floats], Floats]
+"""Averages the sliding coordinates that several points share."""
+
 _STEP = 1e-6
 _STAGES = 6
 _FIRST_PENALTY = 30.0
@@ -58,7 +61,10 @@ def _charts(region: Region, points: Floats) -> list[_Chart]:
 
 
 class _Climb:
-    def __init__(self, region: Region, features: Features, merit: Merit, points: Floats) -> None:
+    def __init__(
+        self, region: Region, features: Features, merit: Merit, points: Floats, tie: Tie | None
+    ) -> None:
+        self._tie = tie or (lambda each: each)
         self._region, self._features, self._merit, self._points = region, features, merit, points
         self._charts, self._widths = _charts(region, points), region.widths[region.sliding]
         own = points[:, region.sliding] / self._widths
@@ -78,6 +84,7 @@ class _Climb:
         for chart in self._charts:
             moved = chart.centre + flat[chart.place].reshape(chart.shape) / _STRETCH @ chart.edges
             points[np.ix_(chart.members, self._region.sliding)] = moved
+        points[:, self._region.sliding] = self._tie(points[:, self._region.sliding])
         return points
 
     def _penalised(self, key: int, margins: Floats) -> tuple[float, Floats]:
@@ -112,7 +119,7 @@ class _Climb:
             )
         # Beyond the box, the loss goes on as it left it.
         loss += float(np.vdot(slopes, (wanted - points)[:, region.sliding] / self._widths))
-        gradient = np.empty(len(flat))
+        gradient, slopes = np.empty(len(flat)), self._tie(slopes)
         for key, chart in enumerate(self._charts):
             own = slopes[chart.members] / self._widths @ chart.edges.T
             if len(chart.limits):
@@ -133,11 +140,12 @@ def climbed(
     tol: float = 1e-12,
     n_steps: int = 200,
     deadline: float = np.inf,
+    tie: Tie | None = None,
 ) -> Floats:
     """Points of the region near a local maximum. The caller must check that they are better."""
     if len(region.sliding) == 0 or len(points) == 0:
         return points
-    climb = _Climb(region, features, merit, points)
+    climb = _Climb(region, features, merit, points, tie)
     if len(flat := climb.start) == 0:
         return points
 

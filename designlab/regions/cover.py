@@ -58,9 +58,11 @@ class Cover:
     """With the position of each one's level on the axis that groups the runs."""
 
     @classmethod
-    def of(cls, model: RegionModel, grouping: int | None) -> Self | None:
-        """None unless the model is a polynomial, and the region a union of a few polytopes."""
-        region, polynomial = model.region, model.polynomial
+    def of(
+        cls, model: RegionModel, grouping: int | None, polynomial: Polynomial | None
+    ) -> Self | None:
+        """None unless the features are a polynomial, and the region a union of a few polytopes."""
+        region = model.region
         if polynomial is None:
             return None
         joint, allowed = _joint(model, polynomial)

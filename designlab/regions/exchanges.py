@@ -31,7 +31,7 @@ class _Part:
     """Whether it is one number, whose first levels are enough for a walk."""
 
 
-def _part(model: RegionModel, axes: list[int], promising: Floats, ends_suffice: bool) -> _Part:
+def part_on(model: RegionModel, axes: list[int], promising: Floats, ends_suffice: bool) -> _Part:
     """A lone factor gets just enough levels for its degree, and then finer ones.
 
     A determinant is convex along a factor of degree 1, and for it the `ends_suffice`.
@@ -59,6 +59,18 @@ def _part(model: RegionModel, axes: list[int], promising: Floats, ends_suffice: 
     )
 
 
+def product_tables(model: RegionModel, levels: list[pd.DataFrame]) -> list[Floats]:
+    """For the levels of each of the model's groups of axes, the factors of a point's row."""
+
+    def rows(points: pd.DataFrame) -> Floats:
+        return model.rows(points.to_numpy())
+
+    tables = axis_tables(rows, levels, pd.DataFrame(model.probe[:: 1 + len(model.probe) // 2000]))
+    tables = tables or axis_tables(rows, levels, pd.DataFrame(model.probe))
+    assert tables is not None
+    return tables
+
+
 class Exchanges:
     """`layout` gives the runs' repeats and blocks. D or a trace stands in for other criteria."""
 
@@ -66,16 +78,9 @@ class Exchanges:
         model, problem, form = worth.model, worth.problem, worth.form
         self._layout, span, nuisance = layout, problem.space.span, problem.nuisance
         is_determinant = form is not None and form.loss == DETERMINANT
-        self._parts = [_part(model, axes, promising, is_determinant) for axes in model.groups]
+        self._parts = [part_on(model, axes, promising, is_determinant) for axes in model.groups]
         frames = [pd.DataFrame(part.levels, columns=part.axes) for part in self._parts]
-        anchors = pd.DataFrame(model.probe[:: 1 + len(model.probe) // 2000])
-
-        def rows(points: pd.DataFrame) -> Floats:
-            return model.rows(points.to_numpy())
-
-        tables = axis_tables(rows, frames, anchors)
-        tables = tables or axis_tables(rows, frames, pd.DataFrame(model.probe))
-        assert tables is not None
+        tables = product_tables(model, frames)
         extra, unit = [(0, 0), (0, nuisance.n_columns)], problem.relaxation.unit
         self._tables = [np.pad(table, extra, constant_values=1) for table in tables]
         sizes = np.sqrt(np.square(model.probe_rows).mean(axis=0))

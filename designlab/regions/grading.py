@@ -8,6 +8,7 @@ from designlab.appraisal import Appraisal, appraise
 from designlab.blocks import in_blocks
 from designlab.certificate import grade, proven_efficiency, warn_of_doubts
 from designlab.checks import Counts, Floats
+from designlab.models.region.model import RegionModel
 from designlab.problem import Problem, Proposal
 from designlab.regions.brief import Brief
 from designlab.regions.worth import Runs
@@ -32,11 +33,15 @@ def graded(
     covers: Coverage = "candidates" if model.given._domain.is_listed else "region"
     if cover is not None or model.is_whole:
         return replace(design, proof_covers=covers)
+    return replace(design, proof_covers="grid", _scope=grid_scope(model))
+
+
+def grid_scope(model: RegionModel) -> str:
     stated = f"{len(model.probe):,} points spread over the region"
     if model.grid_size:
         stated = f"a grid with {model.grid_size:,} values on each range"
     words = f"only {stated} and the points that were tried, not {model.given._domain.scope}"
-    return replace(design, proof_covers="grid", _scope=model.given._at_guess(words))
+    return model.given._at_guess(words)
 
 
 @dataclass(frozen=True)

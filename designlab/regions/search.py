@@ -38,7 +38,7 @@ _WORST_CONDITION = 1e4
 # Runs × sliding factors × terms: up to this, the result of every walk is polished.
 _CHEAP_POLISH = 2e4
 # The share of the criterion that rounding to so many digits may cost.
-_ROUNDINGS = (
+ROUNDINGS = (
     (1, 1e-9),
     (2, 1e-9),
     (DIGITS, 1e-4),
@@ -283,7 +283,7 @@ class RegionSearch:
         if len(region.sliding) == 0:
             return runs
         score, kept = worth.score(runs), []
-        for digits, share in _ROUNDINGS:
+        for digits, share in ROUNDINGS:
             points, inside = settled(region, runs.points, digits)
             if inside.all() and self._brief.affords(points, runs.amounts):
                 kept.append((worth.score(runs.at(points)), runs.at(points)))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from designlab.checks import Indices
-from designlab.errors import DesignError, warn
+from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
 from designlab.names import find_name, folded, matching_names
 from designlab.tables.bookkeeping import columns_for
@@ -57,20 +57,14 @@ def block_column(candidates: CandidateSet, table: pd.DataFrame, block: str | Non
 
 
 def blocks_in(
-    candidates: CandidateSet, table: pd.DataFrame, block: str | None
+    candidates: CandidateSet, table: pd.DataFrame, block: str | None, random: list[str]
 ) -> tuple[Indices | None, list[str], str]:
-    """Each row's block, the blocks' labels, and a note if their column was not the one named."""
+    """Each row's block, the blocks' labels, and a note if their column was not the one named.
+
+    The columns in `random` give no fixed blocks.
+    """
     name = block_column(candidates, table, block)
-    for plots in columns_for("whole plots", table) if block == BLOCK_COLUMN else ():
-        if table[plots].nunique() > 1 and plots not in (
-            factor.name for factor in candidates.factors
-        ):
-            warn(
-                f"{plots!r} marks a split plot, but the runs are taken as independent, which "
-                "flatters the factors that are hard to change. To judge the others, take it as "
-                "the blocks (block=, --block); to ignore it, block=None (--no-blocks)"
-            )
-    if name is None or (column := describe(table[name], "label")).is_constant:
+    if name is None or name in random or (column := describe(table[name], "label")).is_constant:
         return None, [], ""
     codes = pd.Categorical(column.checked(table[name])).codes.astype(np.intp)
     note = "" if matching_names(str(block), [name]) else f"The blocks are the column {name!r}."

@@ -24,6 +24,8 @@ from designlab.sheets.columns import (
     sheet_column,
 )
 from designlab.sheets.existing import earlier_runs
+from designlab.sheets.groups import Random, grouping_in, linear_only, named_columns, random_columns
+from designlab.strata import Grouping, Ratios, with_ratios
 from designlab.tables.bookkeeping import columns_for
 from designlab.tables.columns import as_table, checked_frame, numbers_in, place
 from designlab.tables.series import by_label
@@ -38,9 +40,13 @@ def allocation_of(
     n_runs: float | None = None,
     block: str | None = BLOCK_COLUMN,
     existing: Any = None,
+    random: Random = None,
+    variance_ratio: Ratios = None,
 ) -> Allocation:
     require_column_name(block)
-    runs = _parsed(candidates, design, block)
+    runs = _parsed(candidates, design, block, random)
+    grouping = linear_only(candidates.is_linear, runs.grouping, random is not None)
+    runs = replace(runs, grouping=with_ratios(grouping, variance_ratio))
     if n_runs is not None:
         size = positive_number(n_runs, "n_runs")
         runs = replace(runs, amounts=runs.amounts * (size / runs.amounts.sum()), is_sized=True)
@@ -51,11 +57,24 @@ def allocation_of(
     # As in `exact_design`, the runs already done are one more block if the new ones have any.
     blocks = None if runs.blocks is None else np.pad(runs.blocks + 1, (len(done.rows), 0))
     return replace(
-        joined(candidates, [done, runs]),
+        whole := joined(candidates, [done, runs]),
         blocks=blocks,
         n_existing=len(done.rows),
         origin=runs.origin,
+        grouping=whole.grouping if runs.grouping is None else done.followed_by(runs.grouping),
     )
+
+
+def _joined_plots(parts: list[Allocation]) -> Grouping | None:
+    """No plot spans two parts. Where a part has no plots, each of its runs is one."""
+    known = [part.grouping for part in parts if part.grouping is not None and part.plots]
+    if not known:
+        return None
+    whole, deepest = None, max(known, key=lambda each: len(each.names))
+    for part in parts:
+        own = deepest.take(slice(0)).after(part.grouping, len(part.amounts))
+        whole = own if whole is None else own.after(whole, len(whole.labels))
+    return whole and replace(whole, factors=None)
 
 
 def joined(candidates: CandidateSet, parts: list[Allocation]) -> Allocation:
@@ -65,20 +84,31 @@ def joined(candidates: CandidateSet, parts: list[Allocation]) -> Allocation:
         settings = pd.concat([checked_frame(table, candidates.model.columns) for table in tables])
     rows = np.concatenate([part.rows for part in parts])
     return Allocation(
-        np.concatenate([part.amounts for part in parts]), rows=rows, settings=settings
+        np.concatenate([part.amounts for part in parts]),
+        rows=rows,
+        settings=settings,
+        grouping=_joined_plots(parts),
     )
 
 
-def _parsed(candidates: CandidateSet, design: Any, block: str | None) -> Allocation:
+def _parsed(candidates: CandidateSet, design: Any, block: str | None, random: Random) -> Allocation:
     if isinstance(design, Allocation):
         return design
+    is_table = isinstance(design, Mapping) or (
+        candidates.public is not None and hasattr(design, "columns")
+    )
+    if is_table:
+        return _from_table(candidates, design, block, random)
+    own = design._allocation.grouping if isinstance(design, Allocated) else None
+    names = [] if own is None or (random is None and block is None) else list(own.names)
+    if random is not None and named_columns(random) not in ([], names):
+        raise DesignError(
+            "random names columns, so give the design as a table, such as its run sheet"
+        )
     if isinstance(design, Allocated):
         runs = design._allocation.under(candidates)
+        runs = runs if names and (random is None or random) else replace(runs, grouping=None)
         return replace(runs, blocks=None) if block is None else runs
-    if isinstance(design, Mapping) or (
-        candidates.public is not None and hasattr(design, "columns")
-    ):
-        return _from_table(candidates, design, block)
     if isinstance(design, str) or hasattr(design, "__fspath__"):
         raise DesignError("the design must be a table, not a file's name; read it with read_table")
     if real_array(design, "design").ndim != 1:
@@ -108,7 +138,9 @@ def _in_candidates_order(candidates: CandidateSet, amounts: pd.Series[float]) ->
     return amounts
 
 
-def _from_table(candidates: CandidateSet, design: Any, block: str | None) -> Allocation:
+def _from_table(
+    candidates: CandidateSet, design: Any, block: str | None, random: Random
+) -> Allocation:
     described = candidates.described("a design given as a table of settings")
     table = as_table(design)
     if table.empty:
@@ -118,7 +150,8 @@ def _from_table(candidates: CandidateSet, design: Any, block: str | None) -> All
     is_sized = column is None or column.casefold().startswith("count")
     if not is_sized and block == BLOCK_COLUMN:
         block = None  # weights have no blocks, so that column came along from the candidates
-    blocks, _, note = blocks_in(candidates, table, block)
+    columns = random_columns(candidates, table, random, block)
+    blocks, _, note = blocks_in(candidates, table, block, columns)
     repeats = f"Rows are repeated as the column {column!r} says. " * (column is not None)
     return Allocation(
         counts if is_sized else counts / counts.sum(),
@@ -127,6 +160,7 @@ def _from_table(candidates: CandidateSet, design: Any, block: str | None) -> All
         rows=described.transform(table),
         settings=table,
         origin=f"{repeats}{note}".strip(),
+        grouping=grouping_in(table, columns),
     )
 
 

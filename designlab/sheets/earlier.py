@@ -12,6 +12,8 @@ from designlab.errors import warn
 from designlab.models.candidate_set import CandidateSet
 from designlab.names import matching_names
 from designlab.sheets.columns import BLOCK_COLUMN, REPEATS, RESPONSE, RUN, plain_name
+from designlab.sheets.groups import plot_columns
+from designlab.strata import PLOT_COLUMNS, SUBPLOT, WHOLE_PLOT
 from designlab.tables.bookkeeping import Role, bookkeeping, columns_for
 from designlab.tables.columns import as_table
 from designlab.tables.numbers import is_number
@@ -79,8 +81,8 @@ def warn_of_blank_responses(candidates: CandidateSet, runs: Any, source: str) ->
         )
 
 
-def next_numbers(candidates: CandidateSet, sheets: Iterable[Any], n_done: int) -> tuple[int, int]:
-    """For the first new run and block. Failed or deleted runs do not free their numbers."""
+def next_numbers(candidates: CandidateSet, sheets: Iterable[Any], n_done: int) -> dict[str, int]:
+    """For the first new run, block and plots. Failed or deleted runs do not free their numbers."""
     tables = [as_table(sheet) for sheet in sheets if hasattr(sheet, "columns")]
 
     def used(name: str, role: Role) -> Iterator[int]:
@@ -91,13 +93,19 @@ def next_numbers(candidates: CandidateSet, sheets: Iterable[Any], n_done: int) -
                     if number := re.fullmatch(r"\D*(\d{1,15})(?:\.0)?", str(label)):
                         yield int(number[1])
 
-    return max([n_done, *used(RUN, "run order")]) + 1, max([0, *used(BLOCK_COLUMN, "blocks")]) + 1
+    roles: dict[str, Role] = {
+        BLOCK_COLUMN: "blocks",
+        WHOLE_PLOT: "whole plots",
+        SUBPLOT: "subplots",
+    }
+    firsts = {name: max([0, *used(name, role)]) + 1 for name, role in roles.items()}
+    return firsts | {RUN: max([n_done, *used(RUN, "run order")]) + 1}
 
 
 def counted_runs(
     candidates: CandidateSet, sheet: pd.DataFrame, source: str, drop_blank: bool
 ) -> pd.DataFrame:
-    """The settings of the runs that count. Without their results, they cause no second warning."""
+    """The settings and plots of the runs that count, without results to warn of a second time."""
     if drop_blank:
         response, blank = without_response(candidates, sheet)
         if response is None:
@@ -105,4 +113,6 @@ def counted_runs(
         sheet = sheet[~blank]
     else:
         warn_of_blank_responses(candidates, sheet, source)
-    return sheet.drop(columns=_others(candidates, sheet)) if candidates.model.columns else sheet
+    plots = dict(zip(plot_columns(candidates, sheet), PLOT_COLUMNS, strict=False))
+    unused = [name for name in _others(candidates, sheet) if name not in plots]
+    return sheet.drop(columns=unused).rename(columns=plots) if candidates.model.columns else sheet

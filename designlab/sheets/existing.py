@@ -19,6 +19,7 @@ def earlier_runs(candidates: CandidateSet, existing: Any) -> Allocation:
     is_table = candidates.public is not None and hasattr(existing, "columns")
     if is_table or isinstance(existing, Mapping):
         from designlab.sheets.earlier import warn_of_blank_responses
+        from designlab.sheets.groups import grouping_in, plot_columns
         from designlab.tables.columns import as_table, numbers_in
 
         existing = as_table(existing)
@@ -33,4 +34,5 @@ def earlier_runs(candidates: CandidateSet, existing: Any) -> Allocation:
     if candidates.public is None or not hasattr(existing, "columns"):
         return Allocation(np.ones(len(rows)), rows=rows)
     warn_of_blank_responses(candidates, existing, "existing")
-    return Allocation(np.ones(len(rows)), rows=rows, settings=existing)
+    grouping = grouping_in(existing, plot_columns(candidates, existing))
+    return Allocation(np.ones(len(rows)), rows=rows, settings=existing, grouping=grouping)

@@ -23,6 +23,7 @@ from designlab.sheets.columns import (
     block_column,
     plain_name,
 )
+from designlab.sheets.groups import Random, random_columns
 from designlab.sheets.pooling import stacked
 from designlab.sheets.roles import warn_of_results
 from designlab.tables.bookkeeping import bookkeeping, columns_for
@@ -161,11 +162,13 @@ def unused_columns(
     candidates: CandidateSet,
     sheet: pd.DataFrame,
     block: str | None,
+    random: Random,
     named: Sequence[str],
     has_repeats: bool,
 ) -> list[str]:
     """Those that play no part when the sheet is read against these candidates."""
     used = [*OWN_COLUMNS, *named, candidates.model.response, block_column(candidates, sheet, block)]
+    used += random_columns(candidates, sheet, random, block)
     used += REPEATS if has_repeats and not columns_for("run order", sheet) else ()
     known = {plain_name(name) for name in (*used, *candidates.described().types) if name}
     return [name for name in sheet.columns if plain_name(name) not in known]

@@ -22,6 +22,8 @@ from designlab.sheets.columns import (
 )
 from designlab.sheets.earlier import next_numbers
 from designlab.sheets.existing import earlier_runs
+from designlab.strata import INDIVIDUAL
+from designlab.tables.bookkeeping import is_plot_column
 from designlab.tables.columns import as_table
 from designlab.tables.spelling import as_written
 from designlab.tables.writing import MAX_SHEET_ROWS
@@ -53,23 +55,35 @@ def sheet_of(
     candidates: CandidateSet,
     design: Allocation,
     rng: Seed,
-    firsts: tuple[int, int] = (1, 1),
+    firsts: Mapping[str, int],
     numbers: Collection[str] = (),
 ) -> pd.DataFrame:
-    """`firsts` are the numbers of the first run and of the first block."""
+    """`firsts` holds the first number in each of the sheet's own columns, where that is not 1."""
     require_sheet_size(design.total)
     runs = design.one_by_one("a run sheet's design")
-    order = generator_of(rng).permutation(len(runs.positions))
+    order = (generator := generator_of(rng)).permutation(len(runs.positions))
+    added = {} if runs.blocks is None else {BLOCK_COLUMN: runs.blocks}
     if runs.blocks is not None:
         order = order[np.argsort(runs.blocks[order], kind="stable")]
+    for plots in reversed(runs.plots.values()):
+        order = order[
+            np.argsort(generator.permutation(plots.max() + 1)[plots[order]], kind="stable")
+        ]
+    added = {name: labels[order] for name, labels in added.items()}
+    # Plots are numbered in the order in which they are run.
+    added |= {name: pd.factorize(plots[order])[0] for name, plots in runs.plots.items()}
     sheet = listed_runs(candidates, runs.positions[order], numbers)
     # A table's own results or run numbers must not pass for this sheet's.
     unused = set(sheet.columns) - set(candidates.public.types if candidates.public else ())
-    taken = [name for name in unused if name.casefold() in (RUN, BLOCK_COLUMN, RESPONSE)]
+    own = {RUN, BLOCK_COLUMN, RESPONSE, *(runs.grouping.names if runs.grouping else ())}
+    taken = [name for name in unused if name.casefold() in own or is_plot_column(name)]
     sheet = sheet.rename(columns={name: name + MOVED_ASIDE for name in taken})
-    if runs.blocks is not None:
-        sheet = with_column(sheet, BLOCK_COLUMN, runs.blocks[order] + firsts[1], first=True)
-    sheet = with_column(sheet, RUN, np.arange(len(order)) + firsts[0], first=True)
+    if INDIVIDUAL in own:
+        sheet = with_column(
+            sheet, INDIVIDUAL, sheet.get(SOURCE_ROW, runs.positions[order] + 1), first=True
+        )
+    for name, numbering in reversed({RUN: np.arange(len(order)), **added}.items()):
+        sheet = with_column(sheet, name, numbering + firsts.get(name, 1), first=True)
     return with_column(sheet, RESPONSE, np.nan)
 
 
@@ -82,8 +96,10 @@ def run_sheet(
 ) -> pd.DataFrame:
     """One row per run, in a random order within each block, with an empty `response` to fill in.
 
+    The plots of a split plot come in a random order too, and the sheet numbers them.
+
     candidates: whose settings to show, if the design was made on their feature rows.
-    existing: the runs already done, so that the new runs and blocks are numbered after them.
+    existing: the runs already done, so that the new runs, blocks and plots are numbered after them.
     rng: a seed or a NumPy generator. None is seed 0.
     """
     if not isinstance(design, Allocated):
@@ -93,10 +109,14 @@ def run_sheet(
     known = CandidateSet.of(np.broadcast_to(0, (runs.n_candidates, 1)) if given is None else given)
     runs.require_made_on(known := runs.home(known))
     if existing is None:
-        return sheet_of(known, runs, rng)
+        return sheet_of(known, runs, rng, {})
     if isinstance(existing, Allocated):
         done = existing._allocation.one_by_one("existing")
-        firsts = len(done.positions) + 1, 1 + done.n_blocks * (done.blocks is not None)
+        firsts = {name: int(plots.max()) + 2 for name, plots in done.plots.items()}
+        firsts |= {
+            RUN: len(done.positions) + 1,
+            BLOCK_COLUMN: 1 + done.n_blocks * (done.blocks is not None),
+        }
         return sheet_of(known, runs, rng, firsts)
     earlier = as_table(existing) if isinstance(existing, Mapping) else existing
     rows = (

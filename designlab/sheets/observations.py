@@ -24,8 +24,10 @@ from designlab.sheets.columns import (
     blocks_in,
     sheet_column,
 )
+from designlab.sheets.groups import Random, grouping_in, linear_only, random_columns
 from designlab.sheets.roles import warn_of_results
 from designlab.sheets.trials import OPTION, per_trial, require_single_trials
+from designlab.strata import INDIVIDUAL, Grouping
 from designlab.tables.columns import as_table, label_text, numbers_in, place
 from designlab.tables.series import by_label
 
@@ -49,6 +51,7 @@ class Observations:
     missing: list[Any]
     notes: list[str]
     """How the sheet was read."""
+    grouping: Grouping | None
 
 
 def _default_response(model: Model, columns: list[str]) -> str:
@@ -143,18 +146,16 @@ def _table_of(candidates: CandidateSet, design: Allocated) -> pd.DataFrame:
     runs = design._allocation.one_by_one("a design that is fitted").under(candidates)
     assert runs.settings is not None
     used = list(candidates.described().types)
+    added = {} if runs.blocks is None else {BLOCK_COLUMN: runs.blocks}
+    if runs.grouping is not None:
+        added |= zip(runs.grouping.names, runs.grouping.labels.T, strict=True)
+    if INDIVIDUAL in added:
+        added[SOURCE_ROW] = added[INDIVIDUAL]
+    own = {RUN, BLOCK_COLUMN, RESPONSE, *added}
     table = runs.settings.drop(
-        columns=[
-            n
-            for n in runs.settings
-            if n not in used and folded(str(n)) in (RUN, BLOCK_COLUMN, RESPONSE)
-        ]
+        columns=[name for name in runs.settings if name not in used and folded(str(name)) in own]
     )
-    return (
-        table
-        if runs.blocks is None
-        else table.assign(**{sheet_column(BLOCK_COLUMN, used): runs.blocks + 1})
-    )
+    return table.assign(**{sheet_column(name, used): cells + 1 for name, cells in added.items()})
 
 
 def observations_of(
@@ -164,6 +165,7 @@ def observations_of(
     response: Any,
     block: str | None,
     trials: Any,
+    random: Random,
 ) -> Observations:
     if isinstance(sheet, Allocated) and (response is None or isinstance(response, str)):
         raise DesignError(
@@ -180,7 +182,9 @@ def observations_of(
     if not is_filled.any():
         raise DesignError(f"the column {name!r} is empty; fill in the responses first")
     labels, done, responses = _labels(model, table), table[is_filled], responses[is_filled]
-    blocks, block_labels, note = blocks_in(candidates, done, block)
+    grouping = grouping_in(done, columns := random_columns(candidates, done, random, block))
+    grouping = linear_only(model.is_linear, grouping, random is not None)
+    blocks, block_labels, note = blocks_in(candidates, done, block, columns)
     values, sizes, notes = np.asarray(responses), np.ones(len(done)), [note]
     if trials is None:
         _require_allowed(model, responses)
@@ -210,4 +214,5 @@ def observations_of(
         labels[is_filled],
         missing,
         notes,
+        grouping,
     )

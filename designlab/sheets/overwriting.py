@@ -8,6 +8,7 @@ import pandas as pd
 from designlab.errors import DesignError
 from designlab.names import matching_names
 from designlab.sheets.columns import OWN_COLUMNS, REPEATS, RESPONSE, RUN
+from designlab.strata import INDIVIDUAL, PLOT_COLUMNS
 from designlab.tables.writing import columns_lost, replaced_table, require_nothing_lost, write_table
 from designlab.wording import listing
 
@@ -38,7 +39,8 @@ def holds_blank_sheet(path: str) -> bool:
 def write_sheet(frame: pd.DataFrame, path: str) -> None:
     if holds_blank_sheet(path):
         # Results may have been typed into a column of the user's own.
-        added = [name for name in columns_lost(frame, Path(path)) if name not in OWN_COLUMNS]
+        own = (*OWN_COLUMNS, *PLOT_COLUMNS, INDIVIDUAL)
+        added = [name for name in columns_lost(frame, Path(path)) if name not in own]
         if added:
             raise DesignError(
                 f"{path} holds values in {listing(added)}, which would be lost; "

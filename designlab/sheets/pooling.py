@@ -11,7 +11,9 @@ from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import Candidates
 from designlab.names import matching_names
 from designlab.sheets.columns import BLOCK_COLUMN, block_column, sheet_column
+from designlab.sheets.groups import grouping_in, plot_columns
 from designlab.sheets.observations import responses_in
+from designlab.strata import PLOT_COLUMNS
 from designlab.tables.columns import as_table, describe
 
 
@@ -47,22 +49,41 @@ def pool_sheets(
     """One table for `fit_model`, from {name: filled sheet}. Its index says where each run is from.
 
     If any sheet has blocks, so has the result: in `block`, and in the column that gave them. No
-    block spans two sheets, and a sheet without blocks is one block. `response` and `block` are as
-    in `fit_model`.
+    block spans two sheets, and a sheet without blocks is one block. Nor does a whole plot, and on a
+    sheet without plots each run is one. `response` and `block` are as in `fit_model`.
     """
     if not isinstance(sheets, Mapping) or not sheets:
         raise DesignError('sheets must map names to tables, as in {"May": first, "June": second}')
     known, tables, blocks, has_blocks = CandidateSet.of(candidates), {}, [], False
+    plots = {}
+    spellings: dict[str, str] = {}
     for name, sheet in sheets.items():
         with naming(name):
             table = as_table(sheet)
             responses = responses_in(known.model, table, response)
             tables[name] = table.assign(**{str(responses.name): responses})
             column = block_column(known, table, block)
+            plots[name] = grouping_in(table, own_plots := plot_columns(known, table))
+            spellings |= dict(zip(own_plots, PLOT_COLUMNS, strict=False))
             labels: Any = describe(table[column], "label").checked(table[column]) if column else []
         blocks += [f"{name}: {label}" for label in labels] or [str(name)] * len(table)
         has_blocks |= column is not None
     pooled: pd.DataFrame = stacked(tables)
+    for depth, stratum in enumerate(PLOT_COLUMNS[: len(set(spellings.values()))]):
+        cells = [
+            f"{name}: {label + 1}"
+            for name, own in plots.items()
+            for label in (
+                own.labels[:, depth] if own and len(own.names) > depth else range(len(tables[name]))
+            )
+        ]
+        columns = [
+            found
+            for spelled, role in spellings.items()
+            if role == stratum
+            for found in matching_names(spelled, pooled.columns)
+        ]
+        pooled = pooled.assign(**dict.fromkeys([*columns, stratum], cells))
     own = sheet_column(BLOCK_COLUMN, [factor.name for factor in known.factors])
     pooled = pooled.drop(columns=matching_names(own, pooled.columns))
     named = [] if block in (None, BLOCK_COLUMN) else matching_names(block, pooled.columns)

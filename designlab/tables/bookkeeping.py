@@ -10,14 +10,24 @@ from designlab.names import folded
 if TYPE_CHECKING:
     import pandas as pd
 
-Role = Literal["run order", "standard order", "blocks", "whole plots", "results", "notes"]
+Role = Literal[
+    "run order",
+    "standard order",
+    "blocks",
+    "whole plots",
+    "subplots",
+    "individuals",
+    "results",
+    "notes",
+]
 
 # Matched against a name without its case, spaces and punctuation. No factor is called any of these.
 _CERTAIN: dict[Role, str] = {
     "run order": "runorder|runno|runnumber",
     "standard order": "(std|standard)order|runnoinstdorder|runnostdrp",
     "blocks": "randomblock",
-    "whole plots": "(whole|sub)plots?",
+    "whole plots": "wholeplots?",
+    "subplots": "subplots?",
     "notes": "(pt|point|space|build)type|centerpt|sourcerow",
 }
 # A factor might be called one of these, so they count only on a sheet that is known to be one.
@@ -39,6 +49,10 @@ def _key(name: object) -> str:
 
 def _named_role(name: object, patterns: dict[Role, str]) -> Role | None:
     return next((role for role, text in patterns.items() if re.fullmatch(text, _key(name))), None)
+
+
+def is_plot_column(name: object) -> bool:
+    return _named_role(name, _CERTAIN) in ("whole plots", "subplots")
 
 
 def _are_whole(cells: pd.Series[Any]) -> bool:
@@ -81,6 +95,9 @@ def bookkeeping(table: pd.DataFrame) -> dict[str, Role]:
         roles[keys["name"]] = "notes"
     if "pttype" in keys and "wp" in keys:  # Minitab's split plots
         roles[keys["wp"]] = "whole plots"
+    is_rated = {"individual", "sourcerow"} <= keys.keys()  # as on a bias plan's sheet
+    if is_rated and table[keys["individual"]].eq(table[keys["sourcerow"]]).mean() > 0.5:
+        roles[keys["individual"]] = "individuals"
     if any(roles.values()):
         # Of `block` and `block_`, the longer stands in for the plain name, which a factor has.
         for name in keys.values():

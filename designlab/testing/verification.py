@@ -91,6 +91,8 @@ def _efficiency(
     relaxation = design.relaxation if isinstance(design, ExactDesign) else design
     if getattr(design, "blocks", None) is not None or "block effects" in design.criterion:
         raise DesignError("verify does not cover designs in blocks")
+    if "random effects" in relaxation.criterion:
+        raise DesignError("verify does not cover designs in plots")
     rows, existing = features.rows, features.runs(given.existing)
     prior = _prior(features, given.prior)
     grading = grading_of(criterion, features, np.vstack([existing, prior]))

@@ -194,9 +194,9 @@ class LeastSquares(Precision):
 def _counts(counts: Any, features: Any, rows: Floats) -> Floats:
     if isinstance(counts, Allocated):
         counts._allocation.require_made_on(CandidateSet.of(features, "features"))
-        if counts._allocation.n_blocks > 1:
+        if counts._allocation.n_blocks > 1 or counts._allocation.plots:
             raise DesignError(
-                "this design is in blocks, whose effects the features leave out; use "
+                "this design is in blocks or plots, whose effects the features leave out; use "
                 "evaluate_design and fit_model, or give design.counts to ignore the blocks"
             )
     return nonnegative_vector(amounts_of(counts), "counts", len(rows))

@@ -102,6 +102,8 @@ def certify(
     """
     tol = proper_fraction(tol, "tol")
     candidates = CandidateSet.of(candidates)
+    if isinstance(weights, Allocated) and weights._allocation.plots:
+        raise DesignError("certify takes the runs as independent; for plots, use evaluate_design")
     if candidates.over_region is not None:
         from designlab.verbs.over_regions import certified_over
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -35,6 +36,8 @@ from designlab.request import checked_constraints, posed
 from designlab.results import COUNT, ROW, Design, ExactDesign
 from designlab.rows.pace import require_time_for
 from designlab.seeds import Seed, seed_of
+from designlab.sheets.existing import earlier_runs
+from designlab.strata import Stratum, checked_strata
 from designlab.threads import single_threaded_blas
 from designlab.wording import percent_down
 
@@ -54,6 +57,7 @@ def exact_design(
     max_repeats: ArrayLike | None = None,
     existing: Any = None,
     blocks: ArrayLike | None = None,
+    strata: Sequence[Stratum] | None = None,
     groups: ArrayLike | None = None,
     quotas: Quotas | None = None,
     cost: Any = None,
@@ -75,14 +79,16 @@ def exact_design(
     The design is always estimable. Its efficiency is a proven lower bound, against the best whole
     runs under the same restrictions, all of which combine.
 
-    n_runs: the number of new runs. It may be None if `blocks` or `constraints` give it, or to let
-        a `budget` decide.
+    n_runs: the number of new runs. It may be None if `blocks`, `strata` or `constraints` give it,
+        or to let a `budget` decide.
     criterion: "D", "G", "A", "I", "E", or a criterion object.
     constraints: the same restrictions as for weights, of which the options below are a shorthand.
         Shares are rounded inward to whole runs. Equalities and inequalities are refused.
     max_repeats: the most new runs of a candidate; one number, or k of them.
     existing: runs already done; feature rows, a frame in natural units, or an earlier result.
     blocks: the size of each block. Every block has an unknown effect of its own.
+    strata: the whole plots of a split plot, or random blocks, and then any subplots. The criterion
+        is then D, A, I, c or L of XᵀV⁻¹X, and of the restrictions only `existing` applies.
     groups, quotas: k labels, and {label: runs or (lowest, highest)}.
     cost, budget: the cost of one run of each candidate, and the most that all may cost.
     center_points, replicates: so many of the runs are at the centre, and so many repeat another.
@@ -119,6 +125,11 @@ def exact_design(
     options = {"n_runs": n_runs, "max_repeats": max_repeats, "existing": existing, "groups": groups}
     options |= {"quotas": quotas, "cost": cost, "budget": budget}
     candidates, chosen = CandidateSet.of(candidates), resolve_criterion(criterion)
+    if strata is not None:
+        strata = checked_strata(strata)
+        options["n_runs"] = sum(strata[0].sizes)
+        if n_runs not in (None, options["n_runs"]):
+            raise DesignError(f"the plots hold {sum(strata[0].sizes)} runs, but n_runs is {n_runs}")
     given, block_sizes = _combined(checked_constraints(constraints), options, blocks, candidates)
     wishes = Wishes(
         block_sizes,
@@ -133,6 +144,18 @@ def exact_design(
     )
     in_runs = quotas is not None or (groups is not None and given.quotas is None)
     with Clock(progress=progress), single_threaded_blas():
+        if strata is not None:
+            from designlab.split_plots.design import runs_in_plots
+
+            others = {"blocks": blocks, "center_points": center_points or None, "omitted": omitted}
+            others |= {
+                "replicates": replicates or None,
+                "possible": possible,
+                "prove": prove or None,
+            }
+            _require_none(others | vars(replace(given, n_runs=None, existing=None)))
+            done = None if given.existing is None else earlier_runs(candidates, given.existing)
+            return runs_in_plots(candidates, chosen, strata, done, wishes)
         if candidates.public is None and not wishes.are_special and possible is None:
             return _listed(candidates, chosen, given, wishes, in_runs, prove, seconds, progress)
         from designlab.verbs.routes import routed
@@ -147,6 +170,12 @@ def exact_design(
             progress=progress,
         )
         return routed(candidates, chosen, given, wishes, in_runs, possible, listed, bool(prove))
+
+
+def _require_none(options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise DesignError(f"strata (whole plots or random blocks) do not go with {name}")
 
 
 def _listed(
@@ -234,7 +263,9 @@ def _combined(
     n_runs, block_sizes = checked_size(given.n_runs, blocks)
     has_units = candidates.over_region is not None and candidates.over_region.region.has_units
     if n_runs is None and given.budget is None and not has_units:
-        raise DesignError("give n_runs; it may be None only with a budget, or with blocks")
+        raise DesignError(
+            "give n_runs; it may be None only with a budget, or with blocks or strata"
+        )
     if given.max_repeats is not None:
         require_whole(given.max_repeats, "max_repeats")
     return replace(given, n_runs=n_runs), block_sizes

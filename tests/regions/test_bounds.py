@@ -98,7 +98,9 @@ class Generated:
 
 def bound_on(candidates, witness, tol=1e-6):
     """With no floor, so that nothing is owed to a search."""
-    return Cover.of(candidates._over_region, None).bounds(witness, np.zeros(1), tol, 1)[0]
+    return Cover.of(model := candidates._over_region, None, model.polynomial).bounds(
+        witness, np.zeros(1), tol, 1
+    )[0]
 
 
 def some_witness(rows, rng):

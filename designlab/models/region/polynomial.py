@@ -64,6 +64,16 @@ class Polynomial:
         factors[ranks, monomials] = places.ravel() + 1
         return used.T, factors, scipy.sparse.csr_array(self.coefficients.T)
 
+    def beside(self, others: "list[Polynomial]") -> Self:
+        """With their features after its own."""
+        each: list[Polynomial] = [self, *others]
+        powers, places = np.unique(np.vstack([p.powers for p in each]), axis=0, return_inverse=True)
+        blocks = scipy.linalg.block_diag(*(p.coefficients for p in each))
+        coefficients = np.zeros((len(powers), blocks.shape[1]))
+        np.add.at(coefficients, places.ravel(), blocks)
+        error = np.concatenate([p.error for p in each])
+        return replace(self, powers=powers, coefficients=coefficients, error=error)
+
     def on(self, centre: Floats, edges: Floats) -> Self:
         """In the z of the coded points centre + z @ edges. Labels are either kept or pinned."""
         is_label = self.n_labels > 0

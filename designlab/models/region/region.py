@@ -68,9 +68,13 @@ class Region:
     @cached_property
     def stepwise(self) -> "Region":
         """The same, but for climbing: only the continuous axes slide."""
-        if all(self.axes[at].is_continuous for at in self.sliding):
+        return self.holding([at for at, axis in enumerate(self.axes) if not axis.is_continuous])
+
+    def holding(self, held: Sequence[int]) -> "Region":
+        """The same, but these axes do not slide."""
+        if not set(held) & set(self.sliding):
             return self
-        axes = [replace(axis, is_held=not axis.is_continuous) for axis in self.axes]
+        axes = [replace(a, is_held=True) if at in held else a for at, a in enumerate(self.axes)]
         return Region(axes, self.conditions, self.components, self.unit_rows)
 
     def facets_at(self, levels: Floats) -> Facets:
