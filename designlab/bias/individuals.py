@@ -27,7 +27,7 @@ def worth_of(counts: Any, ratio: float) -> Floats:
 
 
 @dataclass(frozen=True)
-class Pool:
+class People:
     """Whitened rows, each an individual, who may be rated at most `caps` times."""
 
     rows: Floats

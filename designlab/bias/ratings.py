@@ -8,7 +8,7 @@ import numpy as np
 
 from designlab import ties
 from designlab.bias.delta import bias_contrast
-from designlab.bias.individuals import Pool, worth_of
+from designlab.bias.individuals import People, worth_of
 from designlab.bias.whole_runs import rounded_up_cost
 from designlab.certificate import proven_efficiency, status_of
 from designlab.checks import Floats, Indices
@@ -32,7 +32,7 @@ _HALVINGS = 12
 class _Search:
     """Rounds fractional counts, and then drops a rating for as long as exchanges make up for it."""
 
-    def __init__(self, pool: Pool, prices: Floats, noise: float) -> None:
+    def __init__(self, pool: People, prices: Floats, noise: float) -> None:
         self._pool, self._prices, self._noise, self._moves_left = pool, prices, noise, _MOST_MOVES
 
     def _weighted(self, counts: Floats) -> Floats:
@@ -138,7 +138,7 @@ class Ratings:
         self._candidates, space = candidates, Space(candidates.source, candidates.terms)
         self._span, bias = space.span, space.span.whiten(bias_contrast(space)[None])[0]
         rows = space.take(np.arange(len(candidates)))
-        self._pool = Pool(rows, bias, ratio, np.full(len(rows), float(cap or MAX_RUNS)), variance)
+        self._pool = People(rows, bias, ratio, np.full(len(rows), float(cap or MAX_RUNS)), variance)
         self._judge = _Search(self._pool, np.ones(len(rows)), self._span.noise)
         self.least_variance = self._judge.variance(self._pool.caps)
 

@@ -14,7 +14,7 @@ from designlab.names import matching_names
 from designlab.sheets.columns import BLOCK_COLUMN, REPEATS, RESPONSE, RUN, plain_name
 from designlab.sheets.groups import plot_columns
 from designlab.strata import PLOT_COLUMNS, SUBPLOT, WHOLE_PLOT
-from designlab.tables.bookkeeping import Role, bookkeeping, columns_for
+from designlab.tables.bookkeeping import Role, bookkeeping, columns_for, is_plot_column
 from designlab.tables.columns import as_table
 from designlab.tables.numbers import is_number
 from designlab.wording import listing
@@ -115,4 +115,6 @@ def counted_runs(
         warn_of_blank_responses(candidates, sheet, source)
     plots = dict(zip(plot_columns(candidates, sheet), PLOT_COLUMNS, strict=False))
     unused = [name for name in _others(candidates, sheet) if name not in plots]
-    return sheet.drop(columns=unused).rename(columns=plots) if candidates.model.columns else sheet
+    # Some programs' names for plots are known only by the columns beside them.
+    renamed = {name: own for name, own in plots.items() if not is_plot_column(name)}
+    return sheet.drop(columns=unused).rename(columns=renamed) if candidates.model.columns else sheet

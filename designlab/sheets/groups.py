@@ -10,6 +10,7 @@ from designlab.checks import Indices
 from designlab.errors import DesignError, warn
 from designlab.models.candidate_set import CandidateSet
 from designlab.names import find_name, matching_names
+from designlab.sheets.columns import require_column_name
 from designlab.strata import Grouping
 from designlab.tables.bookkeeping import columns_for
 from designlab.tables.columns import describe
@@ -39,6 +40,7 @@ def random_columns(
     candidates: CandidateSet, table: pd.DataFrame, random: Random, block: str | None
 ) -> list[str]:
     """Unless they are named, the sheet's own. Ignoring the blocks ignores those too."""
+    require_column_name(block)
     fixed = matching_names(block or "", table.columns)
     if random is None:
         own = [*plot_columns(candidates, table), *columns_for("individuals", table)]

@@ -19,10 +19,10 @@ from designlab.regions.summits import apart, log_score, summits
 from designlab.results import Coverage
 from designlab.split_plots.ground import keys_of
 from designlab.split_plots.relaxation import (
+    Fractions,
     GroupMeans,
     Kinds,
     Regression,
-    Relaxation,
     relaxation_on,
 )
 from designlab.split_plots.task import Task
@@ -39,7 +39,7 @@ _STARTS = 150
 class Ceiling:
     score: float
     peak: float
-    relaxation: Relaxation
+    relaxation: Fractions
     points: Floats
     kinds: Kinds
 
@@ -111,7 +111,7 @@ class Prover:
             region, np.where(is_affine, np.where(is_high, region.high, region.low), points)
         )
 
-    def _witnesses(self, found: Relaxation, kinds: Kinds) -> list[Floats]:
+    def _witnesses(self, found: Fractions, kinds: Kinds) -> list[Floats]:
         """For each kind of plot, the one whose plain score on all the features is that of a run."""
         own, stacked = found.witness @ self._span.whitener.T, []
         for kappas, centres in zip(kinds.kappas, found.centres, strict=True):
@@ -125,7 +125,7 @@ class Prover:
             )
         return stacked
 
-    def _higher(self, points: Floats, found: Relaxation, kinds: Kinds) -> tuple[Floats, Floats]:
+    def _higher(self, points: Floats, found: Fractions, kinds: Kinds) -> tuple[Floats, Floats]:
         """Local maxima of the scores, and the largest for each kind of plot."""
         assert self._ground.model is not None
         region, new, peaks = self._ground.model.region, [], []

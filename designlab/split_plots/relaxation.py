@@ -90,7 +90,7 @@ class Regression:
 
 
 @dataclass(frozen=True)
-class Relaxation:
+class Fractions:
     """Each of `logs`, `centres` and `scores` has an entry for each kind of plot."""
 
     logs: Floats
@@ -113,7 +113,7 @@ def relaxation_on(
     tol: float,
     n_steps: int,
     clock: Clock,
-) -> Relaxation:
+) -> Fractions:
     """By the multiplicative algorithm with Nesterov's momentum. All rows are whitened."""
 
     def tidied(logs: Floats) -> Floats:
@@ -121,7 +121,7 @@ def relaxation_on(
         logs = np.array([own + centring[-1].lift(own) for own in logs]).clip(2 * _LIGHTEST)
         return np.asarray(logs - np.log(np.exp(logs).sum(axis=1, keepdims=True)))
 
-    def valued(logs: Floats) -> Relaxation:
+    def valued(logs: Floats) -> Fractions:
         matrix, centres, parts = held.T @ held, [], []
         for share, kappas, weights in zip(kinds.shares, kinds.kappas, np.exp(logs), strict=True):
             fits = [each.fit(rows, weights) for each in centring]
@@ -133,7 +133,7 @@ def relaxation_on(
         scores: Any = [sum(k * squared_norms(each @ witness.T) for k, each in own) for own in parts]
         peak = kinds.shares @ np.max(scores, axis=1) + np.square(held @ witness.T).sum()
         ceiling = objective.ceiling(float(peak), Dual(witness))
-        return Relaxation(logs, float(np.exp(value)), witness, centres, np.array(scores), ceiling)
+        return Fractions(logs, float(np.exp(value)), witness, centres, np.array(scores), ceiling)
 
     best = latest = valued(previous := tidied(start))
     age = 0

@@ -31,7 +31,7 @@ _FINALISTS = 3
 
 
 @dataclass(frozen=True)
-class Found:
+class Planted:
     points: Floats
     stopped: Stop
     restarts: int
@@ -132,7 +132,7 @@ class PlotSearch:
                 return short
         return points
 
-    def run(self, restarts: float | None, deadline: float) -> Found:
+    def run(self, restarts: float | None, deadline: float) -> Planted:
         started, walks = time.monotonic(), self._coarse
         show("preparing the search, which is compiled the first time")
         walks.walk(np.random.default_rng(0), 0, np.ones(1, np.int64))
@@ -150,4 +150,4 @@ class PlotSearch:
         if stopped != "interrupted":
             finals = [self._improved(score, points, False) for score, points in finals]
         best = finals[ties.first_largest(np.array([score for score, _ in finals]))]
-        return Found(self._rounded(*best), stopped, self._done, is_repeatable)
+        return Planted(self._rounded(*best), stopped, self._done, is_repeatable)

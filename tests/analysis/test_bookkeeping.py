@@ -97,8 +97,10 @@ def test_evaluate_sets_the_results_of_such_a_sheet_aside(shell):
 def test_whole_plots_are_not_ignored_unremarked():
     sheet = COMPOSITE.assign(**{"Whole Plots": BLOCKS})
     candidates = dl.Candidates.from_table(sheet, "Yield ~ linear")
+    assert list(dl.fit_model(candidates, sheet).variance_components) == ["Whole Plots", "residual"]
     with pytest.warns(dl.DesignWarning, match="split plot"):
-        dl.fit_model(candidates, sheet)
+        dl.fit_model(candidates, sheet, family="gamma-log")
+    assert "df" not in dl.fit_model(candidates, sheet, block=None).coefficients
     assert len(dl.fit_model(candidates, sheet, block="Whole Plots").blocks) == 2
 
 

@@ -108,7 +108,8 @@ def _refresh(field: Field, state: Planting) -> float:
     for run in range(len(state.rows)):
         fill(state.rows[run], 0.0)
         _product(field, state.levels[run], ZERO, state.raw[0])
-        _change(field, state, run, state.levels[run, 0], state.rows[run])
+        _change(field, state, run, state.levels[run, 0], vector)
+        mix(state.rows[run], 1.0, vector, 0.0, vector)
     _copy(matrices[_MATRIX], field.base)
     for run in range(len(state.rows)):
         _weighted(field, state, run, vector)
