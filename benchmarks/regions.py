@@ -89,14 +89,17 @@ class Case:
         points = design.candidates.settings(design.runs).to_numpy(float)
         return self.value(points), design.efficiency, seconds
 
-    def pyoptex(self, command, seconds):
+    def for_pyoptex(self):
         problem = self.grid.as_json() | {"criterion": self.criterion}
         if self.is_band:
             problem["allowed"] = (
                 f"(`x0` + `x1` >= {BAND[0] - 1e-6}) & (`x0` + `x1` <= {BAND[1] + 1e-6})"
             )
+        return problem
+
+    def pyoptex(self, command, seconds):
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "grid.json")).write_text(json.dumps(problem))
+            (path := Path(folder, "grid.json")).write_text(json.dumps(self.for_pyoptex()))
             arguments = map(str, (path, self.n_runs, seconds, 1))
             best = subprocess.check_output([*command, *arguments], text=True).splitlines()[-1]
         positions = np.unravel_index(list(map(int, best.split()[1:])), self.grid.levels)

@@ -95,7 +95,18 @@ class Allocation:
                 "the runs already done name no plots, so each is taken as a whole plot of its own, "
                 f"with every factor set anew. If they shared plots, add a column {WHOLE_PLOT}"
             )
+        if self.grouping is not None and len(self.grouping.names) > len(new.names):
+            warn("the subplots of the runs already done are ignored, as the new runs have none")
         return new.after(self.grouping, len(self.amounts))
+
+    def warn_if_in_plots(self) -> None:
+        """For runs that are done, where the new ones have no plots."""
+        if self.plots:
+            warn(
+                f"the runs already done are in {self.grouping}, but the new ones are in none, so "
+                "all are taken as independent. Give the new runs whole plots too, even of one run "
+                "each (strata=, --whole-plots)"
+            )
 
     def require_size(self, candidates: CandidateSet, remedy: str) -> None:
         if self.n_candidates != len(candidates):

@@ -35,7 +35,10 @@ def posed(
     chosen, given, prior = resolve_criterion(criterion), checked_constraints(constraints), None
     if feasible is None and constraints is not None:
         feasible = FeasibleSet.of(given, len(candidates))
-    existing = None if given.existing is None else earlier_runs(candidates, given.existing).rows
+    existing = None
+    if given.existing is not None:
+        (done := earlier_runs(candidates, given.existing)).warn_if_in_plots()
+        existing = done.rows
     if given.prior is not None:
         prior = Prior.of(candidates.aligned(given.prior), len(candidates.terms))
     start = None if initial is None else _warm_start(candidates, initial)

@@ -33,7 +33,7 @@ def percent_text(share: float) -> str:
 
 
 def bound_text(efficiency: float) -> str:
-    return percent_down(efficiency, 2)
+    return "-" if math.isnan(efficiency) else percent_down(efficiency, 2)
 
 
 def labelled(lines: Sequence[tuple[str, str]]) -> str:

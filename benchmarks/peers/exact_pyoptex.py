@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from pyoptex._seed import set_seed
 from pyoptex.doe.constraints import parse_constraints_script
-from pyoptex.doe.fixed_structure import Factor, create_parameters, default_fn
+from pyoptex.doe.fixed_structure import Factor, RandomEffect, create_parameters, default_fn
 from pyoptex.doe.fixed_structure.metric import Dopt, Iopt
 from pyoptex.doe.fixed_structure.optimize import optimize
 from pyoptex.utils.design import decode_design
@@ -25,10 +25,15 @@ def main() -> None:
     n_runs, seconds = int(sys.argv[2]), float(sys.argv[3])
     set_seed(int(sys.argv[4]))
     sizes, categorical = np.array(grid["levels"]), np.array(grid["categorical"])
+    plots = {}
+    for labels, held in grid.get("strata", []):
+        plots |= dict.fromkeys(held, RandomEffect(np.array(labels), ratio=1))
     factors = [
         Factor(f"x{k}", type="categorical", levels=[f"L{level}" for level in range(size)])
         if categorical[k]
-        else Factor(f"x{k}", type="continuous", levels=np.linspace(-1, 1, size).tolist())
+        else Factor(
+            f"x{k}", plots.get(k), type="continuous", levels=np.linspace(-1, 1, size).tolist()
+        )
         for k, size in enumerate(sizes)
     ]
     model = pd.DataFrame(grid["powers"], columns=[factor.name for factor in factors])

@@ -1,6 +1,8 @@
 """Several designs, side by side."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -15,7 +17,7 @@ from designlab.presented import Presented
 from designlab.sheets.columns import BLOCK_COLUMN
 from designlab.sheets.designs import DesignLike, allocation_of
 from designlab.sheets.groups import Random
-from designlab.strata import Ratios
+from designlab.strata import Ratios, with_ratios
 from designlab.threads import single_threaded_blas
 
 
@@ -25,25 +27,33 @@ class Comparison(Presented):
     def __init__(self, evaluations: dict[str, Evaluation]) -> None:
         self.evaluations = evaluations
 
+    @property
+    def _has_plots(self) -> bool:
+        return any(each._runs.grouping for each in self.evaluations.values())
+
     def to_frame(self) -> pd.DataFrame:
         """One row per design. Errors and power are the worst among the terms of interest."""
-        rows = [_figures(evaluation) for evaluation in self.evaluations.values()]
+        rows = [_figures(each, self._has_plots) for each in self.evaluations.values()]
         frame = pd.DataFrame(rows, index=pd.Index(list(self.evaluations), name="design"))
         return frame.dropna(axis="columns", how="all")
 
 
-def _figures(evaluation: Evaluation) -> dict[str, float]:
+def _figures(evaluation: Evaluation, has_plots: bool) -> dict[str, float]:
     terms = evaluation._of_interest()
     figures = {
         "n_runs": evaluation.n_runs,
         "n_blocks": evaluation.n_blocks,
         "residual_df": evaluation.residual_df,
     }
+    if has_plots:
+        grouping = evaluation._runs.grouping
+        figures["n_whole_plots"] = grouping.counts[0] if grouping else math.nan
     grades = evaluation.criteria
     for (name, grade), namesakes in zip(
         grades.iterrows(), grades.groupby(level=0).cumcount(), strict=True
     ):
         criterion = f"{name} ({namesakes + 1})" if namesakes else name
+        figures |= {f"{criterion} value": grade["value"]} if has_plots else {}
         figures[f"{criterion} certified"] = grade["efficiency"]
         figures[f"{criterion} conventional"] = grade["conventional"]
     return figures | {
@@ -84,17 +94,16 @@ def compare_designs(
     question = Question.of(candidates, contrasts, effect, noise, alpha, power)
     evaluations, bests = {}, {}
     with single_threaded_blas():
+        parsed = {}
         for name, design in designs.items():
             with naming(name):
-                runs = allocation_of(
-                    candidates,
-                    design,
-                    n_runs=n_runs,
-                    block=block,
-                    existing=existing,
-                    random=random,
-                    variance_ratio=variance_ratio,
-                )
+                options: Any = {"n_runs": n_runs, "block": block, "existing": existing}
+                parsed[name] = allocation_of(candidates, design, random=random, **options)
+        has_plots = any(runs.grouping for runs in parsed.values())
+        for name, runs in parsed.items():
+            if runs.grouping or not has_plots:
+                with naming(name):
+                    runs = replace(runs, grouping=with_ratios(runs.grouping, variance_ratio))
             # The best design depends on the plots, and on how many runs are added to existing ones.
             size = runs.grouping or (runs.total if runs.n_existing else None)
             if size not in bests:

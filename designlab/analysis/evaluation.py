@@ -203,7 +203,7 @@ def evaluate_design(
     existing: runs already done. They count in every figure, and in the best possible design.
     random: columns whose groups each share a random effect. By default they are the design's own
         plots; [] or block=None takes none. `noise` is then that of a run within its plot.
-    variance_ratio: of those effects to the noise; one, or one for each stratum from the outermost.
+    variance_ratio: of those effects to the noise; one, or one for each of those columns in turn.
         By default it is the one that a result was made for, and 1 for a table.
     """
     candidates = CandidateSet.of(candidates)

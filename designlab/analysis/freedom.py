@@ -7,6 +7,8 @@ from designlab.covariance import Covariance
 from designlab.linalg import squared_norms
 
 _NO_INFORMATION, _UNKNOWN = 1e-12, 1e-9
+# With fewer, an interval is some 100,000 standard errors wide, and soon SciPy's t fails.
+_FEWEST = 0.25
 
 
 class Freedom:
@@ -67,4 +69,4 @@ class Freedom:
         inverse = np.linalg.inv(self._information[np.ix_(varied, varied)])
         doubt = (slopes[:, varied] @ inverse * slopes[:, varied]).sum(axis=1)
         is_known = squared_norms(slopes @ self._blind) < _UNKNOWN * squared_norms(slopes)
-        return np.where(is_known, 2 / doubt.clip(1e-300), 0.0)
+        return np.where(is_known & (doubt < 2 / _FEWEST), 2 / doubt.clip(1e-300), 0.0)

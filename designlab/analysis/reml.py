@@ -8,6 +8,7 @@ import scipy  # its submodules load on first use
 from designlab.analysis.freedom import Freedom
 from designlab.checks import Floats
 from designlab.covariance import RandomEffects
+from designlab.errors import DesignError
 from designlab.linalg import Span
 
 # The search is over log(1 + η × the mean size of a group).
@@ -41,5 +42,11 @@ def estimated_ratios(effects: RandomEffects, rows: Floats, responses: Floats) ->
     settings: Any = {"method": "L-BFGS-B", "options": {"ftol": 1e-15, "gtol": 1e-9, "maxls": 8}}
     box = scipy.optimize.Bounds(0, _HIGHEST)
     best = scipy.optimize.minimize(deviance, start, jac=True, bounds=box, **settings).x
+    if ((best > _HIGHEST - 1) & (deviance(best)[1] < -1e-3)).any():
+        raise DesignError(
+            "within the groups of a random effect, the responses do not vary beyond the model, so "
+            "there is no noise to estimate. If each group was measured once, or always gives the "
+            "same response, keep one row for each"
+        )
     found[free] = np.expm1(best * (best > 1e-9)) / sizes
     return found

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from designlab.checks import positive_integer, positive_number
 from designlab.clock import Clock
 from designlab.criteria.criterion import Criterion
 from designlab.criteria.registry import LETTERS, resolve_criterion
-from designlab.errors import DesignError
+from designlab.errors import DesignError, NotEstimableError
 from designlab.linalg import Span
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
@@ -91,6 +92,18 @@ class RunsNeeded(Allocated):
             excess.append((terms["detectable"] / terms["effect"]).max())
         return float(size + evaluation.n_runs * (np.square(min(np.max(excess), 1e100)) - 1))
 
+    def _plot_ladder(self, fewest: int, most: int) -> list[int]:
+        """The `fewest` plots test no hard term, and even a few more may not estimate them all."""
+        for count in range(fewest + 1, fewest + most + 1):
+            with suppress(NotEstimableError):
+                if self._suffices(count * self._step) and self._goals and count > 1:
+                    with suppress(NotEstimableError):
+                        self._figures((count - 1) * self._step)
+                break
+        return [
+            n * self._step for n in sorted({count, count + 1, math.ceil(1.5 * count), 2 * count})
+        ]
+
     def _home_in(self, most: int) -> None:
         """Narrow down to two neighbouring sizes, of which only the larger meets the goals."""
         latest = self.n_runs or max(self.designs)
@@ -144,14 +157,6 @@ def _ladder(candidates: CandidateSet, done: Allocation | None) -> list[int]:
     return sorted(fewest + step for step in steps)
 
 
-def _plot_ladder(
-    candidates: CandidateSet, plot: list[Stratum], done: Allocation | None
-) -> list[int]:
-    """In whole plots, from one more than the fewest that estimate every term, which tests none."""
-    fewest = fewest_plots(candidates, plot, done) + 1
-    return sorted({fewest, fewest + 1, math.ceil(1.5 * fewest), 2 * fewest})
-
-
 def runs_needed(
     candidates: CandidatesLike,
     criterion: str | Criterion = "D",
@@ -195,7 +200,9 @@ def runs_needed(
 
     def search(size: int) -> tuple[ExactDesign, Evaluation]:
         if size % step:
-            raise DesignError(f"{size} runs are not a whole number of plots of {step}")
+            raise DesignError(
+                f"sizes count runs, and {size} are not a whole number of plots of {step}"
+            )
         design = exact_design(
             candidates,
             size,
@@ -214,9 +221,11 @@ def runs_needed(
 
     result = RunsNeeded(search, goals, resolve_criterion(criterion), step)
     chosen = _ladder(candidates, done) if sizes is None else _checked_sizes(sizes)
-    if plot is not None and sizes is None:
-        chosen = [step * count for count in _plot_ladder(candidates, plot, done)]
     with Clock(progress=None):
+        if plot is not None and sizes is None:
+            chosen = result._plot_ladder(
+                fewest_plots(candidates, plot, done), len(candidates.terms)
+            )
         result._figures(chosen[0])
         caps = np.asarray(math.inf if max_repeats is None else max_repeats, dtype=float)
         count: float = len(candidates)

@@ -23,7 +23,7 @@ _TOL = 1e-6
 # In place of a gap of 0, this share of the least other gap keeps the ratings of a free row finite.
 _TOKEN = 1e-4
 _SHORTLIST = 200
-_ROUNDINGS = 6
+_ROUNDINGS = 16
 _DROPS_TRIED = 6
 _MOST_MOVES = 1500
 _HALVINGS = 12
@@ -33,7 +33,7 @@ class _Search:
     """Rounds fractional counts, and then drops a rating for as long as exchanges make up for it."""
 
     def __init__(self, pool: People, prices: Floats, noise: float) -> None:
-        self._pool, self._prices, self._noise, self._moves_left = pool, prices, noise, _MOST_MOVES
+        self._pool, self._prices, self._noise, self.moves_left = pool, prices, noise, _MOST_MOVES
 
     def _weighted(self, counts: Floats) -> Floats:
         used = counts > 0
@@ -107,8 +107,8 @@ class _Search:
     def _repaired(self, counts: Floats, budget: float) -> Floats | None:
         variance = self.variance(counts)
         while not self.suffices(counts):
-            self._moves_left -= 1
-            if self._moves_left < 0 or not counts.any():
+            self.moves_left -= 1
+            if self.moves_left < 0 or not counts.any():
                 return None
             moved = self._exchanged(counts, budget - float(self._prices @ counts))
             if moved is None or not (lower := self.variance(moved)) < variance * (1 - 1e-10):
@@ -117,10 +117,10 @@ class _Search:
         return counts
 
     def cheapened(self, counts: Floats, goal: float) -> Floats:
-        while (cost := float(self._prices @ counts)) > goal and self._moves_left > 0:
+        while (cost := float(self._prices @ counts)) > goal and self.moves_left > 0:
             mapped, pulls, _, lost = self._margins(counts)
             rises = lost * pulls**2 / (1 - lost * squared_norms(mapped)).clip(1e-14) / self._prices
-            used, self._moves_left = np.flatnonzero(counts), self._moves_left - 1
+            used, self.moves_left = np.flatnonzero(counts), self.moves_left - 1
             for row in used[ties.descending(-rises[used], 1e-6)[:_DROPS_TRIED]]:
                 fewer = counts - (np.arange(len(counts)) == row)
                 if (found := self._repaired(fewer, cost * (1 - _TOL))) is not None:
@@ -155,12 +155,15 @@ class Ratings:
         dual, fractions = replace(pool, caps=caps).relaxed(charged)
         bound = rounded_up_cost(pool.least_cost(dual, prices, self._span.rounding_error), prices)
         search, best = _Search(pool, charged, self._span.noise), alike
-        for _ in range(1 if is_rough else _ROUNDINGS):
-            counts = search.rounded(fractions, rng.permutation(len(prices)))
+        for attempt in range(1 if is_rough else _ROUNDINGS):
+            order = rng.permutation(len(prices))
+            # Later tries are nudged: in a small plan, one rating can change the best of the rest.
+            nudges = rng.choice([-1, 1], len(order)) * (order < attempt // 3)
+            counts = search.rounded((fractions + nudges).clip(0), order)
             spare = float((charged - prices) @ counts)
             counts = search.cheapened(counts, math.inf if is_rough else bound * (1 + _TOL) + spare)
             best = counts if charged @ counts < charged @ best * (1 - ties.TOLERANCE) else best
-            if prices @ best <= bound * (1 + _TOL):
+            if prices @ best <= bound * (1 + _TOL) or search.moves_left <= 0:
                 break
         return search.least(lambda n: np.where(is_free, np.ceil(best * n), best), 0, 1), bound
 

@@ -80,9 +80,8 @@ def wants_whole_runs(args: argparse.Namespace) -> bool:
                 raise DesignError(
                     f"{flag(option)} restricts weights, not whole runs; add --weights"
                 )
-            raise DesignError(
-                f"{flag(option)} is for whole runs; give --runs, and leave out --weights"
-            )
+            remedy = "give --runs, and " * (option != "whole_plots")
+            raise DesignError(f"{flag(option)} is for whole runs; {remedy}leave out --weights")
     if args.sacrifice is not None and args.omitted is None:
         raise DesignError("--sacrifice goes with --omitted")
     if args.runs and len(args.blocks or ()) == 1 and args.blocks[0] != args.runs:

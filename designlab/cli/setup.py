@@ -3,6 +3,7 @@
 import argparse
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from designlab.errors import DesignError, naming, warn
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import Candidates
 from designlab.names import find_name, matching_names
-from designlab.sheets.designs import joined
+from designlab.sheets.designs import joined, joined_plots
 from designlab.sheets.earlier import counted_runs, next_numbers
 from designlab.sheets.existing import earlier_runs
 from designlab.sheets.implied import implied_candidates, not_factors, runs_within, unused_columns
@@ -296,7 +297,9 @@ class Setup:
             )
             with naming(path):
                 parts.append(earlier_runs(self.candidates, runs))
-        return joined(self.candidates, parts) if parts else None
+        if not parts:
+            return None
+        return replace(joined(self.candidates, parts), grouping=joined_plots(parts))
 
     @property
     def n_existing(self) -> int:

@@ -23,7 +23,9 @@ def _headline(result: Evaluation) -> str:
         size = counted(result.n_runs, "run")
         size += f" ({runs.n_existing:,} already done)" * bool(runs.n_existing)
         size += f" in {result.n_blocks} blocks" * (result.n_blocks > 1)
-        size += f" in {runs.grouping}" * (runs.grouping is not None)
+        size += f" {'and' if result.n_blocks > 1 else 'in'} {runs.grouping}" * (
+            runs.grouping is not None
+        )
         size += f" for {counted(len(result._candidates.terms), 'term')}"
         size += f", leaving {counted(result.residual_df, 'degree')} of freedom for the "
         size += "noise." if runs.grouping is None else "variances."
@@ -77,8 +79,8 @@ def _key(result: Evaluation) -> str:
     lines = [] if candidates.family.fixes_noise else [noise]
     if (grouping := result._runs.grouping) is not None:
         lines.append(
-            f"That is the noise within a plot; between plots they assume the "
-            f"{grouping.ratios_in_words()} (--variance-ratio). df: Satterthwaite's."
+            f"They assume the {grouping.ratios_in_words()} (--variance-ratio) on top of that, "
+            f"for the {grouping}. df: Satterthwaite's."
         )
     lines += coefficient_key(candidates.model) if candidates.public else []
     if candidates.levels.has_reference:
@@ -178,6 +180,11 @@ def comparison_parts(result: Comparison) -> list[Part]:
         if evaluation.alias_matrix is not None
     ]
     per_run = "Efficiency is per run, so it does not favour the larger design."
+    if result._has_plots:
+        per_run += (
+            "\nEach design is certified against the best in its plots, so compare their values. "
+            "One without plots\nis taken to have no variance between plots at all."
+        )
     efficiencies = dict.fromkeys(
         line for each in result.evaluations.values() for line in _efficiency_key(each).splitlines()
     )

@@ -36,7 +36,8 @@ def _notes(fit: Fit) -> list[str]:
     seen = fit._seen
     size = counted(fit.n_runs, "run")
     size += f" in {len(seen.block_labels)} blocks" * (seen.blocks is not None)
-    size += f" in {seen.grouping}, by REML" * (seen.grouping is not None)
+    if seen.grouping is not None:
+        size += f" {'in' if seen.blocks is None else 'and'} {seen.grouping}, by REML"
     notes = [f"Fitted {seen.name} to {size}.", _missing(seen), *seen.notes]
     if fit.aliased:
         notes.append(f"Not every term can be estimated: {aliased_text(fit.aliased)}.")

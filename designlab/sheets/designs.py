@@ -26,7 +26,7 @@ from designlab.sheets.columns import (
 from designlab.sheets.existing import earlier_runs
 from designlab.sheets.groups import Random, grouping_in, linear_only, named_columns, random_columns
 from designlab.strata import Grouping, Ratios, with_ratios
-from designlab.tables.bookkeeping import columns_for
+from designlab.tables.bookkeeping import columns_for, is_plot_column
 from designlab.tables.columns import as_table, checked_frame, numbers_in, place
 from designlab.tables.series import by_label
 
@@ -54,31 +54,39 @@ def allocation_of(
         return runs
     if not runs.is_sized:
         raise DesignError("weights cannot be added to existing runs without n_runs")
+    if runs.grouping is None and block is not None and random is None:
+        done.warn_if_in_plots()
+    elif runs.grouping is not None and not (
+        runs.plots and all(map(is_plot_column, named_columns(random or [])))
+    ):
+        raise DesignError(
+            "existing runs share no groups with the design, unless they are in one table with it"
+        )
     # As in `exact_design`, the runs already done are one more block if the new ones have any.
     blocks = None if runs.blocks is None else np.pad(runs.blocks + 1, (len(done.rows), 0))
     return replace(
-        whole := joined(candidates, [done, runs]),
+        joined(candidates, [done, runs]),
         blocks=blocks,
         n_existing=len(done.rows),
         origin=runs.origin,
-        grouping=whole.grouping if runs.grouping is None else done.followed_by(runs.grouping),
+        grouping=runs.grouping and done.followed_by(runs.grouping),
     )
 
 
-def _joined_plots(parts: list[Allocation]) -> Grouping | None:
-    """No plot spans two parts. Where a part has no plots, each of its runs is one."""
+def joined_plots(parts: list[Allocation]) -> Grouping | None:
+    """No plot spans two parts. They are runs already done, one by one."""
     known = [part.grouping for part in parts if part.grouping is not None and part.plots]
     if not known:
         return None
     whole, deepest = None, max(known, key=lambda each: len(each.names))
     for part in parts:
-        own = deepest.take(slice(0)).after(part.grouping, len(part.amounts))
+        own = part.followed_by(deepest.take(slice(0)))
         whole = own if whole is None else own.after(whole, len(whole.labels))
     return whole and replace(whole, factors=None)
 
 
 def joined(candidates: CandidateSet, parts: list[Allocation]) -> Allocation:
-    """One after another, without their blocks. They have settings only if each of them has."""
+    """One after another, without blocks or plots. They have settings only if all have."""
     tables, settings = [part.settings for part in parts if part.settings is not None], None
     if len(tables) == len(parts):
         settings = pd.concat([checked_frame(table, candidates.model.columns) for table in tables])
@@ -87,7 +95,6 @@ def joined(candidates: CandidateSet, parts: list[Allocation]) -> Allocation:
         np.concatenate([part.amounts for part in parts]),
         rows=rows,
         settings=settings,
-        grouping=_joined_plots(parts),
     )
 
 
@@ -160,7 +167,7 @@ def _from_table(
         rows=described.transform(table),
         settings=table,
         origin=f"{repeats}{note}".strip(),
-        grouping=grouping_in(table, columns),
+        grouping=grouping_in(candidates, table, columns, block),
     )
 
 

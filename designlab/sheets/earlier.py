@@ -11,10 +11,9 @@ from numpy.typing import NDArray
 from designlab.errors import warn
 from designlab.models.candidate_set import CandidateSet
 from designlab.names import matching_names
-from designlab.sheets.columns import BLOCK_COLUMN, REPEATS, RESPONSE, RUN, plain_name
-from designlab.sheets.groups import plot_columns
-from designlab.strata import PLOT_COLUMNS, SUBPLOT, WHOLE_PLOT
-from designlab.tables.bookkeeping import Role, bookkeeping, columns_for, is_plot_column
+from designlab.sheets.columns import BLOCK_COLUMN, REPEATS, RESPONSE, RUN, plain_name, sheet_column
+from designlab.sheets.groups import PLOT_ROLES, grouping_in, plot_columns
+from designlab.tables.bookkeeping import Role, bookkeeping, columns_for
 from designlab.tables.columns import as_table
 from designlab.tables.numbers import is_number
 from designlab.wording import listing
@@ -93,11 +92,7 @@ def next_numbers(candidates: CandidateSet, sheets: Iterable[Any], n_done: int) -
                     if number := re.fullmatch(r"\D*(\d{1,15})(?:\.0)?", str(label)):
                         yield int(number[1])
 
-    roles: dict[str, Role] = {
-        BLOCK_COLUMN: "blocks",
-        WHOLE_PLOT: "whole plots",
-        SUBPLOT: "subplots",
-    }
+    roles: dict[str, Role] = {BLOCK_COLUMN: "blocks", **PLOT_ROLES}
     firsts = {name: max([0, *used(name, role)]) + 1 for name, role in roles.items()}
     return firsts | {RUN: max([n_done, *used(RUN, "run order")]) + 1}
 
@@ -113,8 +108,9 @@ def counted_runs(
         sheet = sheet[~blank]
     else:
         warn_of_blank_responses(candidates, sheet, source)
-    plots = dict(zip(plot_columns(candidates, sheet), PLOT_COLUMNS, strict=False))
-    unused = [name for name in _others(candidates, sheet) if name not in plots]
-    # Some programs' names for plots are known only by the columns beside them.
-    renamed = {name: own for name, own in plots.items() if not is_plot_column(name)}
-    return sheet.drop(columns=unused).rename(columns=renamed) if candidates.model.columns else sheet
+    runs = sheet.drop(columns=_others(candidates, sheet)) if candidates.model.columns else sheet
+    plots = plot_columns(candidates, sheet)
+    if (grouping := grouping_in(candidates, sheet, list(plots.values()), BLOCK_COLUMN)) is None:
+        return runs
+    names = [sheet_column(own, list(candidates.described().types)) for own in plots]
+    return runs.assign(**dict(zip(names, grouping.labels.T, strict=True)))

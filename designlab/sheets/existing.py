@@ -18,6 +18,7 @@ def earlier_runs(candidates: CandidateSet, existing: Any) -> Allocation:
         return existing._allocation.one_by_one("existing").under(candidates)
     is_table = candidates.public is not None and hasattr(existing, "columns")
     if is_table or isinstance(existing, Mapping):
+        from designlab.sheets.columns import BLOCK_COLUMN
         from designlab.sheets.earlier import warn_of_blank_responses
         from designlab.sheets.groups import grouping_in, plot_columns
         from designlab.tables.columns import as_table, numbers_in
@@ -34,5 +35,6 @@ def earlier_runs(candidates: CandidateSet, existing: Any) -> Allocation:
     if candidates.public is None or not hasattr(existing, "columns"):
         return Allocation(np.ones(len(rows)), rows=rows)
     warn_of_blank_responses(candidates, existing, "existing")
-    grouping = grouping_in(existing, plot_columns(candidates, existing))
+    plots = list(plot_columns(candidates, existing).values())
+    grouping = grouping_in(candidates, existing, plots, BLOCK_COLUMN)
     return Allocation(np.ones(len(rows)), rows=rows, settings=existing, grouping=grouping)

@@ -79,9 +79,9 @@ def sheet_of(
     taken = [name for name in unused if name.casefold() in own or is_plot_column(name)]
     sheet = sheet.rename(columns={name: name + MOVED_ASIDE for name in taken})
     if INDIVIDUAL in own:
-        sheet = with_column(
-            sheet, INDIVIDUAL, sheet.get(SOURCE_ROW, runs.positions[order] + 1), first=True
-        )
+        source_rows = candidates.domain.source_rows if candidates.public else None
+        people = runs.positions[order]
+        added[INDIVIDUAL] = people if source_rows is None else source_rows[people]
     for name, numbering in reversed({RUN: np.arange(len(order)), **added}.items()):
         sheet = with_column(sheet, name, numbering + firsts.get(name, 1), first=True)
     return with_column(sheet, RESPONSE, np.nan)

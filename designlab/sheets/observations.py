@@ -28,6 +28,7 @@ from designlab.sheets.groups import Random, grouping_in, linear_only, random_col
 from designlab.sheets.roles import warn_of_results
 from designlab.sheets.trials import OPTION, per_trial, require_single_trials
 from designlab.strata import INDIVIDUAL, Grouping
+from designlab.tables.bookkeeping import is_plot_column
 from designlab.tables.columns import as_table, label_text, numbers_in, place
 from designlab.tables.series import by_label
 
@@ -153,7 +154,11 @@ def _table_of(candidates: CandidateSet, design: Allocated) -> pd.DataFrame:
         added[SOURCE_ROW] = added[INDIVIDUAL]
     own = {RUN, BLOCK_COLUMN, RESPONSE, *added}
     table = runs.settings.drop(
-        columns=[name for name in runs.settings if name not in used and folded(str(name)) in own]
+        columns=[
+            name
+            for name in runs.settings
+            if name not in used and (folded(str(name)) in own or is_plot_column(name))
+        ]
     )
     return table.assign(**{sheet_column(name, used): cells + 1 for name, cells in added.items()})
 
@@ -182,7 +187,8 @@ def observations_of(
     if not is_filled.any():
         raise DesignError(f"the column {name!r} is empty; fill in the responses first")
     labels, done, responses = _labels(model, table), table[is_filled], responses[is_filled]
-    grouping = grouping_in(done, columns := random_columns(candidates, done, random, block))
+    columns = random_columns(candidates, done, random, block)
+    grouping = grouping_in(candidates, done, columns, block)
     grouping = linear_only(model.is_linear, grouping, random is not None)
     blocks, block_labels, note = blocks_in(candidates, done, block, columns)
     values, sizes, notes = np.asarray(responses), np.ones(len(done)), [note]

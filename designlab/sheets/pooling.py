@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from designlab.errors import DesignError, naming
+from designlab.errors import DesignError, naming, warn
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import Candidates
 from designlab.names import matching_names
 from designlab.sheets.columns import BLOCK_COLUMN, block_column, sheet_column
-from designlab.sheets.groups import grouping_in, plot_columns
+from designlab.sheets.groups import PLOT_ROLES, plot_columns
 from designlab.sheets.observations import responses_in
-from designlab.strata import PLOT_COLUMNS
-from designlab.tables.columns import as_table, describe
+from designlab.tables.columns import as_table, describe, label_text
 
 
 def stacked(sheets: Mapping[str, Any]) -> Any:
@@ -39,6 +38,28 @@ def stacked(sheets: Mapping[str, Any]) -> Any:
     return pd.concat(frames).rename_axis("row")
 
 
+def _with_own_plots(
+    candidates: CandidateSet, tables: dict[str, pd.DataFrame]
+) -> dict[str, pd.DataFrame]:
+    """Each plot's label names its sheet, in every column under which some sheet has such plots."""
+    found = {name: plot_columns(candidates, table) for name, table in tables.items()}
+    marked, factors = dict(tables), [factor.name for factor in candidates.factors]
+    for stratum in PLOT_ROLES:
+        spellings = [own[stratum] for own in found.values() if stratum in own]
+        for name, table in tables.items() if spellings else ():
+            labels = pd.Series(range(len(table)), table.index)
+            if stratum in found[name]:
+                labels = table[found[name][stratum]]
+            else:
+                warn(f"{name} has no column {stratum}, so each of its runs is taken as one")
+            cells = labels.map(label_text, na_action="ignore").map(
+                f"{name}: ".__add__, na_action="ignore"
+            )
+            columns = [sheet_column(stratum, factors), *spellings]
+            marked[name] = marked[name].assign(**dict.fromkeys(columns, cells.to_numpy()))
+    return marked
+
+
 def pool_sheets(
     candidates: Candidates,
     sheets: Mapping[str, pd.DataFrame],
@@ -50,40 +71,22 @@ def pool_sheets(
 
     If any sheet has blocks, so has the result: in `block`, and in the column that gave them. No
     block spans two sheets, and a sheet without blocks is one block. Nor does a whole plot, and on a
-    sheet without plots each run is one. `response` and `block` are as in `fit_model`.
+    sheet without plots each run is one. Any other random effect's labels hold across the sheets.
+    `response` and `block` are as in `fit_model`.
     """
     if not isinstance(sheets, Mapping) or not sheets:
         raise DesignError('sheets must map names to tables, as in {"May": first, "June": second}')
     known, tables, blocks, has_blocks = CandidateSet.of(candidates), {}, [], False
-    plots = {}
-    spellings: dict[str, str] = {}
     for name, sheet in sheets.items():
         with naming(name):
             table = as_table(sheet)
             responses = responses_in(known.model, table, response)
             tables[name] = table.assign(**{str(responses.name): responses})
             column = block_column(known, table, block)
-            plots[name] = grouping_in(table, own_plots := plot_columns(known, table))
-            spellings |= dict(zip(own_plots, PLOT_COLUMNS, strict=False))
             labels: Any = describe(table[column], "label").checked(table[column]) if column else []
         blocks += [f"{name}: {label}" for label in labels] or [str(name)] * len(table)
         has_blocks |= column is not None
-    pooled: pd.DataFrame = stacked(tables)
-    for depth, stratum in enumerate(PLOT_COLUMNS[: len(set(spellings.values()))]):
-        cells = [
-            f"{name}: {label + 1}"
-            for name, own in plots.items()
-            for label in (
-                own.labels[:, depth] if own and len(own.names) > depth else range(len(tables[name]))
-            )
-        ]
-        columns = [
-            found
-            for spelled, role in spellings.items()
-            if role == stratum
-            for found in matching_names(spelled, pooled.columns)
-        ]
-        pooled = pooled.assign(**dict.fromkeys([*columns, stratum], cells))
+    pooled: pd.DataFrame = stacked(_with_own_plots(known, tables))
     own = sheet_column(BLOCK_COLUMN, [factor.name for factor in known.factors])
     pooled = pooled.drop(columns=matching_names(own, pooled.columns))
     named = [] if block in (None, BLOCK_COLUMN) else matching_names(block, pooled.columns)

@@ -16,7 +16,7 @@ from designlab.regions.exchanges import part_on, product_tables
 from designlab.split_plots.ground import Ground, keys_of
 from designlab.split_plots.proof import Ceiling
 
-_MOST_LEVELS = 3000
+_FEW_LEVELS, _MOST_LEVELS = 100, 3000
 _MOST_SETTINGS = 30
 _RUNS_PER_SETTING = 100
 
@@ -106,6 +106,7 @@ def parts_of(ground: Ground, ceiling: Ceiling) -> list[Part]:
         tables = product_tables(model, frames)
     parts = []
     for axes, (levels, n_first), table in zip(groups, found, tables, strict=True):
+        n_first = len(levels) if len(axes) > 1 and len(levels) <= _FEW_LEVELS else n_first
         part = Part(axes, levels, table, (np.arange(len(levels)) < n_first).astype(np.intp))
         order = np.argsort(part.keys(held), kind="stable")
         parts.append(Part(axes, levels[order], table[order], part.is_coarse[order]))

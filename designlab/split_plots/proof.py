@@ -1,5 +1,6 @@
 """A ceiling on every design in given plots, over all the candidates or the whole region."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from designlab.linalg import squared_norms
 from designlab.models.region.polynomial import Polynomial, coded
 from designlab.models.region.settling import distinct
 from designlab.regions.cover import Cover
+from designlab.regions.score import FEW_AXES
 from designlab.regions.summits import apart, log_score, summits
 from designlab.results import Coverage
 from designlab.split_plots.ground import keys_of
@@ -33,6 +35,7 @@ _LEAST_STEPS, _MOST_STEPS = 40, 1500
 _MOST_ROUNDS = 6
 _CLOSE_ENOUGH = 5e-4
 _STARTS = 150
+_DEGREE_IF_UNKNOWN = 4
 
 
 @dataclass(frozen=True)
@@ -59,23 +62,26 @@ class Prover:
         """For each stratum, the parts of the model's monomials that its plots hold."""
         model, found = self._ground.model, []
         assert model is not None
-        is_label = np.array([axis.table is not None for axis in model.region.axes])
-        n_labels = np.array(
-            [axis.count if axis.table is not None else 0 for axis in model.region.axes], int
-        )
-        powers = np.vstack(
-            [
-                p * np.diag((n_labels > p) | (~is_label & (p < 5)))
-                for p in range(max(n_labels.max(), 5))
-            ]
-        )
-        if model.polynomial is not None:
-            powers, n_labels = model.polynomial.powers, model.polynomial.n_labels
+        if (polynomial := model.polynomial) is None:
+            n_labels = np.array([0 if a.table is None else a.count for a in model.region.axes], int)
+            highest = np.where(n_labels, n_labels - 1, _DEGREE_IF_UNKNOWN)
+            powers = np.vstack([np.diag(highest.clip(max=p)) for p in range(highest.max() + 1)])
+        else:
+            powers, n_labels = polynomial.powers, polynomial.n_labels
+        linked = [axis for axis in model.region.conditioned if not n_labels[axis]]
         for axes in self._ground.held:
-            own = np.unique(
-                np.vstack([0 * powers[0], powers * np.isin(range(len(n_labels)), axes)]), axis=0
-            )
-            found.append(Polynomial(own, np.eye(len(own)), n_labels, np.zeros(len(own))))
+            own = [0 * powers[0], *(powers * np.isin(range(len(n_labels)), axes))]
+            # Under a condition the other factors' means move with these, as in a mixture.
+            if (moving := sorted(set(axes) & set(linked))) and powers[:, linked].sum(
+                axis=1
+            ).max() > 1:
+                is_small = len(model.region.sliding) <= FEW_AXES
+                for degree in range(1, 1 + (max(6 - 2 * len(moving), 2) if is_small else 2)):
+                    products = itertools.combinations_with_replacement(moving, degree)
+                    own += [np.bincount(each, minlength=len(n_labels)) for each in products]
+            distinct_powers = np.unique(own, axis=0)
+            size = len(distinct_powers)
+            found.append(Polynomial(distinct_powers, np.eye(size), n_labels, np.zeros(size)))
         return found
 
     def _features(self, points: Floats) -> list[Floats]:
@@ -184,7 +190,10 @@ class Prover:
             )
             if gap < tol / 2 or _CLOSE_ENOUGH / 5 < gap < _CLOSE_ENOUGH or clock.expired:
                 break
-            if self._cover is not None:  # then the proof does not rest on the list
+            # A cover does not rest on the list. But centres that bend go astray where it has gaps.
+            if self._cover is not None and not set(ground.held[-1]) & set(
+                ground.model.region.conditioned
+            ):
                 kept = ties.leading((found.scores / listed[:, None]).max(axis=0), 30 * span.rank)
                 kept = np.union1d(kept, np.flatnonzero(result.weights > 1e-4 / span.rank))
                 points = points[kept]

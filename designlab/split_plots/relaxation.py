@@ -82,11 +82,11 @@ class Regression:
 
     def fit(self, rows: Floats, weights: Floats) -> tuple[Floats, Floats]:
         weighted = self._columns.T * weights
-        slopes = np.linalg.lstsq(weighted @ self._columns, weighted @ rows, 1e-13)[0].astype(float)
+        slopes = np.linalg.lstsq(weighted @ self._columns, weighted @ rows, 1e-15)[0].astype(float)
         return slopes, rows - self._columns @ slopes
 
     def lift(self, logs: Floats) -> Floats:
-        return (_LIGHTEST - logs).clip(0)
+        return (_LIGHTEST * 2 / 3 - logs).clip(0)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A criterion for new runs in given plots, beside any that are done, and what runs are worth."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -25,7 +26,7 @@ def problem_for(
     candidates: CandidateSet, criterion: Criterion, n_runs: int, done: Allocation | None
 ) -> Problem | None:
     """None for a criterion that is neither the determinant nor a sum of variances."""
-    given = Constraints(n_runs=n_runs, existing=done)
+    given = Constraints(n_runs=n_runs, existing=done and replace(done, grouping=None))
     if (model := candidates.searched) is None:
         problem = posed(candidates, criterion, given)
     else:

@@ -14,6 +14,7 @@ from designlab.split_plots.task import Task
 
 # A singular design is walked with this much of the identity added.
 _RIDGE = 1e-7
+_OTHER_VARIANCES = 0.01
 _HIGHEST_RATIO = 1e4
 _WORST_CONDITION = 100
 _SWEEPS = 1000
@@ -65,7 +66,11 @@ class Walks:
             -span.rank * math.log(goal) - 2 * np.linalg.slogdet(frame)[1],
         )
         if form.loss != DETERMINANT:
-            contrasts, self._goal = triangular_factor(form.contrasts) @ frame, -math.log(goal)
+            # A little of every variance keeps the walk from singular designs, which are refused.
+            is_partial = np.linalg.matrix_rank(form.contrasts) < span.rank
+            every = np.eye(span.rank) * is_partial * _OTHER_VARIANCES / span.rank**0.5
+            contrasts = triangular_factor(np.vstack([form.contrasts, every])) @ frame
+            self._goal = -math.log(goal)
         self._goal -= 2 * _RIDGE * (1 if len(contrasts) else span.rank)
         spans = [part.spans(held) + first for part, first in zip(parts, self._firsts, strict=False)]
         jumps = [
@@ -158,6 +163,8 @@ class Walks:
         for _ in range(_CALIBRATIONS if after is None else 0):
             shortfall = math.log2(wanted / (sweep(np.full(n_sweeps // 100 + 1, heat)) + 1e-3))
             heat *= 2.0 ** (round(2 * np.clip(shortfall, -3, 3)) / 4)
+        # The plots' own factors may set hard at a heat that leaves the runs molten.
+        sweep(heat * np.geomspace(100 if after is None else 1, 1, n_sweeps // 8 + 1))
         sweep(heat * np.geomspace(1, 1 / depth if after is None else 0.01, n_sweeps))
         state.levels[:] = state.best
         sweep(np.zeros(n_sweeps // 50 + 2))

@@ -61,5 +61,5 @@ def best_in_plots(
     ceiling = prover.ceiling(task.ratios, _TOL, Clock()).score
     scope = grid_scope(model) if model and prover.coverage == "grid" else candidates.scope
     held = [name for names in factors for name in names]
-    scope += ", in the same plots" + f" with {listing(held)} held" * bool(held)
+    scope += f", in the same plots with {listing(held) or 'no factor'} held"
     return problem, task.objective.value(ceiling * problem.per_run(task.n_runs)), scope

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -95,9 +96,12 @@ def bookkeeping(table: pd.DataFrame) -> dict[str, Role]:
         roles[keys["name"]] = "notes"
     if "pttype" in keys and "wp" in keys:  # Minitab's split plots
         roles[keys["wp"]] = "whole plots"
-    is_rated = {"individual", "sourcerow"} <= keys.keys()  # as on a bias plan's sheet
-    if is_rated and table[keys["individual"]].eq(table[keys["sourcerow"]]).mean() > 0.5:
-        roles[keys["individual"]] = "individuals"
+    for name, following in itertools.pairwise(table.columns):
+        if (_key(name), _key(following)) == ("individual", "sourcerow"):  # a bias plan's sheet
+            roles[name] = "individuals"
+    for name in filter(is_plot_column, table.columns):
+        if f"{name}_" in roles:  # that one stands in for the plain name, which a factor has
+            roles[name] = None
     if any(roles.values()):
         # Of `block` and `block_`, the longer stands in for the plain name, which a factor has.
         for name in keys.values():

@@ -39,3 +39,15 @@ def test_bias_between_genders(shell, name, model, max_gap, kappa_star):
     result = shell.json(f"bias {data(name)} --group gender --model '{model}'")
     figures = [result[key] for key in ("separation", "bias_variance", "max_gap", "kappa_star")]
     assert figures == pytest.approx([0, 1, max_gap, kappa_star], abs=6e-6)
+
+
+def test_wind_tunnel(shell):
+    """As SAS and lmerTest give them."""
+    fit = shell.json(f"fit {data('wind-tunnel.csv')} --model quadratic --response EFFICIENCY")
+    variances = list(fit["variance_components"].values())
+    assert variances == pytest.approx([3.3021781e-4, 2.1963902e-4], rel=1e-6)
+    found = {
+        row["term"]: [row["estimate"], row["std_error"], row["df"]] for row in fit["coefficients"]
+    }
+    assert found["FRH"] == pytest.approx([-0.060867646, 0.007902491, 3.97850], rel=2e-6)
+    assert found["YA"] == pytest.approx([-0.024718751, 0.002734473, 31.03307], rel=2e-6)

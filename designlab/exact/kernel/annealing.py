@@ -232,20 +232,22 @@ def _nearest(field: Field, level: int, low: int, high: int) -> int:
 def _shift(
     field: Field, state: Planting, stratum: int, first: int, part: int, goal: int, done: int
 ) -> int:
-    """Give a plot the setting that `goal` has, with each of its runs as near as can be to its own.
+    """Give a plot the setting that `goal` has, mostly with each run as near as can be to its own.
 
     The changes go into the trial matrix, and what they replace on the list that has `done` entries.
     """
     out_of_line()
     u, delta = state.vectors[0], state.vectors[1]
-    last = len(field.plots)
+    last, is_afresh = len(field.plots), _chance(state) < 0.25
     for run in range(first, field.plots[stratum, first, 1] if stratum < last else first + 1):
         span = field.spans[min(stratum + 1, last), goal]
         if run > field.plots[-1, run, 0] and stratum < last:
             span = field.spans[-1, state.levels[run - 1, part]]
-        level = (
-            _nearest(field, state.levels[run, part], span[0], span[1]) if stratum < last else goal
-        )
+        level = goal
+        if stratum < last and is_afresh:
+            level = span[0] + int(_chance(state) * (span[1] - span[0]))
+        elif stratum < last:
+            level = _nearest(field, state.levels[run, part], span[0], span[1])
         state.undone[done, 0], state.undone[done, 1] = run, state.levels[run, part]
         mix(state.saved[done], 1.0, state.rows[run], 0.0, u)
         _product(field, state.levels[run], part, state.raw[0])
