@@ -1,24 +1,23 @@
 """A ceiling on every design in given plots, over all the candidates or the whole region."""
 
-import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from designlab import ties
-from designlab.checks import Floats
+from designlab.checks import Floats, Indices
 from designlab.clock import Clock
 from designlab.criteria.objective import Dual
 from designlab.linalg import squared_norms
 from designlab.models.region.polynomial import Polynomial, coded
 from designlab.models.region.settling import distinct
 from designlab.regions.cover import Cover
-from designlab.regions.score import FEW_AXES
 from designlab.regions.summits import apart, log_score, summits
 from designlab.results import Coverage
+from designlab.split_plots.centres import centre_monomials
 from designlab.split_plots.ground import keys_of
 from designlab.split_plots.relaxation import (
     Fractions,
@@ -35,7 +34,6 @@ _LEAST_STEPS, _MOST_STEPS = 40, 1500
 _MOST_ROUNDS = 6
 _CLOSE_ENOUGH = 5e-4
 _STARTS = 150
-_DEGREE_IF_UNKNOWN = 4
 
 
 @dataclass(frozen=True)
@@ -44,11 +42,8 @@ class Ceiling:
     peak: float
     relaxation: Fractions
     points: Floats
-    kinds: Kinds
-
-    @property
-    def weights(self) -> Floats:
-        return np.asarray(self.kinds.shares @ np.exp(self.relaxation.logs))
+    weights: Floats
+    """Of the points, over all kinds of plot."""
 
 
 class Prover:
@@ -59,30 +54,8 @@ class Prover:
 
     @cached_property
     def _monomials(self) -> list[Polynomial]:
-        """For each stratum, the parts of the model's monomials that its plots hold."""
-        model, found = self._ground.model, []
-        assert model is not None
-        if (polynomial := model.polynomial) is None:
-            n_labels = np.array([0 if a.table is None else a.count for a in model.region.axes], int)
-            highest = np.where(n_labels, n_labels - 1, _DEGREE_IF_UNKNOWN)
-            powers = np.vstack([np.diag(highest.clip(max=p)) for p in range(highest.max() + 1)])
-        else:
-            powers, n_labels = polynomial.powers, polynomial.n_labels
-        linked = [axis for axis in model.region.conditioned if not n_labels[axis]]
-        for axes in self._ground.held:
-            own = [0 * powers[0], *(powers * np.isin(range(len(n_labels)), axes))]
-            # Under a condition the other factors' means move with these, as in a mixture.
-            if (moving := sorted(set(axes) & set(linked))) and powers[:, linked].sum(
-                axis=1
-            ).max() > 1:
-                is_small = len(model.region.sliding) <= FEW_AXES
-                for degree in range(1, 1 + (max(6 - 2 * len(moving), 2) if is_small else 2)):
-                    products = itertools.combinations_with_replacement(moving, degree)
-                    own += [np.bincount(each, minlength=len(n_labels)) for each in products]
-            distinct_powers = np.unique(own, axis=0)
-            size = len(distinct_powers)
-            found.append(Polynomial(distinct_powers, np.eye(size), n_labels, np.zeros(size)))
-        return found
+        assert self._ground.model is not None
+        return [centre_monomials(self._ground.model, axes) for axes in self._ground.held]
 
     def _features(self, points: Floats) -> list[Floats]:
         """The model's, and then each stratum's monomials."""
@@ -143,7 +116,25 @@ class Prover:
             starts = points[apart(region, points, np.log(scores + 1e-300), _STARTS)]
             new.append(summits(region, features, log_score(witness), starts))
             peaks.append(squared_norms(features(new[-1]) @ witness.T).max(initial=scores.max()))
-        return np.vstack(new), np.array(peaks)
+        return distinct(region, np.vstack(new)), np.array(peaks)
+
+    def _listed(self, points: Floats) -> tuple[Floats, list[GroupMeans | Regression]]:
+        """Whitened rows, and for each stratum the way to its centres."""
+        ground = self._ground
+        if ground.is_whole:
+            rows = self._span.whiten(ground.listed_rows)
+            return rows, [GroupMeans(keys_of(points, axes)) for axes in ground.held]
+        rows, *columns = self._features(points)
+        return self._span.whiten(rows), [Regression(each) for each in columns]
+
+    def _kept(self, scores: Floats, weights: Floats) -> Indices:
+        """A cover needs no list, but centres that bend go astray in its gaps."""
+        assert self._ground.model is not None
+        is_bent = set(self._ground.held[-1]) & set(self._ground.model.region.conditioned)
+        if self._cover is None or is_bent:
+            return np.arange(len(weights))
+        shares, rank = (scores / scores.max(axis=1, keepdims=True)).max(axis=0), self._span.rank
+        return np.union1d(ties.leading(shares, 30 * rank), np.flatnonzero(weights > 1e-4 / rank))
 
     def ceiling(
         self,
@@ -160,47 +151,28 @@ class Prover:
         points = self._first_points() if near is None else near.points
         logs = np.zeros(len(points)) if near is None else np.log(near.weights + 0.02 / len(points))
         added = points[:0] if runs is None or ground.is_whole else runs
-        for _ in range(math.ceil(_MOST_ROUNDS * effort)):
+        work = effort * _WORK / (1 if ground.is_whole else 3)
+        for rounds_left in reversed(range(math.ceil(_MOST_ROUNDS * effort))):
             points = np.vstack([points, added])
             logs = np.append(logs, np.full(len(added), np.median(np.sort(logs)[-span.rank :]) - 1))
-            centring: list[GroupMeans | Regression]
-            if ground.is_whole:
-                rows, centring = (
-                    ground.listed_rows,
-                    [GroupMeans(keys_of(points, each)) for each in ground.held],
-                )
-            else:
-                rows, *columns = self._features(points)
-                centring = [Regression(each) for each in columns]
-            rows, start = span.whiten(rows), np.tile(logs, (len(kinds.shares), 1))
-            affordable = effort * _WORK / (kinds.kappas.size * rows.size * (span.rank + 20) + 1e6)
-            n_steps = int(
-                np.clip(affordable / (1 if ground.is_whole else 3), _LEAST_STEPS, _MOST_STEPS)
-            )
+            (rows, centring), start = self._listed(points), np.tile(logs, (len(kinds.shares), 1))
+            per_step = kinds.kappas.size * rows.size * (span.rank + 20) + 1e6
+            n_steps = int(np.clip(work / per_step, _LEAST_STEPS, _MOST_STEPS))
             found = relaxation_on(
                 task.objective, rows, held, kinds, centring, start, tol / 4, n_steps, clock
             )
-            peaks, result = found.scores.max(axis=1), Ceiling(0, 0, found, points, kinds)
+            peaks, weights = found.scores.max(axis=1), kinds.shares @ np.exp(found.logs)
             if ground.is_whole:
                 break
-            assert ground.model is not None
-            listed, (added, peaks) = peaks, self._higher(points, found, kinds)
-            gap = 1 - found.information / found.ceiling * (kinds.shares @ listed) / (
-                kinds.shares @ peaks
-            )
-            if gap < tol / 2 or _CLOSE_ENOUGH / 5 < gap < _CLOSE_ENOUGH or clock.expired:
+            proven = found.information / found.ceiling * (kinds.shares @ peaks)
+            added, peaks = self._higher(points, found, kinds)
+            gap = 1 - proven / (kinds.shares @ peaks)
+            # A very small gap is worth closing, since a design may then be proven the best.
+            is_close = gap < tol / 2 or _CLOSE_ENOUGH / 5 < gap < _CLOSE_ENOUGH
+            if is_close or clock.expired or not rounds_left:
                 break
-            # A cover does not rest on the list. But centres that bend go astray where it has gaps.
-            if self._cover is not None and not set(ground.held[-1]) & set(
-                ground.model.region.conditioned
-            ):
-                kept = ties.leading((found.scores / listed[:, None]).max(axis=0), 30 * span.rank)
-                kept = np.union1d(kept, np.flatnonzero(result.weights > 1e-4 / span.rank))
-                points = points[kept]
-                logs = np.log(result.weights[kept] + 1e-4 / len(kept))
-            else:
-                logs = np.log(result.weights + 1e-4 / len(points))
-            added = distinct(ground.model.region, added)
+            kept = self._kept(found.scores, weights)
+            points, logs = points[kept], np.log(weights[kept] + 1e-4 / len(kept))
         if self._cover is not None:
             slack = max(tol, 1 - found.information / found.ceiling) / 4
             each = zip(self._witnesses(found, kinds), peaks[:, None], strict=True)
@@ -211,4 +183,5 @@ class Prover:
         length = math.sqrt(squared_norms(rows).max() + np.square(held).sum())
         slip = (span.rounding_error + 1e-14) * float(np.linalg.norm(found.witness)) * length
         peak = (math.sqrt(peak) + slip) ** 2
-        return replace(result, score=task.objective.ceiling(peak, Dual(found.witness)), peak=peak)
+        score = task.objective.ceiling(peak, Dual(found.witness))
+        return Ceiling(score, peak, found, points, weights)

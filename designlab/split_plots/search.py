@@ -76,10 +76,8 @@ class PlotSearch:
 
     def _walk(self, index: int, stop: Counts) -> list[Floats]:
         """The first are brief, since an easy design is proven the best at once."""
-        rng, effort = (
-            np.random.default_rng([self._seed, index]),
-            min(0.1 * 2 ** min(index // 2, 9), 1 + index // 48, 8),
-        )
+        rng = np.random.default_rng([self._seed, index])
+        effort = min(0.1 * 2 ** min(index // 2, 9), 1 + index // DEFAULT_RESTARTS, 8)
         walked = self._coarse.walk(rng, effort, stop)
         if self._fine is None or index % self._fine_period:
             return [walked.points]
@@ -92,9 +90,8 @@ class PlotSearch:
         waiting: list[Future[list[Floats]]] = []
         try:
             while self._done < (restarts if self._elite else max(restarts, 8)):
-                while (index := self._done + len(waiting)) < max(restarts, self._done + 1) and len(
-                    waiting
-                ) < 2 * allowed_threads():
+                ahead = int(max(min(restarts - self._done, 2 * allowed_threads()), 1))
+                for index in range(self._done + len(waiting), self._done + ahead):
                     waiting.append(threads.submit(self._walk, index, stop))
                 future = waiting.pop(0)
                 while not wait([future], 0.05).done:

@@ -30,6 +30,44 @@ def _ranges(labels: Counts) -> Counts:
     )
 
 
+def _coordinates(task: Task, parts: list[Part]) -> tuple[Floats, Floats, Floats]:
+    """The field's table and mixing, and the matrix that takes whitened rows to the search's."""
+    span = task.problem.space.span
+    table, none = np.vstack([part.table for part in parts]), np.zeros((0, 0))
+    if len(parts) == 1:
+        return span.whiten(table), none, np.eye(span.rank)
+    if span.rank < table.shape[1] or span.condition > _WORST_CONDITION:
+        return table, span.whitener.T, np.eye(span.rank)
+    sizes = np.sqrt(np.square(task.ground.listed_rows).mean(axis=0))
+    table[: len(parts[0].levels)] /= sizes
+    return table, none, span.unwhiten(np.eye(span.rank)) / sizes
+
+
+def _aim(task: Task, frame: Floats, goal: float) -> tuple[Floats, float]:
+    """The contrasts, and the loss at which the score is `goal` in spite of the ridge."""
+    form, rank = task.objective.exchange(), len(frame)
+    assert form is not None
+    if form.loss == DETERMINANT:
+        return frame[:0], -rank * (math.log(goal) + 2 * _RIDGE) - 2 * np.linalg.slogdet(frame)[1]
+    # A little of every variance keeps the walk from singular designs, which are refused.
+    is_partial = np.linalg.matrix_rank(form.contrasts) < rank
+    every = np.eye(rank) * is_partial * _OTHER_VARIANCES / rank**0.5
+    contrasts = triangular_factor(np.vstack([form.contrasts, every]))
+    return contrasts @ frame, -math.log(goal) - 2 * _RIDGE
+
+
+def _jumps(spans: list[Counts], plots: Counts) -> Counts:
+    """For each part, the plots that can reset it, and the runs that can swap it."""
+    found = []
+    for part, own in enumerate(spans):
+        for stratum, ranges in enumerate(plots):
+            if (own[stratum] != own[stratum + 1]).any():
+                found += [(stratum, first, part) for first in np.unique(ranges[:, 0])]
+        if np.ptp(own[-1], axis=1).max() > 1:
+            found += [(len(plots), run, part) for run in range(plots.shape[1])]
+    return np.array(found, np.int64).reshape(-1, 3)
+
+
 class Walked(NamedTuple):
     points: Floats
     """The best runs that were met."""
@@ -42,48 +80,16 @@ class Walks:
     def __init__(self, task: Task, parts: list[Part], goal: float) -> None:
         self._parts, span, n_runs = parts, task.problem.space.span, task.n_runs
         self._firsts, held = np.cumsum([0, *(len(part.levels) for part in parts)]), task.ground.held
-        table, mixing = np.vstack([part.table for part in parts]), np.zeros((0, 0))
-        # The search's coordinates are the whitened ones times `frame`.
-        frame = np.eye(span.rank)
-        if len(parts) == 1:
-            table = span.whiten(table)
-        elif span.rank < table.shape[1] or span.condition > _WORST_CONDITION:
-            mixing = span.whitener.T
-        else:
-            sizes = np.sqrt(np.square(task.ground.listed_rows).mean(axis=0))
-            table[: self._firsts[1]] /= sizes
-            frame = span.unwhiten(frame) / sizes
+        table, mixing, frame = _coordinates(task, parts)
         ratios, labels = np.minimum(task.ratios, _HIGHEST_RATIO), task.grouping.labels
         root = task.effects.at(ratios).decorrelated(np.eye(n_runs))
         plots, inverse = np.array([_ranges(each) for each in labels.T]), root @ root / n_runs
         within = (plots[0, :, :1] + np.arange(np.ptp(plots[0], axis=1).max())).clip(max=n_runs - 1)
         known = task.held(ratios.tolist()) @ frame
         base = known.T @ known + _RIDGE * inverse.sum() * frame.T @ frame
-        form = task.objective.exchange()
-        assert form is not None
-        contrasts, self._goal = (
-            frame[:0],
-            -span.rank * math.log(goal) - 2 * np.linalg.slogdet(frame)[1],
-        )
-        if form.loss != DETERMINANT:
-            # A little of every variance keeps the walk from singular designs, which are refused.
-            is_partial = np.linalg.matrix_rank(form.contrasts) < span.rank
-            every = np.eye(span.rank) * is_partial * _OTHER_VARIANCES / span.rank**0.5
-            contrasts = triangular_factor(np.vstack([form.contrasts, every])) @ frame
-            self._goal = -math.log(goal)
-        self._goal -= 2 * _RIDGE * (1 if len(contrasts) else span.rank)
+        contrasts, self._goal = _aim(task, frame, goal)
         spans = [part.spans(held) + first for part, first in zip(parts, self._firsts, strict=False)]
-        jumps = [
-            (stratum, run, at)
-            for at, own in enumerate(spans)
-            for stratum in range(len(held) + 1)
-            if (
-                (own[stratum] != own[stratum + 1]).any()
-                if stratum < len(held)
-                else np.ptp(own[-1], axis=1).max() > 1
-            )
-            for run in (np.unique(plots[stratum, :, 0]) if stratum < len(held) else range(n_runs))
-        ]
+        jumps = _jumps(spans, plots)
         self._field = Field(
             table=np.ascontiguousarray(table),
             mixing=np.ascontiguousarray(mixing),
@@ -93,7 +99,7 @@ class Walks:
             precision=np.ascontiguousarray(np.take_along_axis(inverse, within, 1)),
             base=np.ascontiguousarray(base),
             contrasts=np.ascontiguousarray(contrasts),
-            jumps=np.array(jumps, np.int64).reshape(-1, 3),
+            jumps=jumps,
         )
         n_options = np.array([np.ptp(own[-1], axis=1).max() for own in spans])
         # In multiplications, roughly. The 12 stands for the overhead of the calls.
@@ -109,14 +115,10 @@ class Walks:
         """A subplot's factors count most, so that it keeps them when its whole plot is reset."""
         width, places = max(len(part.axes) for part in self._parts), []
         for part in self._parts:
-            own = (
-                part.levels
-                / np.ptp(part.levels, axis=0).clip(1e-300)
-                * (np.ptp(part.levels, axis=0) > 0)
-            )
-            own *= np.where(np.isin(part.axes, held), 10, 1) * (
-                np.arange(len(part.axes)) >= has_positions
-            )
+            widths = np.ptp(part.levels, axis=0)
+            own = part.levels / np.where(widths > 0, widths, np.inf)
+            own[:, np.isin(part.axes, held)] *= 10
+            own[:, : int(has_positions)] = 0
             places.append(np.pad(own, [(0, 0), (0, width - len(part.axes))]))
         return np.vstack(places)
 
