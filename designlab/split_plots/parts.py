@@ -10,6 +10,7 @@ from designlab import ties
 from designlab.checks import Counts, Floats, Indices
 from designlab.linalg import independent_rows
 from designlab.models.region.model import RegionModel
+from designlab.models.region.region import Region
 from designlab.models.region.scatter import lattice
 from designlab.models.region.settling import DIGITS, distinct, projected, settled
 from designlab.regions.exchanges import part_on, product_tables
@@ -18,7 +19,8 @@ from designlab.split_plots.proof import Ceiling
 
 _FEW_LEVELS, _MOST_LEVELS = 100, 3000
 _MOST_SETTINGS = 30
-_RUNS_PER_SETTING = 100
+_LEAST_RUNS = 20
+_ALIKE = 0.02
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,20 @@ class Part:
         return np.array(ends).transpose(0, 2, 1)
 
 
+def _apart(region: Region, points: Floats, axes: list[int]) -> Floats:
+    """The first of those that are alike on these axes."""
+    keys = np.where(
+        np.isin(axes, region.sliding),
+        ties.binned(points / region.widths, _ALIKE)[:, axes],
+        points[:, axes],
+    )
+    return points[np.sort(np.unique(keys, axis=0, return_index=True)[1])]
+
+
 def _in_settings(
-    model: RegionModel, axes: list[int], held: list[int], promising: Floats
+    model: RegionModel, axes: list[int], strata: list[list[int]], promising: Floats
 ) -> tuple[Floats, int]:
-    """For linked axes: some settings of the held ones, each with many of the others.
+    """For linked axes: some settings of each stratum's own, each with many of the others.
 
     The first so many points are the promising ones.
     """
@@ -57,23 +69,26 @@ def _in_settings(
     pool = np.vstack([promising, rng.permutation(model.probe)])
     others = np.setdiff1d(np.arange(len(region.axes)), axes)
     pool[:, others] = model.probe[0, others]
-    points, inside = settled(region, pool, DIGITS)
-    n_first, points = int(inside[: len(promising)].sum()), points[inside]
-    firsts = np.sort(np.unique(points[:, held], axis=0, return_index=True)[1])
-    is_listed = all(not region.axes[axis].slides for axis in held)
-    settings = points[firsts if is_listed else firsts[: _MOST_SETTINGS * len(held)]]
-    best, points = distinct(region, points[:n_first]), distinct(region, points)
-    crossed = np.tile(
-        points[: max(_RUNS_PER_SETTING, _MOST_LEVELS // len(settings))], (len(settings), 1)
-    )
-    crossed[:, held] = settings[:, held].repeat(len(crossed) // len(settings), axis=0)
-    pinned = region.holding(held)
-    moved, inside = settled(pinned, projected(pinned, crossed), DIGITS)
-    return distinct(region, np.vstack([best, settings, moved[inside]])), len(best)
+    pool, inside = settled(region, pool, DIGITS)
+    best, pool = distinct(region, pool[: len(promising)][inside[: len(promising)]]), pool[inside]
+    points, most = pool, _MOST_SETTINGS
+    for held in dict.fromkeys(tuple(at for at in each if at in axes) for each in strata):
+        if not 0 < len(held) < len(axes):
+            continue
+        settings, pinned = _apart(region, points, list(held)), region.holding(held)
+        settings = settings[: most * len(held)] if set(held) & set(region.sliding) else settings
+        rest = _apart(region, pool, [at for at in axes if at not in held])
+        crossed = rest[: max(_LEAST_RUNS, _MOST_LEVELS // len(settings))].repeat(len(settings), 0)
+        crossed[:, held] = np.tile(settings[:, held], (len(crossed) // len(settings), 1))
+        moved, inside = settled(pinned, projected(pinned, crossed), DIGITS)
+        points, most = np.vstack([settings, moved[inside]]), 5 * most
+    if points is pool:
+        points = _apart(region, pool, axes)[: 2 * _FEW_LEVELS * len(axes)]
+    return distinct(region, np.vstack([best, points])), len(best)
 
 
 def _levels(
-    model: RegionModel, axes: list[int], held: list[int], promising: Floats
+    model: RegionModel, axes: list[int], strata: list[list[int]], promising: Floats
 ) -> tuple[Floats, int]:
     region = model.region
     if len(axes) == 1 and axes[0] not in region.conditioned and region.axes[axes[0]].table is None:
@@ -81,8 +96,8 @@ def _levels(
         return part.levels, part.n_first if part.is_lone else len(part.levels)
     if (points := lattice(region, axes, model.probe[0], _MOST_LEVELS)) is not None:
         return points[:, axes], len(points)
-    points, n_first = _in_settings(model, axes, [at for at in held if at in axes], promising)
-    return points[:, axes], max(n_first, len(points) * (n_first < 3 * len(axes)))
+    points, n_first = _in_settings(model, axes, strata, promising)
+    return points[:, axes], n_first or len(points)
 
 
 def parts_of(ground: Ground, ceiling: Ceiling) -> list[Part]:
@@ -99,7 +114,7 @@ def parts_of(ground: Ground, ceiling: Ceiling) -> list[Part]:
         tables = [ground.listed_rows[kept]]
     else:
         groups, promising = model.groups, ceiling.points[order[:_MOST_LEVELS]]
-        found = [_levels(model, axes, held, promising) for axes in groups]
+        found = [_levels(model, axes, ground.held, promising) for axes in groups]
         frames = [
             pd.DataFrame(each[0], columns=axes) for each, axes in zip(found, groups, strict=True)
         ]

@@ -127,11 +127,15 @@ class Prover:
         rows, *columns = self._features(points)
         return self._span.whiten(rows), [Regression(each) for each in columns]
 
+    @property
+    def _is_bent(self) -> bool:
+        """Whether a condition names a plot's factor, which gives the centres a high degree."""
+        model = self._ground.model
+        return model is not None and bool({*self._ground.held[-1]} & {*model.region.conditioned})
+
     def _kept(self, scores: Floats, weights: Floats) -> Indices:
         """A cover needs no list, but centres that bend go astray in its gaps."""
-        assert self._ground.model is not None
-        is_bent = set(self._ground.held[-1]) & set(self._ground.model.region.conditioned)
-        if self._cover is None or is_bent:
+        if self._cover is None or self._is_bent:
             return np.arange(len(weights))
         shares, rank = (scores / scores.max(axis=1, keepdims=True)).max(axis=0), self._span.rank
         return np.union1d(ties.leading(shares, 30 * rank), np.flatnonzero(weights > 1e-4 / rank))
@@ -175,6 +179,8 @@ class Prover:
             points, logs = points[kept], np.log(weights[kept] + 1e-4 / len(kept))
         if self._cover is not None:
             slack = max(tol, 1 - found.information / found.ceiling) / 4
+            if self._is_bent:  # the last digits would take ten times as long
+                slack, effort = max(slack, _CLOSE_ENOUGH), min(effort, 0.3)
             each = zip(self._witnesses(found, kinds), peaks[:, None], strict=True)
             peaks = np.concatenate(
                 [self._cover.bounds(*pair, slack, effort / len(peaks)) for pair in each]
