@@ -13,6 +13,7 @@ from designlab.names import matching_names
 from designlab.sheets.columns import BLOCK_COLUMN, block_column, sheet_column
 from designlab.sheets.groups import PLOT_ROLES, plot_columns
 from designlab.sheets.observations import responses_in
+from designlab.strata import SUBPLOT
 from designlab.tables.columns import as_table, describe, label_text
 
 
@@ -47,11 +48,11 @@ def _with_own_plots(
     for stratum in PLOT_ROLES:
         spellings = [own[stratum] for own in found.values() if stratum in own]
         for name, table in tables.items() if spellings else ():
-            labels = pd.Series(range(len(table)), table.index)
-            if stratum in found[name]:
-                labels = table[found[name][stratum]]
-            else:
-                warn(f"{name} has no column {stratum}, so each of its runs is taken as one")
+            inner = found[name].get(stratum) or found[name].get(SUBPLOT)
+            labels = table[inner] if inner else pd.Series(range(len(table)), table.index)
+            if stratum not in found[name]:
+                unit = "subplot" if inner else "run"
+                warn(f"{name} has no column {stratum}, so each {unit} is taken as one")
             cells = labels.map(label_text, na_action="ignore").map(
                 f"{name}: ".__add__, na_action="ignore"
             )

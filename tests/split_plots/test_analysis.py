@@ -233,3 +233,10 @@ def test_next_to_no_degrees_of_freedom_count_as_none():
 def test_the_plots_needed_pass_over_sizes_that_estimate_too_little():
     nested = dl.Candidates.from_factors({"k": list("ABCD"), "x": [-1, 1]}, "k:x")
     assert dl.runs_needed(nested, effect=3, strata=[dl.Stratum([4], ["k"])]).n_runs == 16
+
+
+def test_a_pooled_sheet_keeps_its_subplots_without_whole_plots():
+    both = simulated(BALANCED, 0).assign(subplot=np.repeat(range(12), 2))
+    with pytest.warns(dl.DesignWarning, match="each subplot is taken as one"):
+        pooled = dl.pool_sheets(MODEL, {"a": both.drop(columns="whole_plot"), "b": both})
+    assert "in 18 whole plots and 24 subplots" in str(dl.fit_model(MODEL, pooled))
