@@ -110,7 +110,9 @@ def test_python_makes_pools_and_fits_the_commands_sheets(command):
         done = sheets.get(existing)
         design = dl.exact_design(grid, None, blocks=[3, 4], existing=done, rng=5, restarts=3)
         sheet = dl.run_sheet(design, existing=done, rng=5)
-        assert sheet.fillna(0).to_dict("list") == dl.read_table(path).fillna(0).to_dict("list")
+        assert sheet.fillna({"response": 0}).to_dict("list") == dl.read_table(path).fillna(
+            0
+        ).to_dict("list")
         sheets[path] = sheet.assign(response=rng.normal(size=7))
         dl.write_table(sheets[path], path, overwrite=True)
     pooled = dl.pool_sheets(grid, sheets)

@@ -103,7 +103,7 @@ def write_folder(tables: Mapping[str, "pd.DataFrame"], folder: Path) -> list[Pat
                     undo.callback(level.rmdir)
             for table, path in zip(tables.values(), paths, strict=True):
                 undo.callback(path.unlink, missing_ok=True)
-                dl.write_table(table.replace([-np.inf, np.inf], np.nan), path)
+                dl.write_table(table.mask(table.isin([-np.inf, np.inf])), path)
             undo.pop_all()
     except OSError as error:
         raise dl.DesignError(f"cannot write {folder}: {error.strerror}") from None
