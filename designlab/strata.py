@@ -98,11 +98,6 @@ class Grouping:
             tuple(tuple(each.factors) for each in strata),
         )
 
-    @classmethod
-    def of_labels(cls, columns: dict[str, Any]) -> Self:
-        labels = [np.unique(cells, return_inverse=True)[1] for cells in columns.values()]
-        return cls(np.column_stack(labels), tuple(columns), (1.0,) * len(columns))
-
     def take(self, runs: Any) -> Self:
         return replace(self, labels=self.labels[runs])
 

@@ -102,9 +102,11 @@ class Fit(Presented):
         self.r_squared, self.adjusted_r_squared = self._explained()
         self.lack_of_fit = self._lack_of_fit()
         weighted = np.hstack([rows, nuisance]) * scale
-        leverage = precision.variances(precision.independent(weighted)).clip(max=1)
-        total = 1 + np.nansum(self._ratios) / self._variances
-        room = self.noise * np.sqrt((total - precision.variances(weighted)).clip(0))
+        leverage = explained = precision.variances(weighted)
+        if shared is not None:
+            leverage = precision.variances(precision.independent(weighted))
+        leverage, total = leverage.clip(max=1), 1 + np.nansum(self._ratios) / self._variances
+        room = self.noise * np.sqrt((total - explained).clip(0))
         columns = {
             "observed": seen.responses,
             "fitted": fitted,

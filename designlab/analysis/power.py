@@ -24,8 +24,10 @@ _CERTAIN = 1e5
 
 def critical_value(alpha: float, df: Any) -> Any:
     """NaN without degrees of freedom. Here and below there may be one number of them, or many."""
-    by_t = np.where(np.greater(df, 0), scipy.special.stdtrit(df, alpha / 2), np.nan)
-    return -np.where(np.isinf(df), scipy.special.ndtri(alpha / 2), by_t)[()]
+    # The quantile is dear, and a million predictions may share one df.
+    distinct, places = np.unique(df, return_inverse=True)
+    by_t = np.where(distinct > 0, scipy.special.stdtrit(distinct, alpha / 2), np.nan)
+    return -np.where(np.isinf(distinct), scipy.special.ndtri(alpha / 2), by_t)[places]
 
 
 def p_values(statistics: Floats, df: Any) -> Floats:

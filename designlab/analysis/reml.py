@@ -27,12 +27,12 @@ def estimated_ratios(effects: RandomEffects, rows: Floats, responses: Floats) ->
     if not free or left @ left <= 1e-26 * (responses @ responses):
         return found
     columns = np.column_stack([basis, left / np.linalg.norm(left)])
+    powers = np.append(np.ones(span.rank), residual_df)
 
     def deviance(point: Floats) -> tuple[float, Floats]:
         ratios[free] = np.expm1(point) / sizes
         covariance = effects.at(ratios)
         axes, triangle = np.linalg.qr(covariance.decorrelated(columns))
-        powers = np.append(np.ones(span.rank), residual_df)
         value = covariance.log_determinant + powers @ np.log(triangle.diagonal() ** 2)
         means, own = effects.onto_cells @ axes, [covariance.effects[at] for at in free]
         slopes = [z.data @ z.data - np.square(z.T @ means).sum(axis=0) @ powers for z in own]
@@ -42,7 +42,7 @@ def estimated_ratios(effects: RandomEffects, rows: Floats, responses: Floats) ->
     settings: Any = {"method": "L-BFGS-B", "options": {"ftol": 1e-15, "gtol": 1e-9, "maxls": 8}}
     box = scipy.optimize.Bounds(0, _HIGHEST)
     best = scipy.optimize.minimize(deviance, start, jac=True, bounds=box, **settings).x
-    if ((best > _HIGHEST - 1) & (deviance(best)[1] < -1e-3)).any():
+    if (is_capped := best > _HIGHEST - 1).any() and (deviance(best)[1][is_capped] < -1e-3).any():
         raise DesignError(
             "within the groups of a random effect, the responses do not vary beyond the model, so "
             "there is no noise to estimate. If each group was measured once, or always gives the "

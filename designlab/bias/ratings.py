@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class _Search:
 
     def __init__(self, pool: People, prices: Floats, noise: float) -> None:
         self._pool, self._prices, self._noise, self.moves_left = pool, prices, noise, _MOST_MOVES
+        self._enough = pool.variance * (1 + 1e-12)
 
     def _weighted(self, counts: Floats) -> Floats:
         used = counts > 0
@@ -46,7 +48,7 @@ class _Search:
         return float(matrix.variances(self._pool.bias[None], 1e-13)[0])
 
     def suffices(self, counts: Floats) -> bool:
-        return self.variance(counts) <= self._pool.variance * (1 + 1e-12)
+        return self.variance(counts) <= self._enough
 
     def least(self, plan: Callable[[float], Floats], low: float, high: float) -> Floats:
         """The plan at the least number that suffices. It must at `high`."""
@@ -106,7 +108,7 @@ class _Search:
 
     def _repaired(self, counts: Floats, budget: float) -> Floats | None:
         variance = self.variance(counts)
-        while not self.suffices(counts):
+        while variance > self._enough:
             self.moves_left -= 1
             if self.moves_left < 0 or not counts.any():
                 return None
@@ -142,6 +144,12 @@ class Ratings:
         self._judge = _Search(self._pool, np.ones(len(rows)), self._span.noise)
         self.least_variance = self._judge.variance(self._pool.caps)
 
+    @cached_property
+    def _alike(self) -> Floats:
+        """The least plan that rates everyone equally often."""
+        caps = self._pool.caps
+        return self._judge.least(lambda n: np.full(len(caps), np.ceil(n)), 0, caps[0])
+
     def _solved(
         self, prices: Floats, rng: np.random.Generator, is_rough: bool = False
     ) -> tuple[Floats, float]:
@@ -149,12 +157,11 @@ class Ratings:
         pool, is_free = self._pool, prices == 0
         charged = np.where(is_free, _TOKEN * min(prices[~is_free], default=1.0), prices)
         # No cheapest plan spends more on one row than it costs to rate everyone alike.
-        alike = self._judge.least(lambda n: np.full(len(prices), np.ceil(n)), 0, pool.caps[0])
-        caps = np.minimum(pool.caps, np.ceil(charged @ alike / charged))
+        caps = np.minimum(pool.caps, np.ceil(charged @ self._alike / charged))
         pool = replace(pool, caps=np.where(is_free, pool.caps, caps))
         dual, fractions = replace(pool, caps=caps).relaxed(charged)
         bound = rounded_up_cost(pool.least_cost(dual, prices, self._span.rounding_error), prices)
-        search, best = _Search(pool, charged, self._span.noise), alike
+        search, best = _Search(pool, charged, self._span.noise), self._alike
         for attempt in range(1 if is_rough else _ROUNDINGS):
             order = rng.permutation(len(prices))
             # Later tries are nudged: in a small plan, one rating can change the best of the rest.

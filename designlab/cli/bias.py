@@ -10,7 +10,12 @@ import numpy as np
 import designlab as dl
 from designlab.bias.plan import NOT_ATTAINED
 from designlab.checks import Floats
-from designlab.cli.options import add_formula_options, add_report_option, add_sheet_options, flag
+from designlab.cli.options import (
+    add_formula_options,
+    add_report_option,
+    add_sheet_options,
+    require_companions,
+)
 from designlab.cli.output import Output, provenance, reported, table_text
 from designlab.cli.setup import Setup, is_array_file
 from designlab.clock import Clock
@@ -69,9 +74,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _require_consistent(args: argparse.Namespace) -> None:
-    for option, needed in _NEEDS.items():
-        if getattr(args, option) and not getattr(args, needed):
-            raise DesignError(f"{flag(option)} goes with --{needed}")
+    require_companions(args, _NEEDS)
     if args.worst_case and (args.gaps or args.max_runs):
         raise DesignError("--worst-case is for unknown gaps, and takes no --gaps or --max-runs")
     if is_array_file(args.table):

@@ -127,3 +127,10 @@ def add_report_option(parser: argparse.ArgumentParser) -> None:
 
 def flag(option: str) -> str:
     return f"--{option.replace('_', '-')}"
+
+
+def require_companions(args: argparse.Namespace, needs: dict[str, str]) -> None:
+    """`needs` holds, for some options, another without which they mean nothing."""
+    for option, needed in needs.items():
+        if getattr(args, option) not in (None, False) and getattr(args, needed) in (None, False):
+            raise DesignError(f"{flag(option)} goes with {flag(needed)}")

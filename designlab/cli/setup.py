@@ -305,7 +305,7 @@ class Setup:
     def n_existing(self) -> int:
         return len(self.existing.amounts) if self.existing else 0
 
-    @property
+    @cached_property
     def first_numbers(self) -> dict[str, int]:
         return next_numbers(self.candidates, self.existing_sheets.values(), self.n_existing)
 

@@ -1,10 +1,10 @@
 """The options that put runs in whole plots and subplots."""
 
 import argparse
+from typing import Any
 
-from designlab.cli.options import flag
+from designlab.cli.options import require_companions
 from designlab.command_line import values
-from designlab.errors import DesignError
 from designlab.strata import Stratum, ratios_for
 
 PLOT_OPTIONS = ("whole_plots", "hard", "subplots", "semi_hard")
@@ -20,14 +20,16 @@ def add_strata_options(parser: argparse.ArgumentParser, sizes: str) -> None:
     add = parser.add_argument_group(
         "split plots", "Without --hard, the whole plots are random blocks."
     ).add_argument
-    for plots, factors, words in (
-        ("--whole-plots", "--hard", "whole plot"),
-        ("--subplots", "--semi-hard", "subplot"),
-    ):
-        add(plots, type=values.block_sizes, metavar="SIZES", help=sizes)
-        held = f"set once for each {words}"
-        add(factors, action="extend", type=values.names, metavar="FACTORS", help=held)
-        sizes = "the runs in each subplot, which divide the whole plots in turn"
+    held: dict[str, Any] = {"action": "extend", "type": values.names, "metavar": "FACTORS"}
+    add("--whole-plots", type=values.block_sizes, metavar="SIZES", help=sizes)
+    add("--hard", help="set once for each whole plot", **held)
+    add(
+        "--subplots",
+        type=values.block_sizes,
+        metavar="SIZES",
+        help="the runs in each subplot, which divide the whole plots in turn",
+    )
+    add("--semi-hard", help="set once for each subplot", **held)
     add(
         "--variance-ratio",
         type=lambda text: [values.nonnegative(part) for part in text.split(",")],
@@ -37,9 +39,7 @@ def add_strata_options(parser: argparse.ArgumentParser, sizes: str) -> None:
 
 
 def strata_from(args: argparse.Namespace) -> list[Stratum] | None:
-    for option, needed in _NEEDS.items():
-        if getattr(args, option) is not None and getattr(args, needed) is None:
-            raise DesignError(f"{flag(option)} goes with {flag(needed)}")
+    require_companions(args, _NEEDS)
     pairs = [(args.whole_plots, args.hard), (args.subplots, args.semi_hard)]
     if not (pairs := [pair for pair in pairs if pair[0]]):
         return None

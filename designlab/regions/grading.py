@@ -44,6 +44,11 @@ def grid_scope(model: RegionModel) -> str:
     return model.given._at_guess(words)
 
 
+def require_below(score: float, ceiling: float, rounding: float, covers: Coverage) -> None:
+    if covers != "grid" and score > ceiling * (1 + 1e-6 + 10 * rounding):
+        raise RuntimeError("a design is better than its bound; please report this")
+
+
 @dataclass(frozen=True)
 class Verdict:
     """Runs, valued with the model's own rows at the settings as they are printed."""
@@ -63,8 +68,7 @@ class Verdict:
         objective, score = self.problem.objective, self.worth.score
         ceiling = self.problem.ceiling(bound, n_runs or proof.n_runs)
         rounding = self.problem.space.span.rounding_error + self.worth.error
-        if proof.proof_covers != "grid" and self.assured > ceiling * (1 + 1e-6 + 10 * rounding):
-            raise RuntimeError("a design is better than its bound; please report this")
+        require_below(self.assured, ceiling, rounding, proof.proof_covers)
         efficiency = proven_efficiency(self.assured / max(ceiling, score), rounding)
         return float(efficiency), float(objective.value(max(ceiling, score) * self.per_run))
 

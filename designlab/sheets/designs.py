@@ -92,9 +92,7 @@ def joined(candidates: CandidateSet, parts: list[Allocation]) -> Allocation:
         settings = pd.concat([checked_frame(table, candidates.model.columns) for table in tables])
     rows = np.concatenate([part.rows for part in parts])
     return Allocation(
-        np.concatenate([part.amounts for part in parts]),
-        rows=rows,
-        settings=settings,
+        np.concatenate([part.amounts for part in parts]), rows=rows, settings=settings
     )
 
 
@@ -107,14 +105,15 @@ def _parsed(candidates: CandidateSet, design: Any, block: str | None, random: Ra
     if is_table:
         return _from_table(candidates, design, block, random)
     own = design._allocation.grouping if isinstance(design, Allocated) else None
-    names = [] if own is None or (random is None and block is None) else list(own.names)
-    if random is not None and named_columns(random) not in ([], names):
+    named = None if random is None else named_columns(random)
+    if named and (own is None or named != list(own.names)):
         raise DesignError(
             "random names columns, so give the design as a table, such as its run sheet"
         )
     if isinstance(design, Allocated):
         runs = design._allocation.under(candidates)
-        runs = runs if names and (random is None or random) else replace(runs, grouping=None)
+        if named == [] or (named is None and block is None):
+            runs = replace(runs, grouping=None)
         return replace(runs, blocks=None) if block is None else runs
     if isinstance(design, str) or hasattr(design, "__fspath__"):
         raise DesignError("the design must be a table, not a file's name; read it with read_table")

@@ -132,7 +132,7 @@ def grouping_in(
             if name in columns:
                 _warn_if_scattered(table, name, labels)
                 columns[name] = labels
-    return Grouping.of_labels(columns)
+    return Grouping(np.column_stack(list(columns.values())), tuple(columns), (1.0,) * len(columns))
 
 
 def linear_only(is_linear: bool, grouping: Grouping | None, is_asked: bool) -> Grouping | None:

@@ -16,7 +16,7 @@ from designlab.criteria.registry import resolve_criterion
 from designlab.errors import DesignError
 from designlab.exact.wishes import Wishes
 from designlab.models.candidate_set import CandidateSet
-from designlab.regions.grading import grid_scope
+from designlab.regions.grading import require_below
 from designlab.regions.search import MAX_EXCHANGED_RUNS
 from designlab.results import Certificate, Design, ExactDesign
 from designlab.split_plots.ground import Ground, obstacle_to_plots
@@ -58,16 +58,15 @@ def fewest_plots(candidates: CandidateSet, plot: list[Stratum], done: Allocation
 
 def _efficiency(task: Task, prover: Prover, worth: Appraisal, ceiling: Ceiling) -> float:
     rounding = task.problem.space.span.rounding_error + worth.error + 1e-11
-    if prover.coverage != "grid" and worth.score > ceiling.score * (1 + 1e-6 + 10 * rounding):
-        raise RuntimeError("a design is better than its bound; please report this")
+    require_below(worth.score, ceiling.score, rounding, prover.coverage)
     return proven_efficiency(worth.score / ceiling.score, rounding)
 
 
 def _relaxation(task: Task, prover: Prover, ceiling: Ceiling, tol: float) -> Design:
     """The weights are those of all kinds of plot together, less the negligible ones."""
-    problem, found, model = task.problem, ceiling.relaxation, task.ground.model
+    problem, found = task.problem, ceiling.relaxation
     used, per_run = ceiling.weights > 1e-6 * ceiling.weights.max(), problem.per_run(task.n_runs)
-    candidates, positions, _ = task.ground.placed(ceiling.points[used])
+    candidates, positions = task.ground.placed(ceiling.points[used])
     support, places = np.unique(positions, return_inverse=True)
     efficiency = proven_efficiency(found.information / ceiling.score, 0.0)
     return Design(
@@ -89,7 +88,7 @@ def _relaxation(task: Task, prover: Prover, ceiling: Ceiling, tol: float) -> Des
         scans=problem.space.scans,
         candidates=candidates,
         proof_covers=prover.coverage,
-        _scope=grid_scope(model) if model and prover.coverage == "grid" else None,
+        _scope=prover.narrower_scope,
     )
 
 
@@ -126,13 +125,14 @@ def runs_in_plots(
     found = PlotSearch(task, parts, ceiling.score, tol, wishes.seed).run(wishes.restarts, deadline)
     if prover.coverage == "grid":
         ceiling = prover.ceiling(task.ratios, tol, clock, _ROUGH_EFFORT, ceiling, found.points)
-    model, labels = task.ground.model, task.grouping.labels - task.grouping.labels.min(axis=0)
+    model, labels = task.ground.model, task.grouping.labels
     if model is not None and not model.region.holds(found.points).all():
         raise RuntimeError("the search left the region; please report this")
     for held, plots in zip(task.ground.held, labels.T, strict=True):
         if (found.points[:, held] != found.points[np.searchsorted(plots, plots)][:, held]).any():
             raise RuntimeError("the search changed a factor within a plot; please report this")
-    home, positions, rows = task.ground.placed(found.points)
+    home, positions = task.ground.placed(found.points)
+    rows = task.ground.rows(found.points) if model is None else model.exact_rows(found.points)
     worth, per_run = task.worth(rows), problem.per_run(task.n_runs)
     warn_of_doubts(problem, worth.doubt)
     efficiency, value = (

@@ -10,7 +10,6 @@ from designlab.checks import Floats, Indices
 from designlab.errors import DesignError, naming
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import Candidates
-from designlab.models.region.model import RegionModel
 from designlab.names import find_name
 from designlab.tables.columns import describe
 
@@ -85,15 +84,14 @@ class Ground:
         return self.rows(self.points) if self.model is None else self.model.probe_rows
 
     def rows(self, points: Floats) -> Floats:
-        model: RegionModel | None = self.model
-        if model is None:
-            return self.candidates.source.take(points[:, 0].astype(np.intp))
-        return model.rows(points)
-
-    def placed(self, points: Floats) -> tuple[Candidates | None, Indices, Floats]:
-        """Candidates for a result, each point's position among them, and its row as it is there."""
         if self.model is None:
-            return self.candidates.public, points[:, 0].astype(np.intp), self.rows(points)
+            return self.candidates.source.take(points[:, 0].astype(np.intp))
+        return self.model.rows(points)
+
+    def placed(self, points: Floats) -> tuple[Candidates | None, Indices]:
+        """Candidates for a result, and each point's position among them."""
+        if self.model is None:
+            return self.candidates.public, points[:, 0].astype(np.intp)
         distinct, places = np.unique(points, axis=0, return_inverse=True)
         candidates, positions = self.model.placed(distinct)
-        return candidates, positions[places.ravel()], self.model.exact_rows(points)
+        return candidates, positions[places.ravel()]

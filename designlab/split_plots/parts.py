@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from designlab import ties
 from designlab.checks import Counts, Floats, Indices
@@ -30,11 +31,11 @@ class Part:
     axes: list[int]
     levels: Floats
     table: Floats
-    is_coarse: Indices
-    """1 for a level that is among those which mostly suffice."""
+    is_coarse: NDArray[np.bool_]
+    """Whether a level is among those which mostly suffice."""
 
     def coarse(self) -> Self:
-        kept = self.is_coarse > 0
+        kept = self.is_coarse
         return replace(
             self, levels=self.levels[kept], table=self.table[kept], is_coarse=self.is_coarse[kept]
         )
@@ -122,7 +123,7 @@ def parts_of(ground: Ground, ceiling: Ceiling) -> list[Part]:
     parts = []
     for axes, (levels, n_first), table in zip(groups, found, tables, strict=True):
         n_first = len(levels) if len(axes) > 1 and len(levels) <= _FEW_LEVELS else n_first
-        part = Part(axes, levels, table, (np.arange(len(levels)) < n_first).astype(np.intp))
+        part = Part(axes, levels, table, np.arange(len(levels)) < n_first)
         order = np.argsort(part.keys(held), kind="stable")
         parts.append(Part(axes, levels[order], table[order], part.is_coarse[order]))
     return parts

@@ -18,9 +18,7 @@ class Polish:
         assert model is not None
         self._task, self._model = task, model
         self.region = model.region.holding([a for a in held[-1] if a in model.region.conditioned])
-        strata = list(
-            zip(held, task.grouping.labels.T - task.grouping.labels.min(0)[:, None], strict=True)
-        )
+        strata = list(zip(held, task.grouping.labels.T, strict=True))
         self._plots = {axis: labels for axes, labels in reversed(strata) for axis in axes}
 
     def _tied(self, values: Floats) -> Floats:

@@ -15,6 +15,7 @@ from designlab.linalg import squared_norms
 from designlab.models.region.polynomial import Polynomial, coded
 from designlab.models.region.settling import distinct
 from designlab.regions.cover import Cover
+from designlab.regions.grading import grid_scope
 from designlab.regions.summits import apart, log_score, summits
 from designlab.results import Coverage
 from designlab.split_plots.centres import centre_monomials
@@ -75,6 +76,12 @@ class Prover:
         if not self._ground.is_whole and self._cover is None:
             return "grid"
         return "candidates" if self._ground.candidates.over_region is None else "region"
+
+    @property
+    def narrower_scope(self) -> str | None:
+        """In words, what the proof covers, if that is less than the candidates' scope."""
+        model = self._ground.model
+        return grid_scope(model) if model and self.coverage == "grid" else None
 
     def _first_points(self) -> Floats:
         """The score is convex along a free factor of degree 1, so only its ends are of use."""

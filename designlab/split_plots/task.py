@@ -41,11 +41,10 @@ class Task:
     def __init__(self, ground: Ground, problem: Problem, whole: Grouping) -> None:
         assert isinstance(problem.objective, Differentiable)
         self.ground, self.problem, self.objective = ground, problem, problem.objective
-        self.grouping = whole.take(slice(problem.n_existing, None))
-        self.n_runs, self.ratios = len(self.grouping.labels), whole.ratios
-        self.effects = RandomEffects(
-            self.grouping.labels - self.grouping.labels.min(axis=0), np.ones(self.n_runs)
-        )
+        new = whole.labels[problem.n_existing :]
+        self.grouping = replace(whole, labels=new - new.min(axis=0))
+        self.n_runs, self.ratios = len(new), whole.ratios
+        self.effects = RandomEffects(self.grouping.labels, np.ones(self.n_runs))
         self._done = whole.labels[: problem.n_existing]
         self.covariance = self.effects.at(self.ratios)
 

@@ -8,7 +8,6 @@ from designlab.clock import Clock
 from designlab.criteria.criterion import Criterion
 from designlab.models.candidate_set import CandidateSet
 from designlab.problem import Problem
-from designlab.regions.grading import grid_scope
 from designlab.split_plots.ground import Ground, obstacle_to_plots
 from designlab.split_plots.proof import Prover
 from designlab.split_plots.task import Task, problem_for
@@ -57,9 +56,9 @@ def best_in_plots(
         settings = candidates.model.checked(runs.settings).iloc[each[n_done:]]
         factors = _held_factors(settings, grouping.take(each[n_done:]))
     task = Task(Ground(candidates, factors), problem, grouping.take(each))
-    prover, model = Prover(task), task.ground.model
+    prover = Prover(task)
     ceiling = prover.ceiling(task.ratios, _TOL, Clock()).score
-    scope = grid_scope(model) if model and prover.coverage == "grid" else candidates.scope
+    scope = prover.narrower_scope or candidates.scope
     held = [name for names in factors for name in names]
     scope += f", in the same plots with {listing(held) or 'no factor'} held"
     return problem, task.objective.value(ceiling * problem.per_run(task.n_runs)), scope
