@@ -8,8 +8,11 @@ from .policies.elimination import NaiveDebiasedElimination as NaiveDebiasedElimi
 from .policies.elimination import Phase as Phase
 from .policies.elimination import PhasedElimination as PhasedElimination
 from .policies.fair import FairPhasedElimination as FairPhasedElimination
+from .policies.guarded import GuardedSampling as GuardedSampling
 from .policies.information import InformationDirectedSampling as InformationDirectedSampling
 from .policies.protocol import Policy as Policy
+from .policies.stopping import BestActionSearch as BestActionSearch
+from .policies.stopping import BiasAudit as BiasAudit
 from .simulation import simulate as simulate
 from .study.scores import Receipt as Receipt
 from .study.status import Status as Status

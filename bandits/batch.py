@@ -1,7 +1,7 @@
 """The unit in which policies ask for feedback."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from bandits.actions import Counts
 from designlab import checks
 
 Purpose = Literal["elimination", "bias", "commitment", "adaptive"]
+PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
 
 # Past this, float64 no longer counts single pulls.
 MAX_PULLS = 2**53
@@ -44,11 +45,24 @@ class Batch:
         """The number of pulls."""
         return sum(self.counts.tolist())
 
+    def dense(self, n_actions: int) -> Counts:
+        """The pulls of each action."""
+        if self.arms.max() >= n_actions:
+            raise dl.DesignError(f"there is no arm {self.arms.max()} among {n_actions} actions")
+        counts = np.zeros(n_actions, dtype=np.int64)
+        counts[self.arms] = self.counts
+        return counts
+
     def __eq__(self, other: object) -> bool:
         """Equal batches ask for the same pulls, in the same order."""
         if not isinstance(other, Batch):
             return NotImplemented
         return np.array_equal(self.arms, other.arms) and np.array_equal(self.counts, other.counts)
+
+
+def sparse_batch(counts: Counts) -> Batch | None:
+    arms = np.flatnonzero(counts)
+    return Batch(arms, counts[arms]) if len(arms) else None
 
 
 def _whole_numbers(values: object, name: str, lowest: int, length: int | None = None) -> Counts:

@@ -30,6 +30,9 @@ class Instance:
     (±noise, evenly) or "residuals" (drawn from `residuals`, centred and scaled to `noise`).
     `max_gap` is the bound that simulated policies are given: by default 2, or the largest gap
     if that is more.
+
+    Two options break the policies' assumptions: `deviations` adds a number to each action's
+    reward, and `stated_noise` is what simulated policies are told in place of `noise`.
     """
 
     def __init__(
@@ -43,6 +46,8 @@ class Instance:
         noise_model: NoiseModel = "gaussian",
         residuals: ArrayLike | None = None,
         max_gap: float | None = None,
+        deviations: ArrayLike | None = None,
+        stated_noise: float | None = None,
     ) -> None:
         actions = Actions.of(covariates, groups)
         self.covariates = actions.covariates
@@ -58,7 +63,10 @@ class Instance:
             )
         biases = _group_biases(omega, actions)
         self.omega: float | Floats = float(biases[-1]) if len(biases) <= 2 else biases
-        self.rewards = self.covariates @ self.gamma
+        self.deviations = np.zeros(len(self.covariates))
+        if deviations is not None:
+            self.deviations += checks.finite_vector(deviations, "deviations", len(self.covariates))
+        self.rewards = self.covariates @ self.gamma + self.deviations
         self.mean_feedback = self.rewards + biases[actions.membership]
         self.gaps = self.rewards.max() - self.rewards
         rounding = ROUNDING * float((np.abs(self.covariates) @ np.abs(self.gamma)).max())
@@ -66,6 +74,11 @@ class Instance:
         self.best = int(np.argmin(self.gaps))
 
         self.noise = checks.positive_number(noise, "noise")
+        self.stated_noise = (
+            self.noise
+            if stated_noise is None
+            else checks.positive_number(stated_noise, "stated_noise")
+        )
         self.noise_model = noise_model
         self.residuals = _scaled_residuals(noise_model, residuals, self.noise)
         largest = float(self.gaps.max())
@@ -75,10 +88,36 @@ class Instance:
 
     def __repr__(self) -> str:
         n_actions, n_covariates = self.covariates.shape
+        stated = f" stated as {self.stated_noise:.4g}" * (self.stated_noise != self.noise)
+        size = np.sqrt(np.mean(self.deviations**2))
+        straying = f", individuals stray by {size:.4g}" * bool(size)
         return (
             f"<Instance: {n_actions} actions, {n_covariates} covariates, groups {self.labels}, "
-            f"ω = {np.round(self.omega, 4)}, {self.noise_model} noise {self.noise:.4g}>"
+            f"ω = {np.round(self.omega, 4)}, {self.noise_model} noise {self.noise:.4g}"
+            f"{stated}{straying}>"
         )
+
+    def misspecified(
+        self, *, individual_sd: float = 0.0, stated_noise: float | None = None, rng: Seed = None
+    ) -> "Instance":
+        """A copy whose actions stray further, by normal draws, or whose noise is stated wrongly."""
+        spread = checks.nonnegative_number(individual_sd, "individual_sd")
+        # The position keeps these draws apart from those of a random instance with the same seed.
+        draws = stream(entropy_of(rng), 0, 2).normal(0, spread, len(self.rewards))
+        instance = Instance(
+            self.covariates,
+            self.groups,
+            self.gamma,
+            self.omega,
+            noise=self.noise,
+            noise_model=self.noise_model,
+            residuals=self.residuals,
+            deviations=self.deviations + draws,
+            stated_noise=self.stated_noise if stated_noise is None else stated_noise,
+        )
+        instance.terms = self.terms
+        instance.max_gap = max(self.max_gap, float(instance.gaps.max())) if spread else self.max_gap
+        return instance
 
     @classmethod
     def toy(

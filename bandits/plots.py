@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 import designlab as dl
-from bandits.replication import PURPOSES
+from bandits.batch import PURPOSES
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,20 +1,18 @@
 """One run of one policy on one instance."""
 
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 
 import designlab as dl
 from bandits.actions import Counts, Floats
-from bandits.batch import Purpose
+from bandits.batch import PURPOSES, Batch
 from bandits.environments import Environment
 from bandits.instances import Instance
 from bandits.policies.catalogue import PolicyFactory, build, name_of
 from bandits.policies.protocol import Policy
+from bandits.policies.stopping import StoppingPolicy
 from bandits.seeds import stream
-
-PURPOSES: tuple[Purpose, ...] = get_args(Purpose)
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,8 @@ class Trajectory:
     regret: Floats
     pulls: Floats
     recommended: int
+    stopped_at: int | None
+    """For a policy that stops by itself, its number of pulls."""
 
 
 def start(instance: Instance, factory: PolicyFactory, horizon: int, seed: int) -> Policy:
@@ -33,7 +33,7 @@ def start(instance: Instance, factory: PolicyFactory, horizon: int, seed: int) -
     """
     options = {
         "horizon": horizon,
-        "noise": instance.noise,
+        "noise": instance.stated_noise,
         "max_gap": instance.max_gap,
         "rng": seed,
     }
@@ -54,11 +54,20 @@ def replicate(
     policy = start(instance, factory, horizon, policy_seed)
     environment = Environment(instance, rng=noise_seed)
     in_group = np.array([instance.groups == label for label in instance.labels], dtype=float).T
-    times = [0]
+    times, can_stop = [0], isinstance(policy, StoppingPolicy)
     totals = [np.zeros(len(PURPOSES) + len(instance.labels))]
-    while not policy.done and times[-1] <= horizon:
-        batch = policy.ask()
-        policy.tell(batch, environment.pull(batch))
+    while times[-1] <= horizon:
+        if not policy.done:
+            batch = policy.ask()
+            policy.tell(batch, environment.pull(batch))
+        elif can_stop and times[-1] < horizon == policy.horizon:
+            batch = Batch(
+                np.array([policy.recommend()]),
+                np.array([horizon - times[-1]]),
+                purpose="commitment",
+            )
+        else:
+            break
         total = totals[-1].copy()
         counts = batch.counts.astype(float)
         total[PURPOSES.index(batch.purpose or "adaptive")] += counts @ instance.gaps[batch.arms]
@@ -72,4 +81,5 @@ def replicate(
             "cannot be compared: let it spend exactly the horizon that simulate gives it"
         )
     curves = np.column_stack([np.interp(checkpoints, times, row) for row in np.transpose(totals)])
-    return Trajectory(curves[:, : len(PURPOSES)], curves[:, len(PURPOSES) :], policy.recommend())
+    regret, pulls = np.split(curves, [len(PURPOSES)], axis=1)
+    return Trajectory(regret, pulls, policy.recommend(), policy.spent if can_stop else None)

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 
 import designlab as dl
 from bandits.actions import Counts, Floats
+from bandits.batch import PURPOSES
 from bandits.instances import Instance
 from bandits.policies.catalogue import PolicyFactory, factory_of, name_of
 from bandits.policies.protocol import checked_horizon
-from bandits.replication import PURPOSES, Trajectory, replicate, start
+from bandits.replication import Trajectory, replicate, start
 from bandits.seeds import Seed, entropy_of
 from bandits.workers import run_all
 from designlab import checks
@@ -48,6 +49,7 @@ def simulate(
     mean's parts `regret_elimination`, `regret_bias`, `regret_commitment` and `regret_adaptive`,
     `share_LABEL` of the pulls for each group, and on the horizon's row `recommended_gap`, the mean
     gap of the recommended action. `by_replication=True` gives every run's own rows instead.
+    A search or an audit plays its recommendation once it has stopped, after `stopped_at` pulls.
 
     Replication i depends on `rng` and i alone, whether it runs here, on `n_jobs` joblib workers,
     or on the Dask cluster at the address `scheduler`.
@@ -110,12 +112,14 @@ def _curves(
     """Each column's values, replications × checkpoints."""
     regret = np.array([trace.regret for trace in traces])
     pulls = np.array([trace.pulls for trace in traces])
-    final_gaps = instance.gaps[[trace.recommended for trace in traces]]
+    finals = {"recommended_gap": instance.gaps[[trace.recommended for trace in traces]]}
+    if traces[0].stopped_at is not None:
+        finals["stopped_at"] = np.array([trace.stopped_at for trace in traces], dtype=float)
     return {
         "regret": regret.sum(axis=2),
         **{f"regret_{purpose}": regret[:, :, i] for i, purpose in enumerate(PURPOSES)},
         **{f"share_{label}": pulls[:, :, i] / times for i, label in enumerate(instance.labels)},
-        "recommended_gap": np.where(times == horizon, final_gaps[:, None], np.nan),
+        **{name: np.where(times == horizon, at[:, None], np.nan) for name, at in finals.items()},
     }
 
 

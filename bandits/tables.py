@@ -1,7 +1,7 @@
 """Actions from a user's table. designlab finds the columns, checks the cells and reads formulas."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -40,3 +40,9 @@ def actions_of_table(
     labels = [name for name in whole.columns if candidates.types.get(name) != "number"]
     whole = dl.as_written(whole, labels)
     return Actions.of(np.asarray(candidates), whole[group]), candidates.terms, whole
+
+
+def cells_of(table: "pd.DataFrame") -> list[list[Any]]:
+    """Its rows, with None for an empty cell."""
+    rows: list[list[Any]] = table.astype(object).mask(table.isna(), None).to_numpy().tolist()
+    return rows

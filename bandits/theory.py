@@ -9,6 +9,7 @@ import numpy as np
 import designlab as dl
 from bandits.actions import Actions
 from bandits.instances import Instance
+from bandits.policies.budget import bias_variance
 from bandits.policies.protocol import checked_horizon
 from bandits.tolerance import exceeds
 
@@ -28,6 +29,10 @@ class Guarantees:
 
     With one group, the κ's are 0 and the worst case is the unbiased one. If the bias cannot be
     identified they are infinite.
+
+    `proven` is the bound on Fair Phased Elimination's mean regret with all its constants, and is
+    infinite if the instance breaks an assumption, which `broken` then names. A bound is vacuous
+    unless it is below `uniform`, the regret of playing every action equally often.
     """
 
     horizon: int
@@ -40,6 +45,13 @@ class Guarantees:
     ordinary_term: float
     worst_case: float
     bias_term: float
+    proven: float = math.inf
+    uniform: float = math.nan
+    broken: tuple[str, ...] = ()
+
+    @property
+    def vacuous(self) -> bool:
+        return not self.proven < self.uniform
 
     @property
     def given_gaps(self) -> float:
@@ -51,6 +63,11 @@ class Guarantees:
         return "bias" if exceeds(self.bias_term, self.ordinary_term) else "ordinary"
 
     def __str__(self) -> str:
+        if self.broken:
+            worth = f"No bound applies: {', and '.join(self.broken)}. Uniform play loses"
+        else:
+            verdict = "which is vacuous: uniform" if self.vacuous else "where uniform"
+            worth = f"With its constants the bound is {self.proven:.3g}, {verdict} play loses"
         return (
             f"Δ_min = {self.min_gap:.4g}, Δ_≠ = {self.group_gap:.4g}, κ* = {self.kappa_star:.4g}, "
             f"ε_T = {self.epsilon:.4g}, κ(Δ ∨ Δ_≠ ∨ ε_T) = {self.kappa:.4g}\n"
@@ -60,7 +77,8 @@ class Guarantees:
             f"{self.unbiased_worst_case:12.4g}{self.ordinary_term:16.4g}\n"
             f"{'  Fair Phased Elimination':30}{self.worst_case:12.4g}{self.given_gaps:16.4g}\n"
             f"The {self.dominant} term dominates "
-            f"(bias {self.bias_term:.4g}, ordinary {self.ordinary_term:.4g})."
+            f"(bias {self.bias_term:.4g}, ordinary {self.ordinary_term:.4g}).\n"
+            f"{worth} {self.uniform:.3g}."
         )
 
 
@@ -88,6 +106,13 @@ def guarantees(instance: Instance, horizon: int) -> Guarantees:
         kappa = float(dl.delta_optimal_design(actions.features, floored).kappa)
         bias_term = variance * kappa * log_horizon / group_gap**2 if group_gap else math.inf
         worst_case = horizon * epsilon
+    breaches = {
+        "individuals stray from the model": instance.deviations.any(),
+        "the noise is larger than stated": instance.stated_noise < instance.noise,
+        "a gap is above max_gap": exceeds(gaps.max(), instance.max_gap),
+        "the bias cannot be identified": not actions.identifiable,
+    }
+    broken = tuple(cause for cause, holds in breaches.items() if holds)
     return Guarantees(
         horizon=horizon,
         min_gap=min_gap,
@@ -99,4 +124,31 @@ def guarantees(instance: Instance, horizon: int) -> Guarantees:
         ordinary_term=variance * n_covariates * log_horizon / min_gap,
         worst_case=worst_case,
         bias_term=bias_term,
+        proven=(
+            math.inf if broken else _proven(instance, actions, horizon, min_gap, group_gap, kappa)
+        ),
+        uniform=horizon * float(gaps.mean()),
+        broken=broken,
     )
+
+
+def _proven(
+    instance: Instance,
+    actions: Actions,
+    horizon: int,
+    min_gap: float,
+    group_gap: float,
+    kappa: float,
+) -> float:
+    """The theorem of docs/guarantees.md, in its letters."""
+    (k, p), noise, largest = actions.features.shape, instance.stated_noise, instance.max_gap
+    if horizon < 3:
+        return horizon * largest
+    phases = max(1, math.log(horizon, 4) + math.log2(largest / noise))
+    logs, dearest = math.log(k * phases * (phases + 1) * horizon), largest * bias_variance(actions)
+    worst_case = 114 * noise * math.sqrt(p * logs * horizon)
+    worst_case += 27 * logs * (noise**2 * dearest * (horizon / math.log(horizon)) ** 2) ** (1 / 3)
+    slip = 17 * k ** (7 / 16) * horizon ** (-9 / 16)
+    bias = (17 * kappa + slip * dearest) / group_gap**2 if group_gap else math.inf
+    given_gaps = noise**2 * logs * (3200 * p / min_gap + 5808 * bias)
+    return float(min(worst_case, given_gaps) + largest * ((10 + phases) * k + 4))

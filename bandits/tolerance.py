@@ -39,6 +39,13 @@ def without_dust(rows: Floats) -> Floats:
     return np.where(np.abs(rows) > ROUNDING * np.abs(rows).max(axis=0), rows, 0.0)
 
 
+def differences(rows: Floats, leader: int) -> Floats:
+    """Each row less the leader's, and exactly 0 where they differ only by rounding."""
+    contrasts: Floats = rows - rows[leader]
+    contrasts[np.abs(contrasts).max(axis=1) <= dl.ties.TOLERANCE * np.abs(rows[leader]).max()] = 0
+    return contrasts
+
+
 def steadied(amounts: ArrayLike) -> Floats:
     """Rounded to nine digits: 3 + 4e-16 has the ceiling 3, and equal shares are exactly equal."""
     mantissas, exponents = np.frexp(amounts)

@@ -11,6 +11,7 @@ from .analysis.fitting import Fit as Fit
 from .analysis.fitting import fit_model as fit_model
 from .analysis.run_size import RunsNeeded as RunsNeeded
 from .analysis.run_size import runs_needed as runs_needed
+from .analysis.sequences import ConfidenceSequence as ConfidenceSequence
 from .bias.delta import DeltaDesign as DeltaDesign
 from .bias.delta import delta_optimal_design as delta_optimal_design
 from .bias.kappa import KappaStar as KappaStar

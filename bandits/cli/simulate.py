@@ -54,6 +54,14 @@ def add_command(commands: Commands) -> None:
     add("--jobs", type=int, default=1, help="worker processes; -1 for all cores (default: 1)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     add("--noise", type=float, help="toy, random: the noise's standard deviation (default: 1)")
+    add("--stated-noise", type=float, help="what the policies are told (default: the truth)")
+    add(
+        "--individual-sd",
+        type=float,
+        default=0.0,
+        metavar="SD",
+        help="how far each action's reward strays from the model (default: 0)",
+    )
     add("--gap", type=float, help="toy: the gap h (default: 0.1)")
     add("--sign", type=int, choices=(1, -1), help="toy: which world (default: 1)")
     add("--actions", type=command_line.values.whole, help="random: how many (default: 20)")
@@ -73,7 +81,11 @@ def _run(arguments: argparse.Namespace) -> str:
     if arguments.plot and arguments.plot.suffix.lower() not in _PLOT_FORMATS:
         raise dl.DesignError(f"--plot must end in one of {', '.join(_PLOT_FORMATS)}")
 
-    instance = _instance(arguments)
+    instance = _instance(arguments).misspecified(
+        individual_sd=arguments.individual_sd,
+        stated_noise=arguments.stated_noise,
+        rng=arguments.seed,
+    )
     two_groups = len(instance.labels) <= 2
     default = ["ids", *["fair"] * two_groups, "naive", "phased", "thompson"]
     results = simulate(
@@ -100,7 +112,7 @@ def _run(arguments: argparse.Namespace) -> str:
         lines.append(str(guarantees(instance, arguments.horizon)))
     lines.append(f"\nMean regret over {arguments.replications} runs, with its 95% interval:")
     final = results.groupby("policy", sort=False).tail(1)
-    shown = final.filter(regex="^(policy|regret|regret_low|regret_high|recommended_gap)$|^share_")
+    shown = final.filter(regex="^(policy|regret(_low|_high)?|recommended_gap|stopped_at)$|^share_")
     return "\n".join([*lines, shown.to_string(index=False, float_format=_number, na_rep="-")])
 
 

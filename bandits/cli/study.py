@@ -1,4 +1,4 @@
-"""The commands of a live study: init, ask, tell, withdraw, status and export."""
+"""The commands of a live study."""
 
 import argparse
 from collections.abc import Callable
@@ -7,8 +7,15 @@ from pathlib import Path
 import designlab as dl
 from bandits.cli.arguments import Commands, add_model
 from bandits.policies.catalogue import POLICIES
+from bandits.study.status import Status
 from bandits.study.study import Study
 from designlab import command_line
+
+_STRAYING = "how far an action's own merit strays from the model"
+_POLICY_HELP = (
+    "best finds the best action, audit measures the bias, and the others keep the regret low "
+    "(default: ids)"
+)
 
 
 def add_commands(commands: Commands) -> None:
@@ -20,27 +27,32 @@ def add_commands(commands: Commands) -> None:
         parser.add_argument("study", type=Path, metavar="STUDY", help="the study's file")
         return parser
 
+    whole = command_line.values.whole
     init = command("init", _init, "start a live study in a new file")
     add = init.add_argument
     add("actions", type=Path, metavar="TABLE", help="one row per action")
     add_model(init, required=True)
     add(
         "--horizon",
-        type=command_line.values.whole,
+        type=whole,
         required=True,
         help="the number of evaluations in all",
     )
-    add("--noise", type=float, required=True, help="standard deviation of one score, at most")
+    add("--noise", type=float, help="standard deviation of one score (default: estimated)")
+    add("--individual-sd", type=float, metavar="SD", help=f"{_STRAYING} (default: estimated)")
+    add("--max-repeats", type=whole, metavar="N", help="the most evaluations of one action")
+    add("--score-range", type=_score_range, metavar="LOW:HIGH", help="refuse any other score")
     add("--seed", type=int, help="decides every random choice (default: a fresh one, recorded)")
-    add("--policy", choices=POLICIES, default="ids", help="(default: ids)")
+    add("--policy", choices=POLICIES, default="ids", help=_POLICY_HELP)
+    add("--precision", type=float, help="best: a gap too small to matter; audit: ± on each bias")
     add(
         "--batch-size",
-        type=command_line.values.whole,
+        type=whole,
         default=50,
         help="evaluations at a time (default: 50)",
     )
     add("--max-gap", type=float, default=2.0, help="for elimination policies (default: 2)")
-    add("--failure-probability", type=float, help="for elimination and linucb (default: 1/horizon)")
+    add("--failure-probability", type=float, help="(default: 1/horizon; best, audit: 0.05)")
     command_line.add_file_options(init)
 
     ask = command("ask", _ask, "write the evaluations to do now, in random order")
@@ -54,12 +66,43 @@ def add_commands(commands: Commands) -> None:
     withdraw = command("withdraw", _withdraw, "give up on evaluations, and issue them again")
     withdraw.add_argument("ids", nargs="+", metavar="ID")
 
-    status = command("status", _status, "show the recommendation, the bias and the ranking")
+    defer = command("defer", _defer, "stop waiting for late scores; they can still be told")
+    defer.add_argument("ids", nargs="*", metavar="ID", help="(default: all that are awaited)")
+
+    amend = command("amend", _amend, "correct scores that were told, and keep the old ones")
+    amend.add_argument("scores", nargs="+", metavar="ID=SCORE", help="or one corrected sheet")
+    command_line.add_file_options(amend)
+
+    retire = command("retire", _retire, "take actions out, and keep their scores")
+    retire.add_argument("actions", nargs="+", metavar="ACTION", help="its number, or its name")
+
+    more = command("add", _add, "add actions")
+    more.add_argument("actions", type=Path, metavar="TABLE", help="the new rows alone")
+    command_line.add_model_options(more)
+    more.set_defaults(category=[], number=[])
+    command_line.add_file_options(more)
+
+    extend = command("extend", _extend, "allow more evaluations")
+    horizon = extend.add_mutually_exclusive_group(required=True)
+    horizon.add_argument("total", type=whole, nargs="?", metavar="HORIZON", help="the new total")
+    horizon.add_argument("--horizon", type=whole, help="the same")
+
+    status = command("status", _status, "show the verdict, the bias and the ranking")
+    status.add_argument(
+        "--individual-sd", type=float, metavar="SD", help=f"{_STRAYING}, for this reading only"
+    )
     status.add_argument("--confidence", type=float, default=0.95, help="(default: 0.95)")
     status.add_argument("--json", action="store_true", help="print one JSON object")
 
     export = command("export", _export, "write everything as CSV files")
     export.add_argument("folder", type=Path, metavar="FOLDER", help="new or empty")
+
+
+def _score_range(text: str) -> tuple[float, float]:
+    ends = text.split(":" if ":" in text else ",")
+    if len(ends) != 2:
+        raise argparse.ArgumentTypeError(f"expected LOW:HIGH, such as 1:5, not {text!r}")
+    return command_line.values.number(ends[0]), command_line.values.number(ends[1])
 
 
 def _init(arguments: argparse.Namespace) -> str:
@@ -76,14 +119,24 @@ def _init(arguments: argparse.Namespace) -> str:
         batch_size=arguments.batch_size,
         max_gap=arguments.max_gap,
         failure_probability=arguments.failure_probability,
+        individual_sd=arguments.individual_sd,
+        max_repeats=arguments.max_repeats,
+        score_range=arguments.score_range,
+        precision=arguments.precision,
         **command_line.model_options(arguments),
     )
-    status = study.status()
+    return f"Created {arguments.study}: {_contents(study.status())}"
+
+
+def _contents(status: Status) -> str:
     groups = ", ".join(map(repr, status.groups["group"]))
-    return (
-        f"Created {arguments.study}: {len(table)} actions in the groups {groups}\n"
-        f"Terms: {', '.join(status.terms)}"
-    )
+    heading = f"{len(status.ranking)} actions in the groups {groups}"
+    return _noted(f"{heading}\nTerms: {', '.join(status.terms)}", status)
+
+
+def _noted(message: str, status: Status) -> str:
+    """With what a change means for the guarantees."""
+    return "\n".join([message, *(f"Note: {note}" for note in status.notes)])
 
 
 def _ask(arguments: argparse.Namespace) -> str:
@@ -132,8 +185,51 @@ def _withdraw(arguments: argparse.Namespace) -> str:
     return "\n".join(f"{old} is withdrawn, and issued again as {new}" for old, new in replacements)
 
 
+def _defer(arguments: argparse.Namespace) -> str:
+    late = Study(arguments.study).defer(arguments.ids or None)
+    return f"Late evaluations: {len(late)}. Ask goes on without them; tell them when they come."
+
+
+def _amend(arguments: argparse.Namespace) -> str:
+    study, given = Study(arguments.study), arguments.scores
+    if len(given) == 1 and ("=" not in given[0] or Path(given[0]).is_file()):
+        amended = study.amend(
+            command_line.read_file(arguments, Path(given[0]), sheet=arguments.sheet)
+        )
+    else:
+        scores = dict(pair.partition("=")[::2] for pair in given)
+        if len(scores) < len(given) or not all("=" in pair for pair in given):
+            raise dl.DesignError("give each id once, as ID=SCORE with no spaces, or one sheet")
+        amended = study.amend(scores)
+    lines = [f"{name}: {old:.15g} is now {new:.15g}" for name, (old, new) in amended.items()]
+    return _noted("\n".join(lines) or "No score differs from the record.", study.status())
+
+
+def _retire(arguments: argparse.Namespace) -> str:
+    study = Study(arguments.study)
+    names = study.retire([int(each) if each.isdecimal() else each for each in arguments.actions])
+    return _noted(f"Retired: {', '.join(names)}", study.status())
+
+
+def _add(arguments: argparse.Namespace) -> str:
+    study = Study(arguments.study)
+    table = command_line.read_file(arguments, arguments.actions, sheet=arguments.sheet)
+    added = study.add(table, model=arguments.model, **command_line.model_options(arguments))
+    which = f"action {added[0]}" if len(added) == 1 else f"actions {added[0]} to {added[-1]}"
+    return f"Added {which}. There are now {_contents(study.status())}"
+
+
+def _extend(arguments: argparse.Namespace) -> str:
+    study = Study(arguments.study)
+    study.extend(arguments.total or arguments.horizon)
+    status = study.status()
+    return _noted(f"The horizon is now {status.horizon:,} evaluations.", status)
+
+
 def _status(arguments: argparse.Namespace) -> str:
-    status = Study(arguments.study).status(confidence=arguments.confidence)
+    status = Study(arguments.study).status(
+        confidence=arguments.confidence, individual_sd=arguments.individual_sd
+    )
     if not arguments.json:
         return str(status)
     tables = {name: getattr(status, name).to_dict("records") for name in ("groups", "ranking")}

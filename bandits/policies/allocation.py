@@ -1,6 +1,7 @@
 """From designlab's designs to whole pulls."""
 
 import functools
+import math
 
 import numpy as np
 
@@ -50,3 +51,10 @@ def scale_down(counts: Counts, limit: int) -> Counts:
     else:
         part[support] = apportion(counts[support] / total, limit)
     return part
+
+
+def after_pulls(factor: Floats, row: Floats, count: float) -> Floats:
+    """F' with F'F'ᵀ = (V + count a aᵀ)⁻¹, where FFᵀ = V⁻¹ (Potter's square-root update)."""
+    projected = row @ factor
+    growth = 1 + count * float(projected @ projected)
+    return factor - np.outer(factor @ projected, projected) * (count / (growth + math.sqrt(growth)))

@@ -11,14 +11,19 @@ import designlab as dl
 from bandits.policies.baselines import LinUCB, ThompsonSampling
 from bandits.policies.elimination import NaiveDebiasedElimination, PhasedElimination
 from bandits.policies.fair import FairPhasedElimination
+from bandits.policies.guarded import GuardedSampling
 from bandits.policies.information import InformationDirectedSampling
 from bandits.policies.protocol import Policy
+from bandits.policies.stopping import BestActionSearch, BiasAudit
 
 PolicyFactory = Callable[..., Policy]
 
 POLICIES: dict[str, PolicyFactory] = {
     "fair": FairPhasedElimination,
     "ids": InformationDirectedSampling,
+    "guarded": GuardedSampling,
+    "best": BestActionSearch,
+    "audit": BiasAudit,
     "naive": NaiveDebiasedElimination,
     "phased": PhasedElimination,
     "thompson": ThompsonSampling,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 import designlab as dl
 from bandits.actions import Actions, Counts, Floats
@@ -76,7 +76,7 @@ class EliminationPolicy(Policy):
         return np.flatnonzero(self._alive)
 
     @property
-    def _purpose(self) -> Purpose:
+    def purpose(self) -> Purpose:
         return self._step
 
     @property
@@ -87,11 +87,16 @@ class EliminationPolicy(Policy):
     def _advance(self, counts: Counts, sums: Floats) -> None:
         """Draw the conclusions of a complete step, and choose the next."""
 
+    def _restrict(self, retired: NDArray[np.bool_], room: Counts) -> None:
+        super()._restrict(retired, room)
+        self._alive, self._phases = ~retired, []
+        self._open_phase()
+
     def _sets(self) -> list[Counts]:
         """The sets of survivors within which actions are explored and compared."""
         return [self.survivors]
 
-    def _plan(self) -> Counts:
+    def plan(self) -> Counts:
         counts = np.zeros_like(self._counts)
         if self._step == "commitment":
             counts[self._committed_to] = self.horizon - self._spent
@@ -114,12 +119,12 @@ class EliminationPolicy(Policy):
             self._committed_to = int(batch.arms[0])
         super()._record(batch, sums, rest)
 
-    def _learn(self, counts: Counts, sums: Floats) -> None:
+    def learn(self, counts: Counts, sums: Floats) -> None:
         self._note(**{f"{self._step}_pulls": int(counts.sum())})
         if self._step == "commitment":
             return
         # A step that the horizon cut short has not reached its precision, and decides nothing.
-        if not self.done or (self._rest is None and counts.sum() >= self._plan().sum()):
+        if not self.done or (self._rest is None and counts.sum() >= self.plan().sum()):
             self._advance(counts, sums)
         if self.done and self._phase.stopped is None:
             self._note(stopped="the horizon is spent")
@@ -132,7 +137,7 @@ class EliminationPolicy(Policy):
             if not unpulled.any():
                 continue
             if unpulled.all() or not dl.Precision(rows, counts[members]).estimable(targets).all():
-                planned = np.maximum(self._plan() - counts, 0)[members]
+                planned = np.maximum(self.plan() - counts, 0)[members]
                 lacking[members] = planned if planned.any() else unpulled
         return lacking
 

@@ -6,12 +6,12 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+import designlab as dl
 from bandits.actions import Actions, Counts, Floats
 from bandits.policies.allocation import whole_pulls
 from bandits.policies.elimination import EliminationPolicy
 from bandits.policies.protocol import PolicyOptions
 from bandits.tolerance import exceeds, trails
-from designlab import delta_optimal_design
 
 
 class FairPhasedElimination(EliminationPolicy):
@@ -59,13 +59,13 @@ class FairPhasedElimination(EliminationPolicy):
 
     def _estimands(self) -> list[tuple[Counts, Floats]]:
         if self._step == "bias":
-            return [(np.arange(len(self._sides)), self._actions.bias_rows)]
+            return [(np.flatnonzero(~self._retired), self._actions.bias_rows)]
         return super()._estimands()
 
-    def _plan(self) -> Counts:
+    def plan(self) -> Counts:
         if self._step == "bias":
             return whole_pulls(self._sample_size(1), self._bias_allocation)
-        return super()._plan()
+        return super().plan()
 
     def _advance(self, counts: Counts, sums: Floats) -> None:
         if self._step == "bias":
@@ -84,13 +84,20 @@ class FairPhasedElimination(EliminationPolicy):
             self._commit_or_measure_bias()
 
     def _commit_or_measure_bias(self) -> None:
-        design = delta_optimal_design(self._features, self._gaps)
+        present = ~self._retired
+        try:
+            design = dl.delta_optimal_design(self._features[present], self._gaps[present])
+        except dl.NotEstimableError:
+            if present.all():
+                raise
+            self._commit(self.recommend(), "the remaining actions cannot measure the bias")
+            return
         self._note(kappa=float(design.kappa))
         rate = design.kappa * math.log(self.horizon) / self.horizon
         if not exceeds(self._phase.epsilon, self.noise ** (2 / 3) * rate ** (1 / 3)):
             self._commit(self.recommend(), "a finer estimate of the bias would not repay its cost")
         else:
-            self._step, self._bias_allocation = "bias", design.allocation
+            self._step, self._bias_allocation[present] = "bias", design.allocation
 
     def _compare_groups(self, counts: Counts, sums: Floats) -> None:
         self._omega = float(self._fit(np.flatnonzero(counts), counts, sums)[-1])

@@ -1,16 +1,20 @@
 """Information-directed sampling for biased feedback."""
 
 import math
-from typing import Unpack
+from functools import cached_property
+from typing import Any, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 import designlab as dl
 from bandits.actions import Counts, Floats
-from bandits.policies.pooled import PooledPolicy
+from bandits.policies.allocation import after_pulls
+from bandits.policies.budget import bias_variance
+from bandits.policies.fair import FairPhasedElimination
+from bandits.policies.pooled import AllocatingPolicy
 from bandits.policies.protocol import PolicyOptions
-from bandits.tolerance import ceiling, exceeds, trails
+from bandits.tolerance import ceiling, differences, exceeds, trails
 
 # One setting for all instances; docs/regret.md says which instances chose it.
 _VARIANCE_INFLATION = 1.3
@@ -23,7 +27,7 @@ _FEATURES_PER_ROUND = 5
 _MAX_Z_SCORE = 30.0
 
 
-class InformationDirectedSampling(PooledPolicy):
+class InformationDirectedSampling(AllocatingPolicy):
     """Pays for a poor action only when what it reveals about the best one is worth the regret.
 
     `covariates` is k × d, and `groups` holds k labels, of any number of groups. All data are
@@ -52,21 +56,24 @@ class InformationDirectedSampling(PooledPolicy):
     ) -> None:
         super().__init__(covariates, groups, batch_size=batch_size, **options)
 
-    def _allocate(self, fit: "dl.LeastSquares", size: int) -> Counts:
-        rewards, factor = self._reward_rows @ fit.coefficients, fit.covariance_factor
+    def _rivals(self, fit: "dl.LeastSquares", leader: int) -> NDArray[np.bool_]:
+        """The actions that are worth telling from the leader."""
+        return ~self._retired
+
+    def _allocate(self, fit: "dl.LeastSquares", size: int, among: Counts) -> Counts:
+        rows, reward_rows = self._features[among], self._reward_rows[among]
+        rewards, factor = reward_rows @ fit.coefficients, fit.covariance_factor
         behind = trails(rewards, self._level)
         leader = int(np.argmin(behind))
         gaps = behind * (rewards.max() - rewards) / self.noise
-        contrasts = self._reward_rows - self._reward_rows[leader]
-        # An action with the leader's covariates, but for rounding, is no rival.
-        sizes = np.abs(contrasts).max(axis=1)
-        contrasts[sizes <= dl.ties.TOLERANCE * np.abs(self._reward_rows[leader]).max()] = 0
-        random = self._random()
-        counts = np.zeros_like(self._counts)
+        contrasts = differences(reward_rows, leader)
+        contrasts[~self._rivals(fit, among[leader])[among]] = 0
+        random = self.generator()
+        counts = np.zeros(len(among), dtype=np.int64)
         left = size
         rounds = size if self.batch_size else math.ceil(len(factor) / _FEATURES_PER_ROUND)
         for _ in range(rounds):
-            features = self._features @ factor
+            features = rows @ factor
             leverages = np.einsum("ij,ij->i", features, features)
             t = self._spent + size - left
             stake = min(_MAX_STAKE, math.sqrt((self.horizon - t) / t) / 2)
@@ -89,8 +96,35 @@ class InformationDirectedSampling(PooledPolicy):
             if not left:
                 break
             for action, count in chosen:
-                factor = _after_pulls(factor, self._features[action], count)
+                factor = after_pulls(factor, rows[action], count)
         return counts
+
+
+class ThriftySampling(InformationDirectedSampling):
+    """The same, but it stops comparing the groups where the bias is too dear to learn.
+
+    That is where Fair Phased Elimination would commit without measuring it, and once this policy
+    has lost as much within the groups as that one's first phase would.
+    """
+
+    @cached_property
+    def _first_phase(self) -> Counts | None:
+        """The pulls of that phase, or None if the bias is worth measuring."""
+        actions, rate = self._actions, math.log(self.horizon) / self.horizon
+        if exceeds(self.max_gap**2, 64 * self.noise**2 * bias_variance(actions) * rate):
+            return None
+        options: Any = {name: getattr(self, name) for name in ("horizon", "noise", "max_gap")}
+        return FairPhasedElimination(actions.covariates, actions.groups, **options)._outstanding()
+
+    def _rivals(self, fit: "dl.LeastSquares", leader: int) -> NDArray[np.bool_]:
+        rivals, sides = super()._rivals(fit, leader), self._actions.membership
+        if self._first_phase is None:
+            return rivals
+        feedback = self._features @ fit.coefficients
+        losses = np.array([feedback[sides == side].max() for side in range(2)])[sides] - feedback
+        if exceeds(self._counts @ losses, self._first_phase @ losses):
+            rivals &= sides == sides[leader]
+        return rivals
 
 
 def _best_mixture(
@@ -123,13 +157,6 @@ def _best_mixture(
     merits = np.sqrt(np.maximum(free + shares * extra, 0)) / (regret + shares * cost)
     best = dl.ties.first_largest(merits)
     return int(candidates[best]), float(shares[best])
-
-
-def _after_pulls(factor: Floats, row: Floats, count: int) -> Floats:
-    """F' with F'F'ᵀ = (V + count a aᵀ)⁻¹, where FFᵀ = V⁻¹ (Potter's square-root update)."""
-    projected = row @ factor
-    growth = 1 + count * float(projected @ projected)
-    return factor - np.outer(factor @ projected, projected) * (count / (growth + math.sqrt(growth)))
 
 
 def _powers_of_four(t: int) -> int:

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 import designlab as dl
 from bandits.actions import Actions, Counts, whitening
-from bandits.batch import Purpose
 from bandits.policies.allocation import g_optimal_weights
 from bandits.policies.protocol import Policy, PolicyOptions
 from bandits.tolerance import first_best, without_dust
@@ -19,11 +18,11 @@ _GROWTH = 0.1
 
 
 class PooledPolicy(Policy):
-    """Opens with the support of a G-optimal design, then acts on least squares over all data.
+    """Acts on least squares over all data.
 
     A batch holds at most a tenth of the pulls so far, or exactly `batch_size` if that is set.
-    There is no prior, so the units of the covariates and of the feedback do not matter, and
-    `max_gap` is not used. A `blind` policy fits the covariates alone, as if there were no bias.
+    There is no prior, so the units of the covariates and of the feedback do not matter. A `blind`
+    policy fits the covariates alone, as if there were no bias.
     """
 
     def __init__(
@@ -35,7 +34,7 @@ class PooledPolicy(Policy):
         batch_size: int | None = None,
         **options: Unpack[PolicyOptions],
     ) -> None:
-        actions = Actions.of(covariates, groups)
+        self._actions = actions = Actions.of(covariates, groups)
         super().__init__(len(actions.features), **options)
         self.batch_size = (
             None if batch_size is None else checks.positive_integer(batch_size, "batch_size")
@@ -49,39 +48,61 @@ class PooledPolicy(Policy):
         else:
             actions.require_identifiable()
             features, reward_rows = actions.features, actions.reward_rows
-        basis = whitening(features)
-        self._features = without_dust(features @ basis)
-        self._reward_rows = reward_rows @ basis
+        self._basis = whitening(features)
+        self._features = without_dust(features @ self._basis)
+        self._reward_rows = reward_rows @ self._basis
 
     def recommend(self) -> int:
+        present = np.flatnonzero(~self._retired)
         if not self._spent:
-            return 0
-        return first_best(self._reward_rows @ self._fit().coefficients, self._level)
+            return int(present[0])
+        rewards = self._reward_rows[present] @ self._fit().coefficients
+        return int(present[first_best(rewards, self._level)])
 
     @property
-    def _purpose(self) -> Purpose:
-        return "adaptive"
-
-    @abstractmethod
-    def _allocate(self, fit: "dl.LeastSquares", size: int) -> Counts:
-        """At most `size` pulls (exactly, with a `batch_size`), given a fit of full rank."""
-
-    def _plan(self) -> Counts:
+    def _size(self) -> int:
         size = self.batch_size or max(1, math.ceil(_GROWTH * self._spent))
-        size = min(size, self.max_batch or size, self.horizon - self._spent)
-        if self._spent:
-            fit = self._fit()
-            if fit.rank == self._features.shape[1]:
-                return self._allocate(fit, size)
-        weights = g_optimal_weights(self._features)
-        support = np.flatnonzero(weights)
-        counts = np.zeros_like(self._counts)
-        whole_batches = size * math.ceil(len(support) / size)
-        counts[support] = dl.apportion(weights[support], whole_batches)
-        return counts
+        return min(size, self.max_batch or size, self.horizon - self._spent)
 
     def _fit(self) -> "dl.LeastSquares":
         pulled = np.flatnonzero(self._counts)
         return dl.least_squares(
             self._features[pulled], counts=self._counts[pulled], sums=self._sums[pulled]
         )
+
+
+class AllocatingPolicy(PooledPolicy):
+    """Opens with the support of a G-optimal design, and then allocates each batch from the fit."""
+
+    @abstractmethod
+    def _allocate(self, fit: "dl.LeastSquares", size: int, among: Counts) -> Counts:
+        """At most `size` pulls (exactly, with a `batch_size`), as counts of the actions `among`."""
+
+    def plan(self) -> Counts:
+        counts, size = np.zeros_like(self._counts), self._size
+        fit = self._fit() if self._spent else None
+        # What an action has no room for is planned again, among the others.
+        while size and len(among := np.flatnonzero(counts < self._room)):
+            if fit is not None and self._reaches(fit, among):
+                wanted = self._allocate(fit, size, among)
+            else:
+                wanted = self._opening(size, among)
+            given = np.minimum(wanted, (self._room - counts)[among])
+            counts[among] += given
+            size = int((wanted - given).sum())
+        return counts
+
+    def _reaches(self, fit: "dl.LeastSquares", among: Counts) -> bool:
+        """Whether the pulls so far reach every direction that these actions do."""
+        if fit.rank == self._features.shape[1]:
+            return True
+        return bool(fit.rank and fit.estimable(self._features[among]).all())
+
+    def _opening(self, size: int, among: Counts) -> Counts:
+        rows = self._features[among]
+        weights = g_optimal_weights(rows) if rows.any() else np.full(len(rows), 1 / len(rows))
+        support = np.flatnonzero(weights)
+        counts = np.zeros(len(among), dtype=np.int64)
+        whole_batches = size * math.ceil(len(support) / size)
+        counts[support] = dl.apportion(weights[support], whole_batches)
+        return counts

@@ -1,14 +1,14 @@
 """The batched ask/tell protocol that every policy follows."""
 
 from abc import ABC, abstractmethod
-from typing import Required, TypedDict
+from typing import Any, Required, TypedDict
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 import designlab as dl
 from bandits.actions import Counts, Floats
-from bandits.batch import MAX_PULLS, Batch, Purpose
+from bandits.batch import MAX_PULLS, PURPOSES, Batch, Purpose, sparse_batch
 from bandits.policies.allocation import scale_down
 from bandits.seeds import Seed, entropy_of, stream
 from designlab import checks
@@ -32,9 +32,17 @@ class Policy(ABC):
     `failure_probability` δ defaults to 1/horizon. No batch holds more than `max_batch` pulls.
     Random draws depend on `rng` and the batch's index alone.
 
-    A policy plans one *step* at a time and learns when the step is complete. This class cuts
-    steps to the horizon, splits them into batches and checks what it is told.
+    A subclass writes `plan` and `recommend`, and may write `learn` and `purpose`. It plans one
+    *step* at a time, and learns when the step is complete. This class cuts steps to the horizon,
+    splits them into batches and checks what it is told.
     """
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Subclasses may spell the hooks with a leading underscore.
+        for hook in "plan", "learn", "purpose":
+            if f"_{hook}" in vars(cls) and hook not in vars(cls):
+                setattr(cls, hook, vars(cls)[f"_{hook}"])
 
     def __init__(
         self,
@@ -67,6 +75,8 @@ class Policy(ABC):
         self._step_sums = np.zeros(n_actions)
         self._rest: Batch | None = None
         self._asked: Batch | None = None
+        self._retired = np.zeros(n_actions, dtype=bool)
+        self._room = np.full(n_actions, MAX_PULLS)
 
     @property
     def done(self) -> bool:
@@ -82,17 +92,30 @@ class Policy(ABC):
         """The number of pulls told so far, per action."""
         return self._counts.copy()
 
+    @property
+    def totals(self) -> Floats:
+        """The sum of the feedback told so far, per action."""
+        return self._sums.copy()
+
+    def generator(self) -> np.random.Generator:
+        """Random numbers for the next step, which a replayed policy draws alike."""
+        return stream(self._entropy, self._n_batches)
+
     def ask(self) -> Batch:
         """The next batch: never past the horizon, and the same until it is told."""
         if self._asked is None:
             self._require_unfinished()
-            step = self._outstanding()
-            counts = scale_down(step, self.max_batch or self.horizon)
-            arms = np.flatnonzero(counts)
-            rest = _sparse(step - counts)
-            self._asked = Batch(
-                arms, counts[arms], index=self._n_batches, purpose=self._purpose, rest=rest
-            )
+            if self.done:
+                raise dl.DesignError(f"the policy is done, after {self._spent} pulls")
+            return self._ask_for(self._outstanding())
+        return self._asked
+
+    def _ask_for(self, step: Counts) -> Batch:
+        counts = scale_down(step, self.max_batch or self.horizon)
+        arms, rest = np.flatnonzero(counts), sparse_batch(step - counts)
+        self._asked = Batch(
+            arms, counts[arms], index=self._n_batches, purpose=self.purpose, rest=rest
+        )
         return self._asked
 
     def tell(self, batch: Batch, sums: ArrayLike) -> None:
@@ -117,16 +140,16 @@ class Policy(ABC):
         batch = _as_batch(batch)
         if batch.index not in (None, self._n_batches):
             raise dl.DesignError(f"batch {self._n_batches} comes next, not batch {batch.index}")
-        on_plan = batch.purpose in (None, self._purpose)
+        on_plan = batch.purpose in (None, self.purpose)
         if strict and not on_plan:
             raise dl.DesignError(
                 f"the recorded batch is for {batch.purpose}, but this policy is at "
-                f"{self._purpose}: the record comes from another policy or other settings"
+                f"{self.purpose}: the record comes from another policy or other settings"
             )
         counts, rest = self._dense(batch), batch.rest
         if batch.purpose is None and batch.size == self.max_batch:
             # A full batch with no labels may be part of a longer step.
-            rest = _sparse(np.maximum(self._outstanding() - counts, 0))
+            rest = sparse_batch(np.maximum(self._outstanding() - counts, 0))
         left = self.horizon - self._spent
         if batch.size > left:
             raise dl.DesignError(f"{batch.size} pulls would pass the horizon: {left} are left")
@@ -137,7 +160,7 @@ class Policy(ABC):
             falls_short = self._lacking(self._step_counts + counts).any()
             if falls_short and (counts < self._outstanding()).any():
                 raise dl.DesignError(
-                    f"the recorded pulls cannot estimate what the {self._purpose} step needs: "
+                    f"the recorded pulls cannot estimate what the {self.purpose} step needs: "
                     "the record comes from another policy or settings"
                 )
         if on_plan:
@@ -149,17 +172,21 @@ class Policy(ABC):
     def recommend(self) -> int:
         """The index of the action now believed best."""
 
-    @property
     @abstractmethod
-    def _purpose(self) -> Purpose:
-        """What the current step is for."""
-
-    @abstractmethod
-    def _plan(self) -> Counts:
+    def plan(self) -> ArrayLike:
         """The pulls of the next step, per action. It must change no state."""
 
-    def _learn(self, counts: Counts, sums: Floats) -> None:  # noqa: B027
-        """Take in a finished step, which the horizon may have cut short."""
+    def learn(self, counts: Counts, sums: Floats) -> None:  # noqa: B027
+        """Take in a finished step, per action. The horizon may have cut it short."""
+
+    @property
+    def purpose(self) -> Purpose:
+        """What the current step is for. Simulations split the regret by it."""
+        return "adaptive"
+
+    def _restrict(self, retired: NDArray[np.bool_], room: Counts) -> None:
+        """For a study, before any replay: who is out, and the most pulls in the next batch."""
+        self._retired, self._room = retired, room
 
     def _lacking(self, counts: Counts) -> Counts:
         """The further pulls without which the policy could not learn from a step of these."""
@@ -170,19 +197,21 @@ class Policy(ABC):
         """The size of one feedback, from which the rounding in fitted rewards follows."""
         return self.noise + float(np.abs(self._sums / np.maximum(self._counts, 1)).max())
 
-    def _random(self) -> np.random.Generator:
-        return stream(self._entropy, self._n_batches)
-
     def _outstanding(self) -> Counts:
-        step = self._plan() if self._rest is None else self._dense(self._rest)
+        step = self._checked_plan() if self._rest is None else self._dense(self._rest)
         return scale_down(step, self.horizon - self._spent)
 
+    def _checked_plan(self) -> Counts:
+        name = f"{type(self).__name__}.plan()"
+        counts = checks.nonnegative_vector(self.plan(), name, len(self._counts))
+        if (counts % 1).any() or not 0 < counts.max() <= MAX_PULLS:
+            raise dl.DesignError(f"{name} must give whole numbers up to 2**53, and not all 0")
+        if self.purpose not in PURPOSES:
+            raise dl.DesignError(f"purpose must be one of {PURPOSES}, not {self.purpose!r}")
+        return counts.astype(np.int64)
+
     def _dense(self, batch: Batch) -> Counts:
-        counts = np.zeros_like(self._counts)
-        if batch.arms.max() >= len(counts):
-            raise dl.DesignError(f"there is no arm {batch.arms.max()} among {len(counts)} actions")
-        counts[batch.arms] = batch.counts
-        return counts
+        return batch.dense(len(self._counts))
 
     def _checked_sums(self, batch: Batch, sums: ArrayLike) -> Floats:
         totals = checks.finite_vector(sums, "sums", len(batch.arms))
@@ -191,7 +220,7 @@ class Policy(ABC):
         return totals
 
     def _require_unfinished(self) -> None:
-        if self.done:
+        if self._spent == self.horizon:
             raise dl.DesignError(f"the horizon of {self.horizon} pulls is spent")
 
     def _count(self, batch: Batch, sums: Floats) -> None:
@@ -205,11 +234,11 @@ class Policy(ABC):
         self._count(batch, sums)
         self._step_counts[batch.arms] += batch.counts
         self._step_sums[batch.arms] += sums
-        self._rest = rest or _sparse(self._lacking(self._step_counts))
-        if self._rest is None or self.done:
+        self._rest = rest or sparse_batch(self._lacking(self._step_counts))
+        if self._rest is None or self._spent == self.horizon:
             counts, totals = self._step_counts, self._step_sums
             self._step_counts, self._step_sums = np.zeros_like(counts), np.zeros_like(totals)
-            self._learn(counts, totals)
+            self.learn(counts, totals)
 
 
 def checked_horizon(horizon: object) -> int:
@@ -225,8 +254,3 @@ def _as_batch(batch: object) -> Batch:
     if hasattr(batch, "arms") and hasattr(batch, "counts"):
         return Batch(batch.arms, batch.counts)
     raise dl.DesignError(f"batch must be a bandits.Batch, not {type(batch).__name__}")
-
-
-def _sparse(counts: Counts) -> Batch | None:
-    arms = np.flatnonzero(counts)
-    return Batch(arms, counts[arms]) if len(arms) else None

@@ -12,7 +12,7 @@ from typing import Any
 import designlab as dl
 from bandits.study.integrity import DamageError, require_intact, seal
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"BNDT")
 _LOCK_WAIT_SECONDS = 60
 _LOCK_POLL_SECONDS = 0.005
@@ -23,7 +23,6 @@ _SIGNS_OF_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR, sqlite3.SQLITE
 @contextmanager
 def create(path: Path) -> Iterator[sqlite3.Connection]:
     """A new file with empty tables. It becomes a study only if the block completes."""
-    schema = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
     try:
         path.touch(exist_ok=False)
     except FileExistsError:
@@ -32,10 +31,9 @@ def create(path: Path) -> Iterator[sqlite3.Connection]:
         raise dl.DesignError(f"cannot create {path}: {getattr(error, 'strerror', error)}") from None
     try:
         with _connect(path, "create") as connection:
-            connection.executescript(
-                f"BEGIN IMMEDIATE; PRAGMA application_id = {_APPLICATION_ID}; "
-                f"PRAGMA user_version = {FORMAT_VERSION}; {schema}"
-            )
+            connection.execute("BEGIN IMMEDIATE")
+            connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            _upgrade(connection, 0)
             yield connection
             seal(connection)
             connection.execute("COMMIT")
@@ -48,7 +46,10 @@ def create(path: Path) -> Iterator[sqlite3.Connection]:
 
 @contextmanager
 def transaction(path: Path, *, write: bool) -> Iterator[sqlite3.Connection]:
-    """One consistent view. Writers take turns, and all of a block is saved or none of it."""
+    """One consistent view. Writers take turns, and all of a block is saved or none of it.
+
+    An older format is upgraded within the first transaction that changes a record.
+    """
     if not os.path.isfile(path):
         raise dl.DesignError(f"there is no study at {path}")
     with _connect(path, "use") as connection:
@@ -65,10 +66,21 @@ def transaction(path: Path, *, write: bool) -> Iterator[sqlite3.Connection]:
                 f"reads up to version {FORMAT_VERSION}: upgrade designlab"
             )
         require_intact(connection, size)
+        if write:
+            _upgrade(connection, version)
         yield connection
         if connection.total_changes:
             seal(connection)
-        connection.execute("COMMIT")
+        connection.execute("COMMIT" if connection.total_changes else "ROLLBACK")
+
+
+def _upgrade(connection: sqlite3.Connection, version: int) -> None:
+    for newer in range(version + 1, FORMAT_VERSION + 1):
+        script = files(__package__).joinpath(f"schema-{newer}.sql").read_text(encoding="utf-8")
+        # One statement at a time, since executescript would commit first.
+        for statement in script.split(";\n"):
+            connection.execute(statement)
+        connection.execute(f"PRAGMA user_version = {newer}")
 
 
 class _PatientConnection(sqlite3.Connection):

@@ -6,10 +6,16 @@ import json
 import sqlite3
 
 _TABLES = ("settings", "actions", "batches", "evaluations")
+_TABLES_SINCE_2 = ("options", "changes")
 
 
 class DamageError(Exception):
     """What is wrong with the file. The transaction turns it into a refusal."""
+
+
+def tables_of(connection: sqlite3.Connection) -> tuple[str, ...]:
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    return _TABLES if version == 1 else _TABLES + _TABLES_SINCE_2
 
 
 def require_intact(connection: sqlite3.Connection, file_size: int) -> None:
@@ -34,7 +40,7 @@ def seal(connection: sqlite3.Connection) -> None:
     still write to the file, and only bytes that changed behind SQLite's back contradict it.
     """
     connection.execute("CREATE TABLE IF NOT EXISTS seal (digest TEXT NOT NULL)")
-    for table, event in itertools.product(_TABLES, ("insert", "update", "delete")):
+    for table, event in itertools.product(tables_of(connection), ("insert", "update", "delete")):
         connection.execute(
             f"CREATE TRIGGER IF NOT EXISTS {table}_{event} AFTER {event} ON {table} "
             "BEGIN DELETE FROM seal; END"
@@ -44,5 +50,6 @@ def seal(connection: sqlite3.Connection) -> None:
 
 
 def _digest(connection: sqlite3.Connection) -> str:
-    rows = [connection.execute(f"SELECT * FROM {table} ORDER BY 1").fetchall() for table in _TABLES]
+    queries = (f"SELECT * FROM {table} ORDER BY 1" for table in tables_of(connection))
+    rows = [connection.execute(query).fetchall() for query in queries]
     return hashlib.sha256(json.dumps(rows, default=repr).encode()).hexdigest()

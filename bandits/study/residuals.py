@@ -5,30 +5,43 @@ import math
 import numpy as np
 
 import designlab as dl
-from bandits.actions import Counts, Floats
-from bandits.tolerance import exceeds
+from bandits.actions import whitening
+from bandits.policies.stopping import StoppingPolicy
+from bandits.study.records import Records
+from bandits.tolerance import exceeds, without_dust
 
 # Strict, because status is looked at again and again, and adaptive pulls make the tests inexact.
 _LEVEL = 1e-3
 _MIN_REPEATS = 10
 
 
-def residual_warnings(
-    pulled: Counts, scores: Floats, fitted: Floats, rank: int, noise: float
-) -> list[str]:
-    """The pure-error and lack-of-fit tests. Score i belongs to action `pulled[i]`.
+def residual_warnings(records: Records) -> list[str]:
+    """The pure-error and lack-of-fit tests.
 
     Repeats of one action measure the noise whatever the model; the actions' means then measure
-    the model. `fitted` holds each action's fitted feedback, and `rank` is the fit's rank.
+    the model.
     """
     from scipy.special import chdtr, chdtrc, fdtrc
 
+    settings, (pulled, scores) = records.settings, records.scores
     seen, position, counts = np.unique(pulled, return_inverse=True, return_counts=True)
     means = np.bincount(position, weights=scores) / counts
-    pure = float(np.sum(((scores - means[position]) / noise) ** 2))
-    strays = counts * ((means - fitted[seen]) / noise) ** 2
-    misfit = float(strays.sum())
-    pure_freedom, misfit_freedom = len(scores) - len(seen), len(seen) - rank
+    scatter, pure_freedom = float(np.sum((scores - means[position]) ** 2)), len(scores) - len(seen)
+    noise = settings.noise or math.sqrt(
+        scatter / pure_freedom if pure_freedom >= _MIN_REPEATS else 0
+    )
+    if not noise or not len(scores):
+        return []
+    features = records.actions.features
+    rows = without_dust(features @ whitening(features))[seen]
+    worth = counts / (1 + counts * ((settings.individual_sd or 0) / noise) ** 2)
+    fit = dl.least_squares(rows, counts=worth, sums=worth * means)
+    strays = worth * ((means - rows @ fit.coefficients) / noise) ** 2
+    pure, misfit, misfit_freedom = (
+        scatter / noise / noise,
+        float(strays.sum()),
+        len(seen) - fit.rank,
+    )
     warnings = []
 
     ratio = math.sqrt(pure / pure_freedom) if pure_freedom else 1.0
@@ -44,19 +57,29 @@ def residual_warnings(
             "and the policy explores more, than needed, unless repeats are not independent"
         )
 
-    if misfit_freedom > 0:
-        if pure_freedom >= _MIN_REPEATS:
+    is_allowed_for = settings.individual_sd is None
+    if misfit_freedom > 0 and not (is_allowed_for and settings.is_a(StoppingPolicy)):
+        suspect = "the linear model does not fit"
+        if settings.individual_sd:
+            chance = chdtrc(misfit_freedom, misfit)
+            suspect = f"individuals stray by more than the stated {settings.individual_sd:.3g}"
+        elif pure_freedom >= _MIN_REPEATS:
             chance = fdtrc(
                 misfit_freedom, pure_freedom, misfit / misfit_freedom / max(ratio, 1e-6) ** 2
             )
-            suspect = "the linear model does not fit"
         else:
             chance = chdtrc(misfit_freedom, misfit)
-            suspect = "the linear model does not fit, or the noise is larger than stated"
+            suspect += ", or the noise is larger than stated"
         if chance < _LEVEL:
             worst = seen[dl.ties.first_largest(strays)]
+            harm = (
+                "The intervals allow for that, but this policy trusts the model, and may never "
+                "try the best action; the policies best and audit do not"
+                if is_allowed_for
+                else "So the bias and the ranking may be wrong"
+            )
             warnings.append(
-                f"{suspect}: the actions' mean scores stray too far from it (action {worst} most), "
-                "so the bias and the ranking may be wrong"
+                f"{suspect}: the actions' mean scores lie too far from the model "
+                f"(action {worst} most). {harm}"
             )
     return warnings

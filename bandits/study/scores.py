@@ -2,12 +2,14 @@
 
 import math
 import numbers
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import designlab as dl
-from bandits.study.records import MAX_SCORE, Records
+from bandits.study.records import Records
+from bandits.study.settings import MAX_SCORE
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,16 +34,20 @@ class Receipt:
 
 
 def check_scores(
-    scores: "pd.DataFrame | Mapping[str, float]", records: Records
+    scores: "pd.DataFrame | Mapping[str, float]", records: Records, *, amending: bool = False
 ) -> tuple[dict[int, float], Receipt]:
-    """The new scores by evaluation number. Any faulty row refuses them all."""
-    issued = records.by_id()
-    new: dict[int, float] = {}
+    """The new scores, or the amended ones, by evaluation number. Any faulty row refuses all."""
+    lowest, highest = records.settings.score_range or (-math.inf, math.inf)
+    former = defaultdict(list)
+    for change in records.changes:
+        if change.kind == "amend" and not amending:
+            former[change.subject].append(change.old)
+    given: dict[int, float] = {}
     faults: list[str] = []
     commas: list[str] = []
     repeated = blank = 0
     for place, given_id, cell in _rows(scores):
-        evaluation = issued.get(str(given_id).strip().lower())
+        evaluation = records.find(given_id)
         if evaluation is None:
             example = records.id_of(1)
             faults.append(f"{place}: unknown id {given_id!r}; this study's look like {example}")
@@ -49,28 +55,44 @@ def check_scores(
         if cell is None:
             blank += 1
             continue
-        score = _number(cell)
-        known = new.get(evaluation.number, evaluation.score)
+        score, number = _number(cell), evaluation.number
+        known = given.get(number, evaluation.score)
         if not abs(score) <= MAX_SCORE:
             # One bad cell leaves a whole column of decimal commas as text: blame that cell first.
             blamed = commas if abs(_number(str(cell).replace(",", "."))) <= MAX_SCORE else faults
             blamed.append(f"{place}: the score {cell!r} of {given_id} is not a usable number")
+        elif not lowest <= score <= highest:
+            faults.append(
+                f"{place}: the score {score:.15g} of {given_id} is outside the study's range, "
+                f"{lowest:g} to {highest:g}"
+            )
         elif evaluation.replaced_by is not None:
             replacement = records.id_of(evaluation.replaced_by)
             faults.append(f"{place}: {given_id} was withdrawn, and issued again as {replacement}")
-        elif known is None:
-            new[evaluation.number] = score
-        # Spreadsheets keep 15 digits, so a sheet saved again may differ in the last.
-        elif math.isclose(known, score, rel_tol=1e-14):
+        elif known is None and amending:
+            faults.append(f"{place}: {given_id} has no score to amend: tell it")
+        # Spreadsheets keep 15 digits, so a sheet saved again may differ in the last. An old sheet
+        # may also hold what has since been amended.
+        elif known is not None and any(
+            math.isclose(each, score, rel_tol=1e-14) for each in [known, *former[number]]
+        ):
             repeated += 1
+            if amending:
+                given[number] = known
+        elif known is None or (amending and number not in given):
+            given[number] = score
         else:
-            faults.append(f"{place}: the score {score} of {given_id} conflicts with {known}")
+            remedy = "" if number in given else "; to correct a score, amend it"
+            faults.append(
+                f"{place}: the score {score} of {given_id} conflicts with {known}{remedy}"
+            )
     if faults := faults or commas:
         more = [f"and {len(faults) - _FAULTS_SHOWN} more"] * (len(faults) > _FAULTS_SHOWN)
-        raise dl.DesignError(
-            "\n  ".join(["no score was recorded:", *faults[:_FAULTS_SHOWN], *more])
-        )
-    return new, Receipt(len(new), repeated, blank, len(records.outstanding) - len(new))
+        heading = f"no score was {'amended' if amending else 'recorded'}:"
+        raise dl.DesignError("\n  ".join([heading, *faults[:_FAULTS_SHOWN], *more]))
+    new = {n: score for n, score in given.items() if score != records.evaluations[n - 1].score}
+    left = sum(evaluation.number not in new for evaluation in records.outstanding)
+    return new, Receipt(len(new), repeated, blank, left)
 
 
 def _rows(scores: "pd.DataFrame | Mapping[str, float]") -> Iterator[tuple[str, object, object]]:

@@ -1,5 +1,6 @@
 """The tables that a study hands out: evaluation sheets and exports."""
 
+import json
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -78,8 +79,21 @@ def exports(records: Records) -> dict[str, "pd.DataFrame"]:
         for arm, count in zip(rest.arms, rest.counts, strict=True)
     ]
     batches = [(index, purpose) for index, (purpose, _) in enumerate(records.steps)]
-    return {
-        "settings": pd.DataFrame([asdict(records.settings)]),
+    settings = asdict(records.settings)
+    settings["lowest_score"], settings["highest_score"] = settings.pop("score_range") or [None] * 2
+    changes = [
+        (
+            made_at,
+            kind,
+            records.id_of(subject) if subject and kind in ("amend", "defer") else None,
+            subject if kind in ("retire", "add") else None,
+            *(json.dumps(value) if isinstance(value, dict) else value for value in values),
+        )
+        for made_at, kind, subject, *values in records.changes
+    ]
+    titles = ["before_batch", "kind", "id", "action", "old", "new"]
+    return ({"changes": pd.DataFrame(changes, columns=titles, dtype=object)} if changes else {}) | {
+        "settings": pd.DataFrame([settings]),
         "actions": with_cells({"action": positions}, records),
         "features": features,
         "batches": pd.DataFrame(batches, columns=["batch", "purpose"]),

@@ -1,36 +1,47 @@
 """What the scores so far say, with intervals that allow adaptive pulls and repeated looks."""
 
-from dataclasses import dataclass
+import math
+import textwrap
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 import designlab as dl
-from bandits.actions import Counts, Floats, whitening
+from bandits.findings import Findings
+from bandits.policies.stopping import StoppingPolicy
+from bandits.study import steering
 from bandits.study.records import Records
 from bandits.study.residuals import residual_warnings
 from bandits.study.sheets import with_cells
-from bandits.tolerance import tie_scale, without_dust
+from bandits.study.verdict import verdict
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_SHOWN = 10
+# Beyond the model's terms. With fewer, the intervals are over twice as wide as for a known spread.
+_FEW_INDIVIDUALS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Status:
     """A study as it stands.
 
-    `recommended` is the policy's choice after its last complete batch (None before the first).
-    The two tables use every score received:
+    `verdict` says in plain words who leads, whether a bias is shown, and whether to stop. It and
+    the two tables use every score received:
 
     - `groups`: `group`, `pulls`, and its `bias` ω_g between `low` and `high`.
     - `ranking`, best first: `action`, `pulls`, the debiased `reward`, its `gap` to the first row
-      between `gap_low` and `gap_high`, and the action's own columns.
+      between `gap_low` and `gap_high`, and the action's own columns. The `retired` come last.
 
-    With probability `confidence`, all these intervals hold at every look. What cannot be estimated
-    yet is NaN, with an infinite interval.
+    With probability `confidence`, these intervals hold at every look. What cannot be estimated yet
+    is NaN, with an infinite interval. `noise` and `individual_sd` are as stated or as estimated,
+    and `notes` says what was assumed, and what has become of the policy's guarantee.
+
+    `running` lists the leader and those that may be as good. `recommended` is the policy's own
+    choice after its last complete batch (None before the first). `late` counts the outstanding
+    evaluations that are not waited for, and `ended` is whether there is nothing more to issue.
     """
 
     policy: str
@@ -43,119 +54,118 @@ class Status:
     groups: "pd.DataFrame"
     ranking: "pd.DataFrame"
     warnings: tuple[str, ...]
+    verdict: str = ""
+    running: tuple[int, ...] = ()
+    bias_shown: bool = False
+    noise: float = math.nan
+    individual_sd: float = math.nan
+    notes: tuple[str, ...] = ()
+    retired: tuple[int, ...] = ()
+    late: int = 0
+    ended: bool = False
 
     @property
     def done(self) -> bool:
-        return self.scored == self.horizon
+        return self.scored >= self.horizon or (self.ended and not self.outstanding)
 
     def __str__(self) -> str:
         def shown(frame: "pd.DataFrame") -> str:
             return frame.to_string(index=False, float_format="{:.4g}".format, na_rep="-")
 
-        top = self.ranking.dropna(subset="reward").head(_ROWS_SHOWN)
-        choice = "none yet" if self.recommended is None else self.recommended
+        present = self.ranking[~self.ranking["action"].isin(self.retired)]
+        top = present.dropna(subset="reward").head(_ROWS_SHOWN)
+        choice = "none yet" if self.recommended is None else str(self.recommended)
+        if len(top) and self.recommended not in (None, top["action"].iloc[0]):
+            choice += " (by the policy's own estimates; the verdict uses every score)"
+        noise, spread = (
+            "unknown" if math.isnan(each) else f"{each:.3g}"
+            for each in (self.noise, self.individual_sd)
+        )
+        late = f", of which {self.late:,} late" * bool(self.late)
+        retired = f"; {len(self.retired):,} retired" * bool(self.retired)
         return "\n".join(
             [
-                f"{self.scored:,} of {self.horizon:,} evaluations scored, "
-                f"{self.outstanding:,} outstanding (policy: {self.policy})",
+                textwrap.fill(self.verdict, 100, break_long_words=False, break_on_hyphens=False),
+                f"\n{self.scored:,} of {self.horizon:,} evaluations scored, "
+                f"{self.outstanding:,} outstanding{late} (policy: {self.policy})",
                 f"Recommended action: {choice}",
+                f"Standard deviations: {noise} for the noise, {spread} for individuals",
+                *(f"Note: {note}" for note in self.notes),
                 *(f"Warning: {warning}" for warning in self.warnings),
                 f"\nBias per group, with {100 * self.confidence:g}% intervals valid at every look:",
                 shown(self.groups),
-                f"\nDebiased ranking ({len(top)} of {len(self.ranking)}):",
+                f"\nDebiased ranking ({len(top)} of {len(present)}{retired}):",
                 shown(top) if len(top) else "no reward can be estimated yet",
             ]
         )
 
 
-def study_status(records: Records, confidence: float) -> Status:
-    groups, ranking, warnings = estimates(records, confidence)
+def study_status(records: Records, confidence: float, individual_sd: float | None) -> Status:
+    read = records
+    if individual_sd is not None:
+        read = replace(records, settings=replace(records.settings, individual_sd=individual_sd))
+    findings = read.findings(confidence)
+    warnings = residual_warnings(read)
+    if not records.actions.identifiable:
+        warnings.insert(
+            0, "the group is a linear function of the covariates: the bias cannot be identified"
+        )
+    notes = [*_estimated(read, findings)]
+    recommended, resolved = None, False
     try:
-        policy = records.resume()
+        policy = steering.resume(records, findings if read is records else None)
         recommended = policy.recommend() if policy.spent else None
+        resolved = isinstance(policy, StoppingPolicy) and policy.resolved
+        notes += steering.lapses(records, policy)
     except dl.DesignError as error:
-        recommended = None
         warnings.append(f"the policy cannot go on, so use the ranking or export: {error}")
+    order = findings.order
+    running = order[(findings.gaps[1][order] <= findings.rounding) & ~records.retired[order]]
+    groups, ranking = estimates(records, findings)
     return Status(
         policy=records.settings.policy,
         terms=tuple(records.terms),
         horizon=records.settings.horizon,
-        scored=int(groups["pulls"].sum()),
+        scored=len(records.scored),
         outstanding=len(records.outstanding),
         recommended=recommended,
         confidence=confidence,
         groups=groups,
         ranking=ranking,
         warnings=tuple(warnings),
+        verdict=verdict(records, findings, running, resolved),
+        running=tuple(running.tolist()),
+        bias_shown=findings.is_bias_shown,
+        noise=findings.sequence.noise,
+        individual_sd=findings.sequence.individual_sd,
+        notes=tuple(notes),
+        retired=tuple(np.flatnonzero(records.retired).tolist()),
+        late=len(records.outstanding) - len(records.awaited),
+        ended=resolved or not records.left,
     )
 
 
-def estimates(
-    records: Records, confidence: float
-) -> tuple["pd.DataFrame", "pd.DataFrame", list[str]]:
-    """The groups, the ranking and the warnings of a `Status`. They need no policy."""
+def _estimated(records: Records, findings: Findings) -> list[str]:
+    sequence, settings = findings.sequence, records.settings
+    notes = [f"assumed: {assumption}" for assumption in sequence.assumptions]
+    n_rated = int(np.count_nonzero(records.counts(records.scored)))
+    is_few = 0 < n_rated - records.actions.features.shape[1] < _FEW_INDIVIDUALS
+    if settings.individual_sd is None and is_few:
+        notes.append(
+            f"how far individuals stray is estimated from only {n_rated} of them, so the intervals "
+            "are very wide. If you know it, state individual_sd"
+        )
+    return notes
+
+
+def estimates(records: Records, findings: Findings) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+    """The groups and the ranking of a `Status`. They need no policy."""
     import pandas as pd
 
-    actions, settings = records.actions, records.settings
-    scored = [evaluation for evaluation in records.evaluations if evaluation.score is not None]
-    pulled = np.array([evaluation.action for evaluation in scored], dtype=np.int64)
-    scores = np.array([evaluation.score for evaluation in scored], dtype=float)
-    counts = np.bincount(pulled, minlength=len(actions.features))
-    basis = whitening(actions.features)
-    features = actions.features @ basis
-    fit = dl.least_squares(without_dust(features)[pulled], scores) if scored else None
-    # Whitening turns exact zeros into rounding, so it has no say in what can be estimated.
-    seen = dl.Precision(without_dust(actions.features), counts)
-    identifiable = actions.identifiable
-
-    def estimate(rows: Floats, meaningful: bool) -> tuple[Floats, Floats]:
-        values, widths = np.full(len(rows), np.nan), np.full(len(rows), np.inf)
-        if fit is not None and meaningful:
-            contrasts = rows @ basis
-            known = seen.estimable(without_dust(rows))
-            values[known] = contrasts[known] @ fit.coefficients
-            own = fit.anytime_width(
-                without_dust(contrasts),
-                horizon=settings.horizon,
-                noise=settings.noise,
-                failure_probability=1 - confidence,
-            )
-            widths[known] = own[known]
-        return values, widths
-
-    rewards, _ = estimate(actions.reward_rows, identifiable)
-    order = _best_first(rewards, settings.noise + float(np.abs(scores).max(initial=0)))
-    gaps = estimate(actions.reward_rows[order[0]] - actions.reward_rows[order], identifiable)
-    biases = estimate(actions.bias_rows, identifiable and len(actions.labels) > 1)
-    ranking = {"action": order, "pulls": counts[order], "reward": rewards[order]}
-    groups = {
-        "group": actions.labels,
-        "pulls": np.bincount(actions.membership[pulled], minlength=len(actions.labels)),
-    }
-    warnings = (
-        []
-        if identifiable
-        else ["the group is a linear function of the covariates: the bias cannot be identified"]
-    )
-    if fit is not None:
-        fitted = features @ fit.coefficients
-        warnings += residual_warnings(pulled, scores, fitted, fit.rank, settings.noise)
-    return (
-        pd.DataFrame(groups | _interval(("bias", "low", "high"), *biases)),
-        with_cells(ranking | _interval(("gap", "gap_low", "gap_high"), *gaps), records),
-        warnings,
-    )
-
-
-def _best_first(rewards: Floats, level: float) -> Counts:
-    """Ties keep the table's order, and unknown rewards come last."""
-    known = np.flatnonzero(~np.isnan(rewards))
-    if len(known):
-        scores = rewards[known]
-        known = known[dl.ties.descending(scores - scores.max(), scale=tie_scale(scores, level))]
-    return np.append(known, np.flatnonzero(np.isnan(rewards)))
-
-
-def _interval(names: tuple[str, str, str], values: Floats, widths: Floats) -> dict[str, Floats]:
-    centres = np.nan_to_num(values)
-    return dict(zip(names, (values, centres - widths, centres + widths), strict=True))
+    actions, order, counts = records.actions, findings.order, records.counts(records.scored)
+    pulls = np.bincount(actions.membership[records.scores[0]], minlength=len(actions.labels))
+    groups = {"group": actions.labels, "pulls": pulls}
+    groups |= zip(("bias", "low", "high"), findings.biases, strict=True)
+    ranking = {"action": order, "pulls": counts[order], "reward": findings.rewards[order]}
+    ranking |= zip(("gap", "gap_low", "gap_high"), np.array(findings.gaps)[:, order], strict=True)
+    return pd.DataFrame(groups), with_cells(ranking, records)

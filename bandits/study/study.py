@@ -1,7 +1,9 @@
 """A policy run against the real world, over days or weeks."""
 
 import os
-from collections.abc import Iterable, Mapping
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,12 +11,16 @@ import numpy as np
 
 import designlab as dl
 from bandits.policies.catalogue import POLICIES, PolicyFactory, name_of
-from bandits.seeds import Seed, stream
-from bandits.study import database, records
+from bandits.policies.protocol import checked_horizon
+from bandits.seeds import Seed, entropy_of, stream
+from bandits.study import additions, database, steering, storage
+from bandits.study.names import find_actions, names_of
+from bandits.study.records import Records, Request
 from bandits.study.scores import Receipt, check_scores
+from bandits.study.settings import Settings
 from bandits.study.sheets import exports, sheet, write_folder
 from bandits.study.status import Status, estimates, study_status
-from bandits.tables import actions_of_table
+from bandits.tables import actions_of_table, cells_of
 from designlab import checks
 
 if TYPE_CHECKING:
@@ -25,7 +31,8 @@ class Study:
     """An existing study file; `Study.create` makes one.
 
     The object holds only the path. Each call is one transaction on the file, so any number of
-    processes may share it, and a call that returned is never lost.
+    processes may share it, and a call that returned is never lost. A call that is made twice
+    acts once.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -41,7 +48,7 @@ class Study:
         group: str,
         model: str,
         horizon: int,
-        noise: float,
+        noise: float | None = None,
         seed: Seed = None,
         policy: str | PolicyFactory = "ids",
         batch_size: int = 50,
@@ -49,47 +56,53 @@ class Study:
         failure_probability: float | None = None,
         types: Mapping[str, str] | None = None,
         drop_aliased: bool = False,
+        individual_sd: float | None = None,
+        max_repeats: int | None = None,
+        score_range: tuple[float, float] | None = None,
+        precision: float | None = None,
     ) -> "Study":
         """Start a study of `horizon` evaluations of the rows of `actions`. It never overwrites.
 
-        `model` is a formula for the reward, without the `group` column. `noise` bounds the
-        standard deviation of one score. `policy` is one of this package's, by name or class, and
-        `batch_size` the most evaluations that are out at one time. `max_gap` (in the units of the
-        scores) and `failure_probability` go to the policy, and `types` and `drop_aliased` to
-        `designlab.Candidates`.
+        `model` is a formula for the reward, without the `group` column. `noise` is the standard
+        deviation of one score, and `individual_sd` that of an action's own merit about the model;
+        None has them estimated. No action gets over `max_repeats` evaluations, and no score outside
+        `score_range` is taken.
+
+        `policy` is one of this package's, by name or class, and `batch_size` the most evaluations
+        that are issued at a time. `max_gap` (in the units of the scores), `failure_probability` and
+        `precision` go to the policy, and `types` and `drop_aliased` to `designlab.Candidates`.
         """
         name = name_of(policy)
         if policy not in (name, POLICIES.get(name)):
             raise dl.DesignError(f"a study can store only these policies: {', '.join(POLICIES)}")
-        settings = records.Settings.checked(
-            name, horizon, noise, max_gap, failure_probability, batch_size, seed
+        settings = Settings(
+            *(name, horizon, noise, max_gap, failure_probability, batch_size, entropy_of(seed)),
+            *(individual_sd, max_repeats, score_range, precision),
         )
         modelled, terms, table = actions_of_table(
             actions, group, model, types=types, drop_aliased=drop_aliased
         )
-        settings.start(modelled)  # the policy's own refusals come before there is a file
+        # The policy's own refusals come before there is a file.
+        settings.start(modelled, settings.horizon, settings.first_noise)
         columns = [str(column) for column in actions]
-        cells = table.astype(object).mask(table.isna(), None).to_numpy().tolist()
         with database.create(Path(path)) as connection:
-            records.write_setup(connection, settings, modelled, terms, columns, cells)
+            storage.write_setup(connection, settings, modelled, terms, columns, cells_of(table))
         return cls(path)
 
     def ask(self) -> "pd.DataFrame":
         """The evaluations to do now, in random order: `id`, `action`, its columns, `score`.
 
-        These are the outstanding ones, if any, and otherwise a new batch. The table is empty once
-        the horizon is spent.
+        These are the awaited ones, if any, and otherwise a new batch. When no batch is left, they
+        are the late ones. The table is empty once the study is done.
         """
-        with database.transaction(self.path, write=True) as connection:
-            stored = records.read(connection)
-            if not stored.outstanding and not (policy := stored.resume()).done:
-                batch = policy.ask()
+        with self._writing() as (connection, stored):
+            if not stored.awaited and (batch := steering.next_batch(stored)) is not None:
                 # The second position keeps this stream apart from the policy's own.
                 random = stream(stored.settings.seed, len(stored.steps), 1)
                 order = random.permutation(np.repeat(batch.arms, batch.counts))
-                records.write_batch(connection, batch, order.tolist())
-                stored = records.read(connection)
-        return sheet(stored.outstanding, stored)
+                storage.write_batch(connection, batch, order.tolist())
+                stored = storage.read(connection)
+        return sheet(stored.awaited or stored.outstanding, stored)
 
     def tell(
         self, scores: "pd.DataFrame | Mapping[str, float]", *, dry_run: bool = False
@@ -97,33 +110,106 @@ class Study:
         """Record scores, in any order and in parts: a table with `id` and `score`, or a mapping.
 
         Blank scores are skipped, and a score told before changes nothing. A conflicting score, an
-        unknown or withdrawn id, or a non-number refuses them all. `dry_run` only checks.
+        unknown or withdrawn id, a non-number or one out of range refuses them all. `dry_run` only
+        checks.
         """
         with database.transaction(self.path, write=not dry_run) as connection:
-            new, receipt = check_scores(scores, records.read(connection))
+            new, receipt = check_scores(scores, storage.read(connection))
             if not dry_run:
-                records.write_scores(connection, new)
+                storage.write_scores(connection, new)
         return receipt
+
+    def amend(self, scores: "pd.DataFrame | Mapping[str, float]") -> dict[str, tuple[float, float]]:
+        """Correct scores that were told, given as to `tell`. Returns each old and new value."""
+        with self._writing() as (connection, stored):
+            new, _ = check_scores(scores, stored, amending=True)
+            old = {each.number: each.score for each in stored.scored if each.score is not None}
+            for number, score in new.items():
+                storage.write_change(connection, "amend", number, old[number], score)
+            storage.write_scores(connection, new)
+        return {stored.id_of(number): (old[number], score) for number, score in new.items()}
 
     def withdraw(self, ids: str | Iterable[str]) -> dict[str, str]:
         """Give up on evaluations, and issue each again. Returns the new id for each old one."""
-        wanted = [ids] if isinstance(ids, str) else ids
-        with database.transaction(self.path, write=True) as connection:
-            stored = records.read(connection)
-            issued = stored.by_id()
-            replacements = {}
-            for name in dict.fromkeys(str(given).strip().lower() for given in wanted):
-                if name not in issued or issued[name].score is not None:
-                    fault = "already has a score" if name in issued else "is an unknown id"
-                    raise dl.DesignError(f"nothing was withdrawn: {name} {fault}")
-                old = issued[name]
-                number = old.replaced_by or records.write_replacement(connection, old)
-                replacements[name] = stored.id_of(number)
-        return replacements
+        with self._writing() as (connection, stored):
+            numbers = {
+                old.number: old.replaced_by or storage.write_replacement(connection, old)
+                for old in _unscored(stored, ids, "withdrawn")
+            }
+        return {stored.id_of(old): stored.id_of(new) for old, new in numbers.items()}
 
-    def status(self, *, confidence: float = 0.95) -> Status:
-        """The recommendation, the debiased ranking, the bias and any warnings; see `Status`."""
-        return study_status(self._read(), checks.proper_fraction(confidence, "confidence"))
+    def defer(self, ids: str | Iterable[str] | None = None) -> list[str]:
+        """Stop waiting for these evaluations, or for all. Their scores can still be told.
+
+        Returns the ids of all that are now late.
+        """
+        with self._writing() as (connection, stored):
+            awaited = set(stored.awaited)
+            for evaluation in stored.awaited if ids is None else _unscored(stored, ids, "deferred"):
+                if evaluation in awaited:
+                    storage.write_change(connection, "defer", evaluation.number)
+                    awaited.remove(evaluation)
+        return [stored.id_of(each.number) for each in stored.outstanding if each not in awaited]
+
+    def retire(self, actions: int | str | Iterable[int | str]) -> list[str]:
+        """Take actions out, by position or name, and return their names.
+
+        They get no more evaluations and cannot lead, but their scores still inform the estimates.
+        """
+        with self._writing() as (connection, stored):
+            found = find_actions(stored, actions)
+            leaving = [action for action in found if not stored.retired[action]]
+            if len(leaving) == np.count_nonzero(~stored.retired):
+                raise dl.DesignError("nothing was retired: at least one action must stay")
+            for action in leaving:
+                storage.write_change(connection, "retire", action, "active", "retired")
+        return names_of(stored, found)
+
+    def add(
+        self,
+        table: "pd.DataFrame",
+        *,
+        model: str | None = None,
+        types: Mapping[str, str] | None = None,
+        drop_aliased: bool = False,
+    ) -> list[int]:
+        """Add the rows of a table with the study's columns, and return their positions.
+
+        The file holds no formula, so give the `model` again unless it is a sum of plain columns.
+        """
+        with self._writing() as (connection, stored):
+            cells, first = additions.new_cells(stored, table), len(stored.cells)
+            again = first - len(cells)
+            if again in stored.subjects("add") and stored.cells[again:] == cells:
+                return list(range(again, first))
+            options = model, types, drop_aliased
+            actions, terms = additions.enlarged(stored, cells, table.index, *options)
+            stored.settings.start(actions, stored.settings.horizon, stored.settings.first_noise)
+            old = {"terms": stored.terms, "covariates": stored.actions.covariates.tolist()}
+            storage.write_change(connection, "add", first, old, len(cells))
+            storage.write_actions(connection, actions, terms, stored.cells + cells)
+        return list(range(first, first + len(cells)))
+
+    def extend(self, horizon: int) -> None:
+        """Raise the number of evaluations in all to `horizon`."""
+        horizon = checked_horizon(horizon)
+        with self._writing() as (connection, stored):
+            old = stored.settings.horizon
+            if horizon < old:
+                raise dl.DesignError(
+                    f"the horizon is {old:,} already: give the new total, such as {old + horizon:,}"
+                )
+            if horizon > old:
+                storage.write_change(connection, "extend", None, old, horizon)
+                storage.write_horizon(connection, horizon)
+
+    def status(self, *, confidence: float = 0.95, individual_sd: float | None = None) -> Status:
+        """The verdict, the debiased ranking, the bias and any warnings; see `Status`.
+
+        `individual_sd` replaces the study's own, for this reading only.
+        """
+        confidence = checks.proper_fraction(confidence, "confidence")
+        return study_status(self._read(), confidence, individual_sd)
 
     def export(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write every record, the ranking and the bias as CSV files into a new or empty folder.
@@ -131,9 +217,30 @@ class Study:
         After a failure, the folder is as it was.
         """
         stored = self._read()
-        groups, ranking, _ = estimates(stored, 0.95)
+        groups, ranking = estimates(stored, stored.findings(0.95))
         return write_folder(exports(stored) | {"ranking": ranking, "groups": groups}, Path(folder))
 
-    def _read(self) -> records.Records:
+    def _read(self) -> Records:
         with database.transaction(self.path, write=False) as connection:
-            return records.read(connection)
+            return storage.read(connection)
+
+    @contextmanager
+    def _writing(self) -> Iterator[tuple[sqlite3.Connection, Records]]:
+        with database.transaction(self.path, write=True) as connection:
+            yield connection, storage.read(connection)
+
+
+def _unscored(records: Records, ids: str | Iterable[str], done: str) -> list[Request]:
+    found = []
+    for given in [ids] if isinstance(ids, str) else ids:
+        if (evaluation := records.find(given)) is None:
+            fault = "is an unknown id"
+        elif evaluation.score is not None:
+            fault = "already has a score"
+        elif records.retired[evaluation.action]:
+            fault = "belongs to a retired action, and is no longer wanted"
+        else:
+            found.append(evaluation)
+            continue
+        raise dl.DesignError(f"nothing was {done}: {given} {fault}")
+    return list(dict.fromkeys(found))

@@ -3,7 +3,16 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.regret import comparison, coverage, rates, separation, speed, targets
+from benchmarks.regret import (
+    audits,
+    comparison,
+    coverage,
+    rates,
+    search,
+    separation,
+    speed,
+    targets,
+)
 from benchmarks.regret.setting import Setting
 
 PARTS = {
@@ -13,6 +22,8 @@ PARTS = {
     "files": comparison.run_files,
     "targets": targets.run,
     "worst-case": targets.run_worst_case,
+    "search": search.run,
+    "audits": audits.run,
     "coverage": coverage.run,
     "speed": speed.run,
 }

@@ -21,7 +21,7 @@ _BLURS = (0.3, 0.03, 3e-3, 3e-4, 3e-5, 3e-6)
 _NEWTON_STEPS = 40
 
 
-def worth_of(counts: Any, ratio: float) -> Floats:
+def worth_of(counts: Any, ratio: Any) -> Floats:
     """The independent ratings that so many of one individual are worth."""
     return np.asarray(counts / (1 + counts * ratio))
 
