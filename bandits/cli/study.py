@@ -125,7 +125,13 @@ def _init(arguments: argparse.Namespace) -> str:
         precision=arguments.precision,
         **command_line.model_options(arguments),
     )
-    return f"Created {arguments.study}: {_contents(study.status())}"
+    lines = [f"Created {arguments.study}: {_contents(study.status())}"]
+    if arguments.policy not in ("best", "audit") and not arguments.max_repeats:
+        lines.append(
+            f"Note: {arguments.policy} keeps the regret low, by rating a few actions many times. "
+            "To find the best person, use --policy best; to test for a bias, --policy audit"
+        )
+    return "\n".join(lines)
 
 
 def _contents(status: Status) -> str:

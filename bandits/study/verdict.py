@@ -11,6 +11,7 @@ from bandits.study.names import names_of
 from bandits.study.records import Records
 
 _NAMES_SHOWN = 5
+_LITTLE_GAIN = 1.1
 
 
 def verdict(records: Records, findings: Findings, running: Counts, resolved: bool) -> str:
@@ -75,8 +76,23 @@ def _advice(records: Records, findings: Findings, resolved: bool) -> str:
             resolved = not len(findings.rivals())
     if resolved:
         return f"You can stop: {known}."
+    if settings.policy == "audit" and _is_saturated(records, findings):
+        return "Stop, or add actions: more scores of the same ones would narrow this very little."
     if to_come := records.left + n_outstanding:
         return f"Go on: {to_come:,} of {settings.horizon:,} evaluations are still to come."
     if len(records.scored) < settings.horizon:
         return "Stop, or add actions: each has had as many evaluations as are allowed."
     return "Stop, or extend the study: its evaluations are spent, and the question is still open."
+
+
+def _is_saturated(records: Records, findings: Findings) -> bool:
+    """Whether the individuals, and not the noise, now limit what is known of the bias."""
+    counts, ratio = records.counts(records.scored), findings.ratio
+    if not ratio > 0 or len(records.scored) <= 2 * np.count_nonzero(counts):
+        return False
+    worth = counts / (1 + counts * ratio)
+    now, at_best = (
+        dl.Precision(records.actions.features, each).variance(records.actions.bias_rows)
+        for each in (worth, np.where(records.retired, worth, 1 / ratio))
+    )
+    return bool((now < _LITTLE_GAIN**2 * at_best).all())

@@ -21,6 +21,8 @@ PARTS = {
     "separation": separation.run,
     "files": comparison.run_files,
     "targets": targets.run,
+    "hard": targets.run_hard,
+    "misspecified": targets.run_misspecified,
     "worst-case": targets.run_worst_case,
     "search": search.run,
     "audits": audits.run,

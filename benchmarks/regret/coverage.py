@@ -29,6 +29,7 @@ def one_study(instance: bandits.Instance, seed: int) -> dict[str, float]:
             model=model,
             horizon=HORIZON,
             noise=instance.noise,
+            individual_sd=0,
             seed=seed,
             batch_size=BATCH_SIZE,
         )
