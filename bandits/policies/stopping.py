@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 import designlab as dl
 from bandits.actions import Counts, Floats
 from bandits.batch import Batch, Purpose
-from bandits.findings import Findings
+from bandits.evidence import Evidence
 from bandits.policies.pooled import AllocatingPolicy
 from bandits.policies.protocol import PolicyOptions
 from bandits.policies.sharpening import Knowledge
@@ -44,7 +44,7 @@ class StoppingPolicy(AllocatingPolicy):
             individual_sd = checks.nonnegative_number(individual_sd, "individual_sd")
         self.individual_sd = individual_sd
         self.confidence = 1 - self.failure_probability
-        self._known: Findings | None = None
+        self._known: Evidence | None = None
         self._pending = np.zeros_like(self._counts)
         # Where the spread is unknown, pulls must be scattered enough to estimate it.
         self._ratio = 1.0 if individual_sd is None else min(individual_sd / self.noise, 1e6) ** 2
@@ -59,18 +59,18 @@ class StoppingPolicy(AllocatingPolicy):
         """Whether the question is answered, at the stated confidence."""
 
     def recommend(self) -> int:
-        return self._findings.leader
+        return self._evidence.leader
 
-    def _judge_by(self, findings: Findings, pending: Counts) -> None:
+    def _judge_by(self, evidence: Evidence, pending: Counts) -> None:
         """For a study, which knows each single score, and which scores are still to come."""
-        self._known, self._pending = findings, pending
+        self._known, self._pending = evidence, pending
 
     @property
-    def _findings(self) -> Findings:
+    def _evidence(self) -> Evidence:
         if self._known is None:
             pulled = np.flatnonzero(self._counts)
             counts = self._counts[pulled]
-            self._known = Findings(
+            self._known = Evidence(
                 self._actions,
                 pulled,
                 self._sums[pulled] / counts,
@@ -134,12 +134,12 @@ class BestActionSearch(StoppingPolicy):
 
     @property
     def resolved(self) -> bool:
-        return not len(self._findings.rivals(self.precision))
+        return not len(self._evidence.rivals(self.precision))
 
     def _allocate(self, fit: "dl.LeastSquares", size: int, among: Counts) -> Counts:
-        findings = self._findings
-        leader, rivals = findings.leader, findings.rivals(self.precision)
-        gaps, lows, _ = (each[rivals] for each in findings.gaps)
+        evidence = self._evidence
+        leader, rivals = evidence.leader, evidence.rivals(self.precision)
+        gaps, lows, _ = (each[rivals] for each in evidence.gaps)
         margins = np.nan_to_num(gaps).clip(0) + self.precision
         with np.errstate(all="ignore"):
             urgency = np.fmin((gaps - lows) / margins, _MAX_URGENCY)
@@ -148,7 +148,7 @@ class BestActionSearch(StoppingPolicy):
         first = dl.ties.leading(urgency, int(np.clip(size * bool(self._ratio), *_RIVALS)))
         rivals, ratio = rivals[first], self._ratio
         if self.individual_sd is None:
-            ratio = float(np.fmax(ratio, findings.ratio))
+            ratio = float(np.fmax(ratio, evidence.ratio))
         contrasts = differences(self._reward_rows, leader)[rivals]
         return Knowledge(self._features, self._issued, ratio).sharpened(
             contrasts, urgency[first], size, self._room, between=(leader, rivals)
@@ -186,12 +186,12 @@ class BiasAudit(StoppingPolicy):
     @property
     def bias(self) -> tuple[Floats, Floats, Floats]:
         """Each group's ω, in the labels' sorted order: estimates, lower ends and upper ends."""
-        return self._findings.biases
+        return self._evidence.biases
 
     @property
     def found(self) -> bool:
         """Whether some two groups are shown to be scored differently."""
-        return self._findings.is_bias_shown
+        return self._evidence.is_bias_shown
 
     @property
     def resolved(self) -> bool:

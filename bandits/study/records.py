@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from bandits.actions import Actions, Counts, Floats
 from bandits.batch import MAX_PULLS, Batch, Purpose
-from bandits.findings import Findings
+from bandits.evidence import Evidence
 from bandits.study.settings import Settings
 
 ChangeKind = Literal["amend", "defer", "retire", "add", "extend"]
@@ -114,8 +114,8 @@ class Records:
         pulled = np.array([evaluation.action for evaluation in self.scored], dtype=np.int64)
         return pulled, np.array([evaluation.score for evaluation in self.scored], dtype=float)
 
-    def findings(self, confidence: float) -> Findings:
-        return Findings(
+    def evidence(self, confidence: float) -> Evidence:
+        return Evidence(
             self.actions,
             *self.scores,
             noise=self.settings.noise,

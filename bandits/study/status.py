@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import designlab as dl
-from bandits.findings import Findings
+from bandits.evidence import Evidence
 from bandits.policies.stopping import StoppingPolicy
 from bandits.study import steering
 from bandits.study.records import Records
@@ -104,24 +104,26 @@ def study_status(records: Records, confidence: float, individual_sd: float | Non
     read = records
     if individual_sd is not None:
         read = replace(records, settings=replace(records.settings, individual_sd=individual_sd))
-    findings = read.findings(confidence)
+    evidence = read.evidence(confidence)
     warnings = residual_warnings(read)
     if not records.actions.identifiable:
         warnings.insert(
             0, "the group is a linear function of the covariates: the bias cannot be identified"
         )
-    notes = [*_estimated(read, findings)]
-    recommended, resolved = None, False
+    notes = [*_estimated(read, evidence)]
+    recommended, resolved, advised = None, False, False
     try:
-        policy = steering.resume(records, findings if read is records else None)
+        policy = steering.resume(records, evidence if read is records else None)
         recommended = policy.recommend() if policy.spent else None
         resolved = isinstance(policy, StoppingPolicy) and policy.resolved
+        # The policy stops by the study's own spread, and the verdict must not.
+        advised = resolved and read is records
         notes += steering.lapses(records, policy)
     except dl.DesignError as error:
         warnings.append(f"the policy cannot go on, so use the ranking or export: {error}")
-    order = findings.order
-    running = order[(findings.gaps[1][order] <= findings.rounding) & ~records.retired[order]]
-    groups, ranking = estimates(records, findings)
+    order = evidence.order
+    running = order[(evidence.gaps[1][order] <= evidence.rounding) & ~records.retired[order]]
+    groups, ranking = estimates(records, evidence)
     return Status(
         policy=records.settings.policy,
         terms=tuple(records.terms),
@@ -133,11 +135,11 @@ def study_status(records: Records, confidence: float, individual_sd: float | Non
         groups=groups,
         ranking=ranking,
         warnings=tuple(warnings),
-        verdict=verdict(records, findings, running, resolved),
+        verdict=verdict(records, evidence, running, advised),
         running=tuple(running.tolist()),
-        bias_shown=findings.is_bias_shown,
-        noise=findings.sequence.noise,
-        individual_sd=findings.sequence.individual_sd,
+        bias_shown=evidence.is_bias_shown,
+        noise=evidence.sequence.noise,
+        individual_sd=evidence.sequence.individual_sd,
         notes=tuple(notes),
         retired=tuple(np.flatnonzero(records.retired).tolist()),
         late=len(records.outstanding) - len(records.awaited),
@@ -145,8 +147,8 @@ def study_status(records: Records, confidence: float, individual_sd: float | Non
     )
 
 
-def _estimated(records: Records, findings: Findings) -> list[str]:
-    sequence, settings = findings.sequence, records.settings
+def _estimated(records: Records, evidence: Evidence) -> list[str]:
+    sequence, settings = evidence.sequence, records.settings
     notes = [f"assumed: {assumption}" for assumption in sequence.assumptions]
     n_rated = int(np.count_nonzero(records.counts(records.scored)))
     is_few = 0 < n_rated - records.actions.features.shape[1] < _FEW_INDIVIDUALS
@@ -158,14 +160,14 @@ def _estimated(records: Records, findings: Findings) -> list[str]:
     return notes
 
 
-def estimates(records: Records, findings: Findings) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+def estimates(records: Records, evidence: Evidence) -> tuple["pd.DataFrame", "pd.DataFrame"]:
     """The groups and the ranking of a `Status`. They need no policy."""
     import pandas as pd
 
-    actions, order, counts = records.actions, findings.order, records.counts(records.scored)
+    actions, order, counts = records.actions, evidence.order, records.counts(records.scored)
     pulls = np.bincount(actions.membership[records.scores[0]], minlength=len(actions.labels))
     groups = {"group": actions.labels, "pulls": pulls}
-    groups |= zip(("bias", "low", "high"), findings.biases, strict=True)
-    ranking = {"action": order, "pulls": counts[order], "reward": findings.rewards[order]}
-    ranking |= zip(("gap", "gap_low", "gap_high"), np.array(findings.gaps)[:, order], strict=True)
+    groups |= zip(("bias", "low", "high"), evidence.biases, strict=True)
+    ranking = {"action": order, "pulls": counts[order], "reward": evidence.rewards[order]}
+    ranking |= zip(("gap", "gap_low", "gap_high"), np.array(evidence.gaps)[:, order], strict=True)
     return pd.DataFrame(groups), with_cells(ranking, records)

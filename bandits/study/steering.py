@@ -10,7 +10,7 @@ import numpy as np
 import designlab as dl
 from bandits.actions import Counts, whitening
 from bandits.batch import Batch, sparse_batch
-from bandits.findings import Findings
+from bandits.evidence import Evidence
 from bandits.policies.allocation import scale_down
 from bandits.policies.elimination import EliminationPolicy
 from bandits.policies.guarded import GuardedSampling
@@ -20,13 +20,13 @@ from bandits.policies.stopping import StoppingPolicy
 from bandits.study.records import Change, Records, Request
 
 
-def resume(records: Records, findings: Findings | None = None) -> Policy:
-    """After every batch that awaits no score. `findings` saves working them out again."""
+def resume(records: Records, evidence: Evidence | None = None) -> Policy:
+    """After every batch that awaits no score. `evidence` saves working it out again."""
     settings, noise = records.settings, records.settings.noise
     if noise is None:
-        findings = findings or records.findings(0.95)
+        evidence = evidence or records.evidence(0.95)
         # Three digits are the same on any processor.
-        estimate = float(f"{findings.sequence.noise:.3g}")
+        estimate = float(f"{evidence.sequence.noise:.3g}")
         noise = estimate if estimate > 0 else settings.first_noise
     # The scores of a retired action may come in after its evaluations were given to others.
     policy = settings.start(records.actions, max(settings.horizon, len(records.scored)), noise)
@@ -34,9 +34,9 @@ def resume(records: Records, findings: Findings | None = None) -> Policy:
     for batch, sums in _replayed(records):
         policy.replay(batch, sums, strict=False)
     if isinstance(policy, StoppingPolicy):
-        if findings is None or not math.isclose(findings.confidence, policy.confidence):
-            findings = records.findings(policy.confidence)
-        policy._judge_by(findings, records.counts(records.outstanding))
+        if evidence is None or not math.isclose(evidence.confidence, policy.confidence):
+            evidence = records.evidence(policy.confidence)
+        policy._judge_by(evidence, records.counts(records.outstanding))
     return policy
 
 

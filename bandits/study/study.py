@@ -217,7 +217,7 @@ class Study:
         After a failure, the folder is as it was.
         """
         stored = self._read()
-        groups, ranking = estimates(stored, stored.findings(0.95))
+        groups, ranking = estimates(stored, stored.evidence(0.95))
         return write_folder(exports(stored) | {"ranking": ranking, "groups": groups}, Path(folder))
 
     def _read(self) -> Records:

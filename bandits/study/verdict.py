@@ -6,26 +6,26 @@ import numpy as np
 
 import designlab as dl
 from bandits.actions import Counts
-from bandits.findings import Findings
+from bandits.evidence import Evidence
 from bandits.study.names import names_of
 from bandits.study.records import Records
 
 _NAMES_SHOWN = 5
-_LITTLE_GAIN = 1.1
+_LITTLE_GAIN, _AMPLE = 1.1, 25
 
 
-def verdict(records: Records, findings: Findings, running: Counts, resolved: bool) -> str:
+def verdict(records: Records, evidence: Evidence, running: Counts, resolved: bool) -> str:
     """`resolved` is whether a policy that stops by itself has done so."""
-    parts = [_leader(records, findings, running), _bias(records, findings)]
-    if findings.sequence.individual_sd == 0 and records.scored:
+    parts = [_leader(records, evidence, running), _bias(records, evidence)]
+    if evidence.sequence.individual_sd == 0 and records.scored:
         parts.append("This assumes that nobody's merit differs from the model's.")
     if records.settings.policy == "audit":
         parts[:2] = parts[1::-1]
-    return " ".join(filter(None, [*parts, _advice(records, findings, resolved)]))
+    return " ".join(filter(None, [*parts, _advice(records, evidence, resolved)]))
 
 
-def _leader(records: Records, findings: Findings, running: Counts) -> str:
-    if math.isnan(findings.rewards[findings.leader]):
+def _leader(records: Records, evidence: Evidence, running: Counts) -> str:
+    if math.isnan(evidence.rewards[evidence.leader]):
         return f"Nobody leads yet: all {len(running):,} are still in the running."
     leader, *others = names_of(records, running[: _NAMES_SHOWN + 1].tolist())
     if leader.startswith("action "):
@@ -38,16 +38,16 @@ def _leader(records: Records, findings: Findings, running: Counts) -> str:
     return f"{leader} leads, but {who} still in the running: {', '.join(others)}{more}."
 
 
-def _bias(records: Records, findings: Findings) -> str:
+def _bias(records: Records, evidence: Evidence) -> str:
     labels = records.actions.labels
     if len(labels) == 1:
         return ""
-    estimates, lows, highs = findings.differences
+    estimates, lows, highs = evidence.differences
     if np.isnan(estimates).all():
         return "No bias is shown: the groups cannot be compared yet."
     # The pair whose interval lies furthest from 0.
     at = dl.ties.first_largest(np.maximum(lows, -highs))
-    lower, higher = (labels[each[at]] for each in findings.pairs)
+    lower, higher = (labels[each[at]] for each in evidence.pairs)
     size, low, high = estimates[at], lows[at], highs[at]
     if math.isinf(high):
         return "No bias is shown, and none is ruled out: the scores so far set no limit on it."
@@ -55,7 +55,7 @@ def _bias(records: Records, findings: Findings) -> str:
         lower, higher, size, low, high = higher, lower, -size, -high, -low
     # Three digits of the interval's length.
     digits = int(np.clip(2 - math.floor(math.log10(high - low or 1)), 0, 12))
-    level = f"{100 * findings.confidence:g}%"
+    level = f"{100 * evidence.confidence:g}%"
     difference = (
         f"for the same merit, {higher!r} is scored {size:,.{digits}f} higher than {lower!r} "
         f"({low:z,.{digits}f} to {high:,.{digits}f}, with {level} confidence)"
@@ -65,7 +65,7 @@ def _bias(records: Records, findings: Findings) -> str:
     return f"No bias is shown: {difference}, which may be chance."
 
 
-def _advice(records: Records, findings: Findings, resolved: bool) -> str:
+def _advice(records: Records, evidence: Evidence, resolved: bool) -> str:
     settings, n_outstanding = records.settings, len(records.outstanding)
     precision = settings.precision
     if settings.policy == "audit":
@@ -73,10 +73,10 @@ def _advice(records: Records, findings: Findings, resolved: bool) -> str:
     else:
         known = f"nobody can beat the leader{f' by over {precision:g}' if precision else ''}"
         if settings.policy != "best":
-            resolved = not len(findings.rivals())
+            resolved = not len(evidence.rivals())
     if resolved:
         return f"You can stop: {known}."
-    if settings.policy == "audit" and _is_saturated(records, findings):
+    if _is_saturated(records, evidence):
         return "Stop, or add actions: more scores of the same ones would narrow this very little."
     if to_come := records.left + n_outstanding:
         return f"Go on: {to_come:,} of {settings.horizon:,} evaluations are still to come."
@@ -85,14 +85,21 @@ def _advice(records: Records, findings: Findings, resolved: bool) -> str:
     return "Stop, or extend the study: its evaluations are spent, and the question is still open."
 
 
-def _is_saturated(records: Records, findings: Findings) -> bool:
-    """Whether the individuals, and not the noise, now limit what is known of the bias."""
-    counts, ratio = records.counts(records.scored), findings.ratio
-    if not ratio > 0 or len(records.scored) <= 2 * np.count_nonzero(counts):
+def _is_saturated(records: Records, evidence: Evidence) -> bool:
+    """Whether the individuals, and not the noise, now limit the answer, through the bias."""
+    counts, ratio = records.counts(records.scored), evidence.ratio
+    has_repeats = len(records.scored) > 2 * np.count_nonzero(counts)
+    if not (ratio > 0 and has_repeats and len(records.actions.labels) > 1):
         return False
     worth = counts / (1 + counts * ratio)
     now, at_best = (
         dl.Precision(records.actions.features, each).variance(records.actions.bias_rows)
         for each in (worth, np.where(records.retired, worth, 1 / ratio))
     )
+    if records.settings.policy != "audit":
+        rivals, sides = evidence.rivals(records.settings.precision or 0), records.actions.membership
+        fewest = counts[np.append(rivals, evidence.leader)].min()
+        # Against the doubt about the bias, the noise in the contenders' own means must be small.
+        if (sides[rivals] == sides[evidence.leader]).all() or fewest * now.min() < _AMPLE:
+            return False
     return bool((now < _LITTLE_GAIN**2 * at_best).all())

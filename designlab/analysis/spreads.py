@@ -60,7 +60,7 @@ class Spreads:
         self._noise, self._individual_sd = noise, individual_sd
         self._scatter, self._repeats = (scatter, repeats) if noise is None else (0.0, 0)
         self._freedom = len(rows) - rows.shape[1] + self._repeats
-        self._size = float(means.var()) + scatter / max(repeats, 1) or 1.0
+        self._size = float(means.var()) + self._scatter / max(repeats, 1) or 1.0
         # Rows with one count share a weight, so each such set is reduced once. Heavy ones lead.
         self._counts, self._members = (each[::-1] for each in np.unique(counts, return_counts=True))
         columns = np.column_stack([rows, means])

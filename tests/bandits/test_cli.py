@@ -109,6 +109,29 @@ def test_ask_overwrites_neither_the_study_nor_other_data(run):
     assert "not overwritten" in run("ask s.db --out mine.csv", refused=True)
 
 
+def test_a_study_survives_a_typo_a_dropout_and_a_newcomer(run, tmp_path):
+    start = "init s.db actions.csv --group team --model skill --horizon 20 --batch-size 10"
+    run(f"{start} --policy best --score-range -5:5 --max-repeats 9 --individual-sd 0.1 --seed 1")
+    run("ask s.db --out sheet.csv")
+    sheet = scored(pd.read_csv("sheet.csv")).round(0)
+    sheet.assign(score=44).to_csv("sheet.csv", index=False)
+    assert "outside the study's range, -5 to 5" in run("tell s.db sheet.csv", refused=True)
+    sheet[1:].to_csv("sheet.csv", index=False)
+    run("tell s.db sheet.csv")
+    assert "Late evaluations: 1" in run("defer s.db")
+    assert "is now -1.5" in run(f"amend s.db {sheet['id'][1]}=-1.5")
+    assert "ID=SCORE" in run(f"amend s.db {sheet['id'][1]} 2", refused=True)
+    assert "-1.5 is now" in run("amend s.db sheet.csv")
+    assert "Ada (action 0), Cy (action 2)" in run("retire s.db Ada 2")
+    (tmp_path / "new.csv").write_text("name,skill,team,rating\nGus,6,red,\n")
+    assert "Added action 6" in run("add s.db new.csv")
+    assert "now 30 evaluations" in run("extend s.db 30")
+    assert "10 evaluations written" in run("ask s.db --out sheet.csv")
+    status = json.loads(run("status s.db --json --individual-sd 0"))
+    assert (status["retired"], status["individual_sd"]) == ([0, 2], 0)
+    assert "Gus (action 6)" in status["verdict"]
+
+
 def test_the_version_is_the_installed_one(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["--version"])

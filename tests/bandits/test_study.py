@@ -146,7 +146,7 @@ def test_other_files_are_refused_and_left_alone(study, tmp_path):
     with closing(sqlite3.connect(tmp_path / "foreign")) as connection:
         connection.execute("CREATE TABLE settings (x)")
     with closing(sqlite3.connect(study.path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 3")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for name, message in {
         "text": "not a study",
@@ -154,7 +154,7 @@ def test_other_files_are_refused_and_left_alone(study, tmp_path):
         "foreign": "not a study",
         "cut": "malformed",
         "missing": "no study",
-        study.path.name: "newer format version 2",
+        study.path.name: "newer format version 3",
     }.items():
         with pytest.raises(dl.DesignError, match=message):
             Study(tmp_path / name).ask()
@@ -258,7 +258,8 @@ def test_results_can_be_pickled(study):
 def test_status_agrees_with_statsmodels(study):
     assert study.status().recommended is None
     assert study.status().groups["high"].tolist() == [math.inf] * 2
-    status = finish(study)
+    finish(study)
+    status = study.status(individual_sd=0)
     _, _, pulled, scores, _ = zip(*stored_rows(study), strict=True)
     rows = ACTIONS.loc[list(pulled)]
     sides = np.where(rows["team"] == "red", 1, -1)

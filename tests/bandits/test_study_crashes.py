@@ -11,6 +11,7 @@ import pytest
 
 import designlab as dl
 from bandits import Study
+from benchmarks import kills as killing
 from tests.bandits.studies import finish, new_study, scored, stored_rows
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks and kills processes")
@@ -69,6 +70,11 @@ def test_a_killed_study_loses_nothing_and_ends_like_an_unbroken_one(tmp_path, ki
     assert kills >= 10
     finish(broken)
     assert stored_rows(broken) == stored_rows(unbroken)
+
+
+@pytest.mark.parametrize("command", killing.COMMANDS)
+def test_a_killed_command_is_whole_or_absent_also_while_migrating(command):
+    assert len(list(killing.outcomes(command, 1, 3, np.random.default_rng(len(command))))) == 3
 
 
 def tell_each(path, sheet, barrier):

@@ -10,6 +10,7 @@ GROUPED = [
     bandits.FairPhasedElimination,
     bandits.NaiveDebiasedElimination,
     bandits.InformationDirectedSampling,
+    bandits.GuardedSampling,
     bandits.ThompsonSampling,
     bandits.LinUCB,
 ]

@@ -12,7 +12,7 @@ from bandits.tolerance import ROUNDING, tie_scale, without_dust
 Intervals = tuple[Floats, Floats, Floats]
 
 
-class Findings:
+class Evidence:
     """Intervals are estimates, lower ends and upper ends, from `designlab.ConfidenceSequence`."""
 
     def __init__(
