@@ -1,7 +1,6 @@
 """What the scores so far say, with intervals that allow adaptive pulls and repeated looks."""
 
 import math
-import textwrap
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -85,7 +84,7 @@ class Status:
         retired = f"; {len(self.retired):,} retired" * bool(self.retired)
         return "\n".join(
             [
-                textwrap.fill(self.verdict, 100, break_long_words=False, break_on_hyphens=False),
+                self.verdict,
                 f"\n{self.scored:,} of {self.horizon:,} evaluations scored, "
                 f"{self.outstanding:,} outstanding{late} (policy: {self.policy})",
                 f"Recommended action: {choice}",

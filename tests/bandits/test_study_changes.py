@@ -221,7 +221,7 @@ def test_the_verdict_names_the_leader_the_rivals_and_the_difference(tmp_path):
         f"({2 * blue['low']:.2f} to {2 * blue['high']:.2f}, with 95% confidence). This assumes "
         "that nobody's merit differs from the model's. You can stop: nobody can beat the leader."
     )
-    assert " ".join(str(status).split()).startswith(status.verdict)
+    assert str(status).startswith(status.verdict)
     doubtful = study.status(individual_sd=1)
     assert "5 others are still in the running" in doubtful.verdict
     assert "No bias is shown" in doubtful.verdict
