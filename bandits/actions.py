@@ -59,6 +59,11 @@ class Actions:
             dl.Precision(self.features).estimable(self.bias_rows).all()
         )
 
+    @property
+    def has_spare(self) -> bool:
+        """Whether there are more actions than the model can fit exactly."""
+        return bool(dl.Precision(self.features).rank < len(self.features))
+
     def require_identifiable(self) -> None:
         if not self.identifiable:
             raise dl.NotEstimableError(

@@ -38,6 +38,8 @@ class Evidence:
         )
         self.confidence, self.retired, self._adaptive = confidence, retired, adaptive
         self._actions, self._targets = actions, without_dust(actions.reward_rows)
+        self.is_model_trusted = individual_sd == 0 or not (individual_sd or actions.has_spare)
+        self.is_rated = np.isin(np.arange(len(actions.labels)), actions.membership[pulled])
         self._level = (noise or 0) + float(np.abs(scores).max(initial=0))
         self.rounding = ROUNDING * self._level
 
@@ -48,7 +50,14 @@ class Evidence:
 
     @cached_property
     def rewards(self) -> Floats:
-        return self.sequence.merits(self._targets)
+        rewards = self.sequence.merits(self._targets)
+        if np.isnan(rewards).any() and self.is_rated.any() and not self.is_rated.all():
+            # A group without scores leaves the average bias unknown, but not the order.
+            centre = self._actions.bias_rows[self.is_rated].mean(axis=0)
+            shifted = self.sequence.merits(self._targets + centre)
+            if not np.isnan(shifted[~self.retired]).any():
+                return shifted
+        return rewards
 
     @cached_property
     def order(self) -> Counts:
@@ -74,6 +83,13 @@ class Evidence:
         """The actions that may yet be better than the leader, by more than this."""
         is_rival = (self.gaps[1] < -precision - self.rounding) & ~self.retired
         return np.flatnonzero(is_rival)
+
+    @property
+    def running(self) -> Counts:
+        """The leader and those that may be as good, best first. Without a leader, everyone."""
+        present = self.order[~self.retired[self.order]]
+        is_out = self.gaps[1][present] > self.rounding
+        return present if np.isnan(self.rewards[self.leader]) else present[~is_out]
 
     @cached_property
     def pairs(self) -> tuple[Counts, Counts]:
@@ -109,3 +125,10 @@ class Evidence:
     def is_bias_shown(self) -> bool:
         _, lows, highs = self.differences
         return bool(((lows > 0) | (highs < 0)).any())
+
+    def settles_bias(self, precision: float | None) -> bool:
+        """Whether each ω is known this closely or, with no precision, a bias is shown."""
+        if precision is None:
+            return self.is_bias_shown
+        estimates, lows, highs = self.biases
+        return bool(np.all(np.maximum(highs - estimates, estimates - lows) <= precision))

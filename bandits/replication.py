@@ -9,8 +9,8 @@ from bandits.actions import Counts, Floats
 from bandits.batch import PURPOSES, Batch
 from bandits.environments import Environment
 from bandits.instances import Instance
-from bandits.policies.catalogue import PolicyFactory, build, name_of
-from bandits.policies.protocol import Policy
+from bandits.policies.catalogue import name_of
+from bandits.policies.protocol import Policy, PolicyFactory, build
 from bandits.policies.stopping import StoppingPolicy
 from bandits.seeds import stream
 
@@ -81,5 +81,7 @@ def replicate(
             "cannot be compared: let it spend exactly the horizon that simulate gives it"
         )
     curves = np.column_stack([np.interp(checkpoints, times, row) for row in np.transpose(totals)])
+    if (recommended := policy.recommend()) not in range(len(instance.gaps)):
+        raise dl.DesignError(f"the policy {name_of(factory)} recommends {recommended!r}, no action")
     regret, pulls = np.split(curves, [len(PURPOSES)], axis=1)
-    return Trajectory(regret, pulls, policy.recommend(), policy.spent if can_stop else None)
+    return Trajectory(regret, pulls, int(recommended), policy.spent if can_stop else None)

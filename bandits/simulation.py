@@ -11,8 +11,8 @@ import designlab as dl
 from bandits.actions import Counts, Floats
 from bandits.batch import PURPOSES
 from bandits.instances import Instance
-from bandits.policies.catalogue import PolicyFactory, factory_of, name_of
-from bandits.policies.protocol import checked_horizon
+from bandits.policies.catalogue import factory_of, name_of
+from bandits.policies.protocol import PolicyFactory, checked_horizon
 from bandits.replication import Trajectory, replicate, start
 from bandits.seeds import Seed, entropy_of
 from bandits.workers import run_all

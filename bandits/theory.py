@@ -109,6 +109,7 @@ def guarantees(instance: Instance, horizon: int) -> Guarantees:
     breaches = {
         "individuals stray from the model": instance.deviations.any(),
         "the noise is larger than stated": instance.stated_noise < instance.noise,
+        "the residuals have heavier tails than the stated noise allows": _is_heavy(instance),
         "a gap is above max_gap": exceeds(gaps.max(), instance.max_gap),
         "the bias cannot be identified": not actions.identifiable,
     }
@@ -132,6 +133,15 @@ def guarantees(instance: Instance, horizon: int) -> Guarantees:
     )
 
 
+def _is_heavy(instance: Instance) -> bool:
+    """Whether the residuals' moment generating function passes that of a normal law somewhere."""
+    if instance.residuals is None:
+        return False
+    scaled = instance.residuals / instance.stated_noise
+    slopes = np.outer([-2, 2], np.geomspace(1e-3, 1, 60)).ravel() * np.abs(scaled).max()
+    return any(np.logaddexp.reduce(s * scaled) > s * s / 2 + math.log(len(scaled)) for s in slopes)
+
+
 def _proven(
     instance: Instance,
     actions: Actions,
@@ -151,4 +161,5 @@ def _proven(
     slip = 17 * k ** (7 / 16) * horizon ** (-9 / 16)
     bias = (17 * kappa + slip * dearest) / group_gap**2 if group_gap else math.inf
     given_gaps = noise**2 * logs * (3200 * p / min_gap + 5808 * bias)
-    return float(min(worst_case, given_gaps) + largest * ((10 + phases) * k + 4))
+    steps = min(phases, math.log2(max(8 * largest / group_gap, 1))) if group_gap else phases
+    return float(min(worst_case, given_gaps) + largest * ((10 + steps) * k + 4))

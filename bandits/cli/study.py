@@ -42,6 +42,7 @@ def add_commands(commands: Commands) -> None:
     add("--individual-sd", type=float, metavar="SD", help=f"{_STRAYING} (default: estimated)")
     add("--max-repeats", type=whole, metavar="N", help="the most evaluations of one action")
     add("--score-range", type=_score_range, metavar="LOW:HIGH", help="refuse any other score")
+    add("--name", metavar="COLUMN", help="the column that names the actions (default: a guess)")
     add("--seed", type=int, help="decides every random choice (default: a fresh one, recorded)")
     add("--policy", choices=POLICIES, default="ids", help=_POLICY_HELP)
     add("--precision", type=float, help="best: a gap too small to matter; audit: ± on each bias")
@@ -57,6 +58,7 @@ def add_commands(commands: Commands) -> None:
 
     ask = command("ask", _ask, "write the evaluations to do now, in random order")
     ask.add_argument("--out", type=Path, required=True, metavar="CSV", help="the sheet to write")
+    ask.add_argument("--late", action="store_true", help="list the late ones, and issue nothing")
     command_line.add_file_options(ask, sheet=False)
 
     tell = command("tell", _tell, "record the scores in a sheet, or none if a row is faulty")
@@ -123,6 +125,7 @@ def _init(arguments: argparse.Namespace) -> str:
         max_repeats=arguments.max_repeats,
         score_range=arguments.score_range,
         precision=arguments.precision,
+        name=arguments.name,
         **command_line.model_options(arguments),
     )
     lines = [f"Created {arguments.study}: {_contents(study.status())}"]
@@ -137,7 +140,8 @@ def _init(arguments: argparse.Namespace) -> str:
 def _contents(status: Status) -> str:
     groups = ", ".join(map(repr, status.groups["group"]))
     heading = f"{len(status.ranking)} actions in the groups {groups}"
-    return _noted(f"{heading}\nTerms: {', '.join(status.terms)}", status)
+    names = f"\nNames: from {' and '.join(status.name_columns)}" * bool(status.name_columns)
+    return _noted(f"{heading}\nTerms: {', '.join(status.terms)}{names}", status)
 
 
 def _noted(message: str, status: Status) -> str:
@@ -148,7 +152,9 @@ def _noted(message: str, status: Status) -> str:
 def _ask(arguments: argparse.Namespace) -> str:
     study, out = Study(arguments.study), arguments.out
     command_line.require_new_targets({"--out": out}, [study.path])
-    sheet = study.ask()
+    sheet = study.ask(late=arguments.late)
+    if sheet.empty and arguments.late:
+        return "No evaluation is late."
     if sheet.empty:
         return "The study is complete: there is nothing left to evaluate."
     _require_nothing_new(arguments, study, list(sheet.columns))
@@ -193,7 +199,7 @@ def _withdraw(arguments: argparse.Namespace) -> str:
 
 def _defer(arguments: argparse.Namespace) -> str:
     late = Study(arguments.study).defer(arguments.ids or None)
-    return f"Late evaluations: {len(late)}. Ask goes on without them; tell them when they come."
+    return f"Late evaluations: {len(late)}. Ask goes on without them, and ask --late lists them."
 
 
 def _amend(arguments: argparse.Namespace) -> str:
@@ -213,21 +219,26 @@ def _amend(arguments: argparse.Namespace) -> str:
 
 def _retire(arguments: argparse.Namespace) -> str:
     study = Study(arguments.study)
-    names = study.retire([int(each) if each.isdecimal() else each for each in arguments.actions])
+    names = study.retire(arguments.actions)
     return _noted(f"Retired: {', '.join(names)}", study.status())
 
 
 def _add(arguments: argparse.Namespace) -> str:
     study = Study(arguments.study)
     table = command_line.read_file(arguments, arguments.actions, sheet=arguments.sheet)
+    before = study.status()
     added = study.add(table, model=arguments.model, **command_line.model_options(arguments))
     which = f"action {added[0]}" if len(added) == 1 else f"actions {added[0]} to {added[-1]}"
-    return f"Added {which}. There are now {_contents(study.status())}"
+    if len((after := study.status()).ranking) == len(before.ranking):
+        return f"Nothing was added: the last command added the same rows, as {which}."
+    new = [repr(g) for g in after.groups["group"] if g not in set(before.groups["group"])]
+    note = f"\nNote: {', '.join(new)} is a new group; if that is a slip, retire its actions"
+    return f"Added {which}. There are now {_contents(after)}" + note * bool(new)
 
 
 def _extend(arguments: argparse.Namespace) -> str:
     study = Study(arguments.study)
-    study.extend(arguments.total or arguments.horizon)
+    study.extend(arguments.horizon if arguments.total is None else arguments.total)
     status = study.status()
     return _noted(f"The horizon is now {status.horizon:,} evaluations.", status)
 

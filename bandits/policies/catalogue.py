@@ -1,11 +1,6 @@
 """The policies by the names that commands, result tables and stored studies use."""
 
-import inspect
-from collections.abc import Callable
 from functools import partial
-from typing import Any
-
-from numpy.typing import ArrayLike
 
 import designlab as dl
 from bandits.policies.baselines import LinUCB, ThompsonSampling
@@ -13,10 +8,8 @@ from bandits.policies.elimination import NaiveDebiasedElimination, PhasedElimina
 from bandits.policies.fair import FairPhasedElimination
 from bandits.policies.guarded import GuardedSampling
 from bandits.policies.information import InformationDirectedSampling
-from bandits.policies.protocol import Policy
+from bandits.policies.protocol import PolicyFactory
 from bandits.policies.stopping import BestActionSearch, BiasAudit
-
-PolicyFactory = Callable[..., Policy]
 
 POLICIES: dict[str, PolicyFactory] = {
     "fair": FairPhasedElimination,
@@ -45,14 +38,3 @@ def name_of(policy: str | PolicyFactory) -> str:
     factory = factory_of(policy)
     known = (name for name, candidate in POLICIES.items() if candidate is factory)
     return next(known, getattr(getattr(factory, "func", factory), "__name__", "policy"))
-
-
-def build(
-    factory: PolicyFactory, covariates: ArrayLike, groups: ArrayLike, **options: Any
-) -> Policy:
-    """Call a factory, leaving out the groups if it takes the covariates alone."""
-    try:
-        inspect.signature(factory).bind_partial(covariates, groups)
-    except TypeError:
-        return factory(covariates, **options)
-    return factory(covariates, groups, **options)

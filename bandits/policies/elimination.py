@@ -76,7 +76,7 @@ class EliminationPolicy(Policy):
         return np.flatnonzero(self._alive)
 
     @property
-    def purpose(self) -> Purpose:
+    def purpose(self) -> Purpose:  # type: ignore[override]
         return self._step
 
     @property

@@ -1,6 +1,5 @@
 """Any policy, kept within the regret rates of Fair Phased Elimination. See docs/guarantees.md."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -14,7 +13,7 @@ from bandits.policies.budget import RISKS, Budget
 from bandits.policies.fair import FairPhasedElimination
 from bandits.policies.information import ThriftySampling
 from bandits.policies.pooled import PooledPolicy
-from bandits.policies.protocol import Policy, PolicyOptions
+from bandits.policies.protocol import PolicyFactory, PolicyOptions, build
 from bandits.policies.sharpening import Knowledge
 from bandits.tolerance import ceiling, differences, exceeds, first_best
 
@@ -42,7 +41,7 @@ class GuardedSampling(PooledPolicy):
         covariates: ArrayLike,
         groups: ArrayLike,
         *,
-        inner: Callable[..., Policy] | None = None,
+        inner: PolicyFactory | None = None,
         batch_size: int | None = None,
         **options: Unpack[PolicyOptions],
     ) -> None:
@@ -54,7 +53,7 @@ class GuardedSampling(PooledPolicy):
         if not callable(inner):
             raise dl.DesignError(f"inner must be a policy's class, not {inner!r}")
         shared |= getattr(inner, "keywords", {})
-        self.inner = inner(self._actions.covariates, self._actions.groups, **shared)
+        self.inner = build(inner, self._actions.covariates, self._actions.groups, **shared)
         self.fallback: FairPhasedElimination | None = None
         self._budget = Budget(self._actions, self.horizon, self.noise, self.max_gap, self.max_batch)
         self._leader, self._gaps = 0, np.zeros(len(self._counts))
@@ -77,7 +76,7 @@ class GuardedSampling(PooledPolicy):
         return float(self._budget.loads(own, self._budget.uppers, np.inf).max())
 
     @property
-    def purpose(self) -> Purpose:
+    def purpose(self) -> Purpose:  # type: ignore[override]
         return "adaptive" if self.fallback is None else self.fallback.purpose
 
     def recommend(self) -> int:

@@ -1,6 +1,8 @@
 """The batched ask/tell protocol that every policy follows."""
 
+import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Required, TypedDict
 
 import numpy as np
@@ -37,12 +39,8 @@ class Policy(ABC):
     splits them into batches and checks what it is told.
     """
 
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        # Subclasses may spell the hooks with a leading underscore.
-        for hook in "plan", "learn", "purpose":
-            if f"_{hook}" in vars(cls) and hook not in vars(cls):
-                setattr(cls, hook, vars(cls)[f"_{hook}"])
+    purpose: Purpose = "adaptive"
+    """What the current step is for. Simulations split the regret by it."""
 
     def __init__(
         self,
@@ -92,7 +90,6 @@ class Policy(ABC):
         """The number of pulls told so far, per action."""
         return self._counts.copy()
 
-    @property
     def totals(self) -> Floats:
         """The sum of the feedback told so far, per action."""
         return self._sums.copy()
@@ -114,7 +111,7 @@ class Policy(ABC):
         counts = scale_down(step, self.max_batch or self.horizon)
         arms, rest = np.flatnonzero(counts), sparse_batch(step - counts)
         self._asked = Batch(
-            arms, counts[arms], index=self._n_batches, purpose=self.purpose, rest=rest
+            arms, counts[arms], index=self._n_batches, purpose=self._purpose, rest=rest
         )
         return self._asked
 
@@ -140,11 +137,11 @@ class Policy(ABC):
         batch = _as_batch(batch)
         if batch.index not in (None, self._n_batches):
             raise dl.DesignError(f"batch {self._n_batches} comes next, not batch {batch.index}")
-        on_plan = batch.purpose in (None, self.purpose)
+        on_plan = batch.purpose in (None, self._purpose)
         if strict and not on_plan:
             raise dl.DesignError(
                 f"the recorded batch is for {batch.purpose}, but this policy is at "
-                f"{self.purpose}: the record comes from another policy or other settings"
+                f"{self._purpose}: the record comes from another policy or other settings"
             )
         counts, rest = self._dense(batch), batch.rest
         if batch.purpose is None and batch.size == self.max_batch:
@@ -160,7 +157,7 @@ class Policy(ABC):
             falls_short = self._lacking(self._step_counts + counts).any()
             if falls_short and (counts < self._outstanding()).any():
                 raise dl.DesignError(
-                    f"the recorded pulls cannot estimate what the {self.purpose} step needs: "
+                    f"the recorded pulls cannot estimate what the {self._purpose} step needs: "
                     "the record comes from another policy or settings"
                 )
         if on_plan:
@@ -172,17 +169,23 @@ class Policy(ABC):
     def recommend(self) -> int:
         """The index of the action now believed best."""
 
-    @abstractmethod
     def plan(self) -> ArrayLike:
         """The pulls of the next step, per action. It must change no state."""
+        raise NotImplementedError(f"{type(self).__name__} must define plan()")
 
     def learn(self, counts: Counts, sums: Floats) -> None:  # noqa: B027
         """Take in a finished step, per action. The horizon may have cut it short."""
 
+    # The hooks are called through these names, which subclasses may also override.
+    def _plan(self) -> ArrayLike:
+        return self.plan()
+
+    def _learn(self, counts: Counts, sums: Floats) -> None:
+        self.learn(counts, sums)
+
     @property
-    def purpose(self) -> Purpose:
-        """What the current step is for. Simulations split the regret by it."""
-        return "adaptive"
+    def _purpose(self) -> Purpose:
+        return self.purpose
 
     def _restrict(self, retired: NDArray[np.bool_], room: Counts) -> None:
         """For a study, before any replay: who is out, and the most pulls in the next batch."""
@@ -203,11 +206,11 @@ class Policy(ABC):
 
     def _checked_plan(self) -> Counts:
         name = f"{type(self).__name__}.plan()"
-        counts = checks.nonnegative_vector(self.plan(), name, len(self._counts))
+        counts = checks.nonnegative_vector(self._plan(), name, len(self._counts))
         if (counts % 1).any() or not 0 < counts.max() <= MAX_PULLS:
             raise dl.DesignError(f"{name} must give whole numbers up to 2**53, and not all 0")
-        if self.purpose not in PURPOSES:
-            raise dl.DesignError(f"purpose must be one of {PURPOSES}, not {self.purpose!r}")
+        if self._purpose not in PURPOSES:
+            raise dl.DesignError(f"purpose must be one of {PURPOSES}, not {self._purpose!r}")
         return counts.astype(np.int64)
 
     def _dense(self, batch: Batch) -> Counts:
@@ -238,7 +241,21 @@ class Policy(ABC):
         if self._rest is None or self._spent == self.horizon:
             counts, totals = self._step_counts, self._step_sums
             self._step_counts, self._step_sums = np.zeros_like(counts), np.zeros_like(totals)
-            self.learn(counts, totals)
+            self._learn(counts, totals)
+
+
+PolicyFactory = Callable[..., Policy]
+
+
+def build(
+    factory: PolicyFactory, covariates: ArrayLike, groups: ArrayLike, **options: Any
+) -> Policy:
+    """Call a factory, leaving out the groups if it takes the covariates alone."""
+    try:
+        inspect.signature(factory).bind_partial(covariates, groups)
+    except TypeError:
+        return factory(covariates, **options)
+    return factory(covariates, groups, **options)
 
 
 def checked_horizon(horizon: object) -> int:

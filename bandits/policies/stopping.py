@@ -42,6 +42,11 @@ class StoppingPolicy(AllocatingPolicy):
             raise dl.DesignError("failure_probability must be at least 1e-12")
         if individual_sd is not None:
             individual_sd = checks.nonnegative_number(individual_sd, "individual_sd")
+        elif not self._actions.has_spare:
+            raise dl.NotEstimableError(
+                "there are no more actions than features, so no feedback can show how far they "
+                "stray from the model: state individual_sd"
+            )
         self.individual_sd = individual_sd
         self.confidence = 1 - self.failure_probability
         self._known: Evidence | None = None
@@ -162,6 +167,8 @@ class BiasAudit(StoppingPolicy):
     `individual_sd` is how far each action strays from the model; None has it estimated.
     """
 
+    purpose: Purpose = "bias"
+
     def __init__(
         self,
         covariates: ArrayLike,
@@ -180,10 +187,6 @@ class BiasAudit(StoppingPolicy):
         self.precision = precision
 
     @property
-    def purpose(self) -> Purpose:
-        return "bias"
-
-    @property
     def bias(self) -> tuple[Floats, Floats, Floats]:
         """Each group's ω, in the labels' sorted order: estimates, lower ends and upper ends."""
         return self._evidence.biases
@@ -195,10 +198,7 @@ class BiasAudit(StoppingPolicy):
 
     @property
     def resolved(self) -> bool:
-        if self.precision is None:
-            return self.found
-        estimates, lows, highs = self.bias
-        return bool(np.all(np.maximum(highs - estimates, estimates - lows) <= self.precision))
+        return self._evidence.settles_bias(self.precision)
 
     @property
     def _contrasts(self) -> Floats:

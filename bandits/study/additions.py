@@ -8,7 +8,7 @@ import numpy as np
 
 import designlab as dl
 from bandits.actions import Actions, Floats, whitening
-from bandits.study.names import model_columns, names_of
+from bandits.study.names import ActionNames, model_columns
 from bandits.study.records import Records
 from bandits.tables import actions_of_table, cells_of
 
@@ -31,14 +31,15 @@ def new_cells(records: Records, table: "pd.DataFrame") -> list[list[Any]]:
         )
     stored = dict(zip(records.columns, zip(*records.cells, strict=True), strict=True))
     labels = [name for name, cells in stored.items() if any(isinstance(c, str) for c in cells)]
+    flags = [name for name, cells in stored.items() if any(isinstance(c, bool) for c in cells)]
+
+    def as_stored(name: str, cell: object) -> object:
+        if name in labels and cell is not None:
+            return str(cell)
+        return bool(cell) if name in flags and cell in (0, 1) else cell
+
     rows = cells_of(dl.as_written(table, labels)[records.columns])
-    cells = [
-        [
-            str(cell) if name in labels and cell is not None else cell
-            for name, cell in zip(records.columns, row, strict=True)
-        ]
-        for row in rows
-    ]
+    cells = [list(map(as_stored, records.columns, row)) for row in rows]
     plain: list[list[Any]] = json.loads(json.dumps(cells, default=str))
     return plain
 
@@ -58,9 +59,9 @@ def enlarged(
     group = _group_column(records, cells)
     index = [*(f"of action {action}" for action in range(len(records.cells))), *places]
     table = pd.DataFrame(records.cells + cells, pd.Index(index, name=places.name), records.columns)
-    if model is None:
-        model, implied = _main_effects(records)
-        types = {**implied, **(types or {})}
+    kinds = {c: "number" if c in records.terms else "category" for c in model_columns(records)}
+    _require_known_spelling(records, cells, [group, *(c for c in kinds if c not in records.terms)])
+    model, types = _main_effects(records) if model is None else model, {**kinds, **(types or {})}
     coded, terms, _ = actions_of_table(table, group, model, types=types, drop_aliased=drop_aliased)
     before, after = records.actions.covariates, coded.covariates[: len(records.cells)]
     if not (_spans(before, after) and _spans(after, before)):
@@ -73,12 +74,29 @@ def enlarged(
 
 
 def _require_newcomers(records: Records, cells: list[list[Any]]) -> None:
-    """Unless the study already holds equal rows, a second copy would make one person two."""
-    known = {repr(row): action for action, row in enumerate(_comparable(records.cells))}
-    twins = [known[repr(row)] for row in _comparable(cells) if repr(row) in known]
-    if twins and len(known) == len(records.cells):
-        (name,) = names_of(records, twins[:1])
-        raise dl.DesignError(f"{name} is already in the study: give only the new rows")
+    """A second copy would make one person two. Rows without names may be equal by chance."""
+    names = ActionNames(records)
+    by_name = names.plain, [names.of_row(row) for row in cells]
+    by_row = ([repr(row) for row in _comparable(rows)] for rows in (records.cells, cells))
+    for old, new in by_name, by_row:
+        known = {key: action for action, key in enumerate(old) if key}
+        twins = [known[key] for key in new if key in known]
+        is_whole_table = len(new) >= len(old) and len(set(twins)) == len(known)
+        if twins and (len(known) == len(old) or is_whole_table):
+            raise dl.DesignError(
+                f"{names.shown(twins[0])} is already in the study: give only the new rows, and a "
+                "namesake a name of their own"
+            )
+
+
+def _require_known_spelling(records: Records, cells: list[list[Any]], columns: list[str]) -> None:
+    for column in columns:
+        at = records.columns.index(column)
+        known = {row[at] for row in records.cells}
+        spelled = {str(label).strip().casefold(): label for label in known}
+        for label in {row[at] for row in cells} - known:
+            if (like := spelled.get(str(label).strip().casefold())) is not None:
+                raise dl.DesignError(f"the {column} {label!r} is spelled {like!r} in the study")
 
 
 def _comparable(rows: list[list[Any]]) -> list[list[Any]]:
@@ -91,15 +109,11 @@ def _group_column(records: Records, cells: list[list[Any]]) -> str:
     if not columns or any(row[at] != row[columns[0]] for row in cells for at in columns):
         titles = [records.columns[at] for at in columns] or records.columns
         raise dl.DesignError(f"cannot tell which of {titles} holds the group: make them agree")
-    spelled = {str(label).strip().casefold(): label for label in records.actions.labels}
-    for label in {row[columns[0]] for row in cells} - {*records.actions.labels}:
-        if (like := spelled.get(str(label).strip().casefold())) is not None:
-            raise dl.DesignError(f"the group {label!r} is spelled {like!r} in the study")
     return records.columns[columns[0]]
 
 
-def _main_effects(records: Records) -> tuple[str, dict[str, str]]:
-    """The model and its types, if the terms are plain columns. No stored text is ever run."""
+def _main_effects(records: Records) -> str:
+    """The model, if the terms are plain columns. No stored text is ever run."""
     columns = model_columns(records)
     plain = {"Intercept", *columns}
     is_plain = all(
@@ -114,8 +128,7 @@ def _main_effects(records: Records) -> tuple[str, dict[str, str]]:
             + ", ".join(records.terms)
         )
     parts = [str(int("Intercept" in records.terms)), *(f"`{column}`" for column in columns)]
-    types = {column: "number" if column in records.terms else "category" for column in columns}
-    return " + ".join(parts), types
+    return " + ".join(parts)
 
 
 def _spans(columns: Floats, others: Floats) -> bool:

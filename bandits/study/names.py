@@ -1,10 +1,14 @@
 """What the actions are called, for people who do not know them by position."""
 
 import numbers
+import re
 from collections.abc import Iterable
+from typing import Any
 
 import designlab as dl
 from bandits.study.records import Records
+
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b")
 
 
 def model_columns(records: Records) -> list[str]:
@@ -16,45 +20,75 @@ def model_columns(records: Records) -> list[str]:
     ]
 
 
-def _name_column(records: Records) -> int | None:
-    """Of the columns that tell most actions apart: one called so, or else text, or else numbers."""
+class ActionNames:
+    """From the column that the study was told, or else from the likeliest.
+
+    A name that is a number, or whose column is one guess among several, is shown with its title.
+    """
+
+    def __init__(self, records: Records) -> None:
+        self._n_actions = len(records.cells)
+        ranks = _candidates(records)
+        keys = {re.sub(r"[\W_]", "", title.casefold()): title for title in records.columns}
+        self.columns = sorted(ranks, key=ranks.__getitem__, reverse=True)[:1]
+        is_sure = len(ranks) == 1
+        if records.settings.name is not None:
+            self.columns, is_sure = [records.settings.name], True
+        elif "name" in keys and keys["name"] in ranks:
+            self.columns, is_sure = [keys["name"]], True
+        elif {"firstname", "lastname"} <= keys.keys():
+            self.columns, is_sure = [keys["firstname"], keys["lastname"]], True
+        self._at = [records.columns.index(title) for title in self.columns]
+        self.plain = [self.of_row(row) for row in records.cells]
+        is_numeric = all(name.isdecimal() for name in self.plain if name)
+        self._title = f"{self.columns[0]} " if self.columns and (is_numeric or not is_sure) else ""
+
+    def of_row(self, row: list[Any]) -> str:
+        cells = (row[at] for at in self._at if row[at] is not None)
+        return " ".join(f"{c:.15g}" if isinstance(c, float) else str(c).strip() for c in cells)
+
+    def shown(self, action: int) -> str:
+        name = self.plain[action]
+        return f"{self._title}{name} (action {action})" if name else f"action {action}"
+
+    def find(self, given: int | str | Iterable[int | str]) -> list[int]:
+        """Numbers are positions. Text is a name or a position, with or without its title."""
+        several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        return list(dict.fromkeys(map(self._find_one, several)))
+
+    def _find_one(self, given: object) -> int:
+        is_number = isinstance(given, numbers.Integral) and not isinstance(given, bool)
+        text = f"action {given}" if is_number else str(given).strip()
+        matches = [
+            action
+            for action, name in enumerate(self.plain)
+            if text in (str(action), f"action {action}", self.shown(action))
+            or (name and not is_number and text in (name, self._title + name))
+        ]
+        if len(matches) > 1:
+            raise dl.DesignError(
+                f"{text!r} could be {' or '.join(map(self.shown, matches[:5]))}: "
+                f"write it as 'action {matches[0]}' or 'action {matches[1]}'"
+            )
+        if not matches:
+            by_name = f", or its {' and '.join(self.columns)}" * bool(self.columns)
+            raise dl.DesignError(
+                f"there is no action {given!r}: give its number, from 0 to "
+                f"{self._n_actions - 1}{by_name}"
+            )
+        return matches[0]
+
+
+def _candidates(records: Records) -> dict[str, tuple[bool, ...]]:
+    """The columns of text or ids that tell most actions apart, each with its merits."""
     ranks, modelled = {}, model_columns(records)
     for at, (title, *cells) in enumerate(zip(records.columns, *records.cells, strict=True)):
         given = {str(cell) for cell in cells if cell is not None}
         if at in records.group_columns or title in modelled or 2 * len(given) <= len(cells):
             continue
-        words = title.casefold().replace("_", " ").split()
-        is_called_so = "name" in title.casefold() or "id" in words
-        is_text = any(isinstance(cell, str) for cell in cells)
-        if is_text or is_called_so:
-            ranks[at] = is_text, "name" in title.casefold(), is_called_so
-    return max(ranks, key=ranks.__getitem__, default=None)
-
-
-def names_of(records: Records, actions: Iterable[int]) -> list[str]:
-    at, names = _name_column(records), []
-    for action in actions:
-        cell = None if at is None else records.cells[action][at]
-        title = "" if at is None or isinstance(cell, str) else f"{records.columns[at]} "
-        names.append(f"action {action}" if cell is None else f"{title}{cell} (action {action})")
-    return names
-
-
-def find_actions(records: Records, given: int | str | Iterable[int | str]) -> list[int]:
-    """Numbers are positions, and text is looked up among the names."""
-    at, n_actions, found = _name_column(records), len(records.cells), []
-    for each in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
-        if isinstance(each, numbers.Integral) and not isinstance(each, bool):
-            matches = [int(each)] if 0 <= int(each) < n_actions else []
-        else:
-            names = [] if at is None else [str(row[at]).strip() for row in records.cells]
-            matches = [action for action, name in enumerate(names) if name == str(each).strip()]
-        if len(matches) > 1:
-            raise dl.DesignError(f"actions {matches} are all called {each!r}: give the number")
-        if not matches:
-            by_name = "" if at is None else f", or its {records.columns[at]!r}"
-            raise dl.DesignError(
-                f"there is no action {each!r}: give its number, from 0 to {n_actions - 1}{by_name}"
-            )
-        found += matches
-    return list(dict.fromkeys(found))
+        is_name = "name" in title.casefold()
+        is_id = bool(re.search(r"(?i:(?<![a-z])id(?![a-z]))|[a-z]I[Dd]$", title))
+        is_text = any(isinstance(cell, str) and not _DATE.match(cell) for cell in cells)
+        if is_text or is_name or is_id:
+            ranks[title] = (len(given) == len(cells), is_text, is_name, is_id)
+    return dict(ranks)

@@ -12,7 +12,7 @@ from bandits.batch import MAX_PULLS, Batch, Purpose
 from bandits.evidence import Evidence
 from bandits.study.settings import Settings
 
-ChangeKind = Literal["amend", "defer", "retire", "add", "extend"]
+ChangeKind = Literal["amend", "defer", "arrive", "retire", "add", "extend"]
 
 
 class Request(NamedTuple):

@@ -15,11 +15,11 @@ _LEVEL = 1e-3
 _MIN_REPEATS = 10
 
 
-def residual_warnings(records: Records) -> list[str]:
+def residual_warnings(records: Records, used_noise: float) -> list[str]:
     """The pure-error and lack-of-fit tests.
 
     Repeats of one action measure the noise whatever the model; the actions' means then measure
-    the model.
+    the model. `used_noise` is the one behind the intervals.
     """
     from scipy.special import chdtr, chdtrc, fdtrc
 
@@ -49,12 +49,15 @@ def residual_warnings(records: Records) -> list[str]:
     if exceeds(ratio, 1.1) and chdtrc(pure_freedom, pure) < _LEVEL:
         warnings.append(
             f"{finding}, more than the stated noise of {noise:.3g}: "
-            "the intervals are too narrow, and the policy explores too little"
+            + "the intervals are too narrow, and " * (used_noise == noise)
+            + "the policy explores too little"
         )
     elif exceeds(0.5, ratio) and chdtr(pure_freedom, pure) < _LEVEL:
         warnings.append(
-            f"{finding}, far less than the stated noise of {noise:.3g}: the intervals are wider, "
-            "and the policy explores more, than needed, unless repeats are not independent"
+            f"{finding}, far less than the stated noise of {noise:.3g}: the policy explores more "
+            "than needed, unless repeats are not independent"
+            + ", and the intervals are unreliable"
+            * bool(settings.individual_sd)
         )
 
     is_allowed_for = settings.individual_sd is None

@@ -5,9 +5,9 @@ from typing import Any
 
 import designlab as dl
 from bandits.actions import Actions
-from bandits.policies.catalogue import build, factory_of
+from bandits.policies.catalogue import factory_of
 from bandits.policies.pooled import PooledPolicy
-from bandits.policies.protocol import Policy, checked_horizon
+from bandits.policies.protocol import Policy, build, checked_horizon
 from bandits.policies.stopping import StoppingPolicy
 from bandits.seeds import entropy_of
 from designlab import checks
@@ -32,6 +32,7 @@ class Settings:
     max_repeats: int | None = None
     score_range: tuple[float, float] | None = None
     precision: float | None = None
+    name: str | None = None
 
     def __post_init__(self) -> None:
         checked = {
@@ -71,6 +72,8 @@ class Settings:
             # An estimated noise must not steer an audit, so only two stated spreads give a ratio.
             is_known = self.noise is not None or self.individual_sd == 0
             options["individual_sd"] = self.individual_sd if is_known else None
+            if options["individual_sd"] is None and not actions.has_spare:
+                options["individual_sd"] = noise * bool(self.individual_sd)
         if self.precision is not None:
             options["precision"] = self.precision
         return build(

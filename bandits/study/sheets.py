@@ -85,7 +85,7 @@ def exports(records: Records) -> dict[str, "pd.DataFrame"]:
         (
             made_at,
             kind,
-            records.id_of(subject) if subject and kind in ("amend", "defer") else None,
+            records.id_of(subject) if subject and kind in ("amend", "defer", "arrive") else None,
             subject if kind in ("retire", "add") else None,
             *(json.dumps(value) if isinstance(value, dict) else value for value in values),
         )

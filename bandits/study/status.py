@@ -10,6 +10,7 @@ import designlab as dl
 from bandits.evidence import Evidence
 from bandits.policies.stopping import StoppingPolicy
 from bandits.study import steering
+from bandits.study.names import ActionNames
 from bandits.study.records import Records
 from bandits.study.residuals import residual_warnings
 from bandits.study.sheets import with_cells
@@ -62,10 +63,11 @@ class Status:
     retired: tuple[int, ...] = ()
     late: int = 0
     ended: bool = False
+    name_columns: tuple[str, ...] = ()
 
     @property
     def done(self) -> bool:
-        return self.scored >= self.horizon or (self.ended and not self.outstanding)
+        return (self.ended or self.scored >= self.horizon) and not self.outstanding
 
     def __str__(self) -> str:
         def shown(frame: "pd.DataFrame") -> str:
@@ -104,24 +106,20 @@ def study_status(records: Records, confidence: float, individual_sd: float | Non
     if individual_sd is not None:
         read = replace(records, settings=replace(records.settings, individual_sd=individual_sd))
     evidence = read.evidence(confidence)
-    warnings = residual_warnings(read)
+    warnings = residual_warnings(read, evidence.sequence.noise)
     if not records.actions.identifiable:
         warnings.insert(
             0, "the group is a linear function of the covariates: the bias cannot be identified"
         )
     notes = [*_estimated(read, evidence)]
-    recommended, resolved, advised = None, False, False
+    recommended, resolved = None, False
     try:
         policy = steering.resume(records, evidence if read is records else None)
         recommended = policy.recommend() if policy.spent else None
         resolved = isinstance(policy, StoppingPolicy) and policy.resolved
-        # The policy stops by the study's own spread, and the verdict must not.
-        advised = resolved and read is records
-        notes += steering.lapses(records, policy)
+        notes += steering.lapses(records, policy, evidence.sequence.individual_sd)
     except dl.DesignError as error:
         warnings.append(f"the policy cannot go on, so use the ranking or export: {error}")
-    order = evidence.order
-    running = order[(evidence.gaps[1][order] <= evidence.rounding) & ~records.retired[order]]
     groups, ranking = estimates(records, evidence)
     return Status(
         policy=records.settings.policy,
@@ -134,8 +132,8 @@ def study_status(records: Records, confidence: float, individual_sd: float | Non
         groups=groups,
         ranking=ranking,
         warnings=tuple(warnings),
-        verdict=verdict(records, evidence, running, advised),
-        running=tuple(running.tolist()),
+        verdict=verdict(records, evidence, resolved),
+        running=tuple(evidence.running.tolist()),
         bias_shown=evidence.is_bias_shown,
         noise=evidence.sequence.noise,
         individual_sd=evidence.sequence.individual_sd,
@@ -143,6 +141,7 @@ def study_status(records: Records, confidence: float, individual_sd: float | Non
         retired=tuple(np.flatnonzero(records.retired).tolist()),
         late=len(records.outstanding) - len(records.awaited),
         ended=resolved or not records.left,
+        name_columns=tuple(ActionNames(records).columns),
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import designlab as dl
 from bandits.actions import Counts, whitening
-from bandits.batch import Batch, sparse_batch
+from bandits.batch import Batch, Purpose, sparse_batch
 from bandits.evidence import Evidence
 from bandits.policies.allocation import scale_down
 from bandits.policies.elimination import EliminationPolicy
@@ -18,6 +18,8 @@ from bandits.policies.pooled import AllocatingPolicy
 from bandits.policies.protocol import Policy
 from bandits.policies.stopping import StoppingPolicy
 from bandits.study.records import Change, Records, Request
+
+_STEPS = "elimination", "bias"
 
 
 def resume(records: Records, evidence: Evidence | None = None) -> Policy:
@@ -66,48 +68,70 @@ def _within_room(wanted: Counts, records: Records) -> Counts:
 
 
 def _replayed(records: Records) -> Iterator[tuple[Batch, list[float]]]:
+    """An elimination step takes scores as they came, and asks again for those it still lacks."""
     issued: list[list[Request]] = [[] for _ in records.steps]
     for evaluation in records.evaluations:
         if evaluation.replaced_by is None:
             issued[evaluation.batch].append(evaluation)
     restart, late = _last_restart(records), records.late_numbers
-    has_steps = not records.settings.is_a(AllocatingPolicy)
+    has_steps, first = not records.settings.is_a(AllocatingPolicy), 0
+    arrivals = defaultdict(list)
+    for change in records.changes:
+        if change.kind == "arrive" and change.subject:
+            arrivals[change.n_batches - 1].append(records.evaluations[change.subject - 1])
+    in_steps, lacking, step = set(), records.counts([]), None
     for index, ((purpose, rest), own) in enumerate(zip(records.steps, issued, strict=True)):
         if index == len(issued) - 1 and any(e.number not in late for e in records.awaited):
             return
         if restart is not None and index < restart.n_batches:
             purpose, rest = "adaptive", None
-        if has_steps and purpose in ("elimination", "bias"):
-            # The step asks again for what came late, and so keeps its precision.
-            owed = records.counts([each for each in own if each.number in late])
-            rest = sparse_batch(owed if rest is None else owed + rest.dense(len(owed)))
-            own = [each for each in own if each.number not in late]
-        scores = defaultdict(list)
-        for evaluation in own:
-            if evaluation.score is not None:
-                scores[evaluation.action].append(evaluation.score)
-        if arms := sorted(scores):
-            counts = np.array([len(scores[arm]) for arm in arms])
-            # fsum is exact, so the order of the scores cannot change a later decision.
-            sums = [math.fsum(scores[arm]) for arm in arms]
-            yield Batch(np.array(arms), counts, purpose=purpose, rest=rest), sums
+        if has_steps and purpose in _STEPS:
+            in_steps.add(index)
+            first, step = first if lacking.any() else index, purpose
+            lacking = records.counts([each for each in own if each.number in late])
+            lacking += 0 if rest is None else rest.dense(len(lacking))
+            own, rest = [each for each in own if each.number not in late], sparse_batch(lacking)
+        yield from _summed(own, purpose, rest)
+        arrived = [each for each in arrivals[index] if each.batch in in_steps]
+        useful = [each for each in arrived if each.batch >= first and lacking.any()]
+        lacking = (lacking - records.counts(useful)).clip(0) if useful else lacking
+        yield from _summed(useful, step, sparse_batch(lacking) if useful else None)
+        yield from _summed([*set(arrived) - set(useful)], "adaptive", None)
+
+
+def _summed(
+    evaluations: list[Request], purpose: Purpose | None, rest: Batch | None
+) -> Iterator[tuple[Batch, list[float]]]:
+    scores = defaultdict(list)
+    for evaluation in evaluations:
+        if evaluation.score is not None:
+            scores[evaluation.action].append(evaluation.score)
+    if arms := sorted(scores):
+        counts = np.array([len(scores[arm]) for arm in arms])
+        # fsum is exact, so the order of the scores cannot change a later decision.
+        sums = [math.fsum(scores[arm]) for arm in arms]
+        yield Batch(np.array(arms), counts, purpose=purpose, rest=rest), sums
 
 
 def _last_restart(records: Records) -> Change | None:
     """The latest change after which the steps that were taken no longer stand."""
     for change in records.changes[::-1]:
         if change.kind == "amend":
-            assert change.subject is not None
-            since = records.steps[records.evaluations[change.subject - 1].batch : change.n_batches]
-            ends = (purpose in ("elimination", "bias") and not rest for purpose, rest in since[:-1])
-            if any(ends):
+            since = _steps_since_score(records, change)
+            if any(purpose in _STEPS and not rest for purpose, rest in since[:-1]):
                 return change
-        elif change.kind != "defer" and change.n_batches:
+        elif change.kind in ("retire", "add", "extend") and change.n_batches:
             return change
     return None
 
 
-def lapses(records: Records, policy: Policy) -> Iterator[str]:
+def _steps_since_score(records: Records, amendment: Change) -> list[tuple[Purpose, Batch | None]]:
+    """From the batch of the wrong score to the last one issued before it was put right."""
+    assert amendment.subject is not None
+    return records.steps[records.evaluations[amendment.subject - 1].batch : amendment.n_batches]
+
+
+def lapses(records: Records, policy: Policy, individual_sd: float) -> Iterator[str]:
     """What has become of the policy's guarantee, where it is not as published."""
     settings = records.settings
     if isinstance(policy, GuardedSampling) and policy.fallback is not None:
@@ -123,10 +147,19 @@ def lapses(records: Records, policy: Policy) -> Iterator[str]:
             f"the policy started afresh at batch {restart.n_batches}, after `{restart.kind}`: its "
             "regret guarantee covers the evaluations since then, and not the study as a whole"
         )
+    amendments = (change for change in records.changes if change.kind == "amend")
+    if settings.policy == "guarded" and any(
+        len(_steps_since_score(records, change)) > 1 for change in amendments
+    ):
+        yield "the regret guarantee does not cover what was issued while a wrong score stood"
+    if n_late := len(records.subjects("defer")):
+        yield f"each late evaluation ({n_late:,} so far) can add max_gap to the guaranteed regret"
     causes = {
         "the noise is estimated": settings.noise is None,
         "repeats are capped": settings.max_repeats is not None,
-        "individuals stray from the model": bool(settings.individual_sd),
+        f"individuals {'' if settings.individual_sd else 'seem to '}stray from the model": (
+            individual_sd > 0
+        ),
         "actions were retired": records.retired.any(),
     }
     if holding := [cause for cause, holds in causes.items() if holds]:

@@ -5,7 +5,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import asdict, astuple
-from typing import Any, get_args
+from typing import Any
 
 from bandits.actions import Actions
 from bandits.batch import PURPOSES, Batch
@@ -66,17 +66,19 @@ def _flaws(records: Records) -> Iterator[str]:
         yield "its ids have no tag"
     if len(records.terms) != n_terms or {*map(len, records.cells)} != {len(records.columns)}:
         yield "its actions do not match their columns"
+    if records.settings.name not in [None, *records.columns]:
+        yield "its column of names is missing"
     if {evaluation.batch for evaluation in evaluations} != {*range(n_batches)}:
         yield "its evaluations do not match its batches"
     for index, (purpose, rest) in enumerate(records.steps):
         if purpose not in PURPOSES or (rest is not None and rest.arms.max() >= n_actions):
             yield f"batch {index} is impossible"
     numbers, actions = range(1, len(evaluations) + 1), range(n_actions)
-    subjects = dict(zip(get_args(ChangeKind), [numbers, numbers, actions, actions], strict=False))
+    subjects: dict[str, Any] = dict.fromkeys(["amend", "defer", "arrive"], numbers)
+    subjects |= {"retire": actions, "add": actions, "extend": [None]}
     for number, (made_at, kind, subject, old, _) in enumerate(records.changes, 1):
         if (
-            kind not in get_args(ChangeKind)
-            or subject not in subjects.get(kind, [None])
+            subject not in subjects.get(kind, [])
             or made_at not in range(n_batches + 1)
             or (kind in ("amend", "extend") and not abs(old) <= MAX_SCORE)
         ):

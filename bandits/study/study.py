@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 import designlab as dl
-from bandits.policies.catalogue import POLICIES, PolicyFactory, name_of
-from bandits.policies.protocol import checked_horizon
+from bandits.policies.catalogue import POLICIES, name_of
+from bandits.policies.protocol import PolicyFactory, checked_horizon
 from bandits.seeds import Seed, entropy_of, stream
 from bandits.study import additions, database, steering, storage
-from bandits.study.names import find_actions, names_of
+from bandits.study.names import ActionNames
 from bandits.study.records import Records, Request
 from bandits.study.scores import Receipt, check_scores
 from bandits.study.settings import Settings
@@ -60,24 +60,26 @@ class Study:
         max_repeats: int | None = None,
         score_range: tuple[float, float] | None = None,
         precision: float | None = None,
+        name: str | None = None,
     ) -> "Study":
         """Start a study of `horizon` evaluations of the rows of `actions`. It never overwrites.
 
         `model` is a formula for the reward, without the `group` column. `noise` is the standard
         deviation of one score, and `individual_sd` that of an action's own merit about the model;
         None has them estimated. No action gets over `max_repeats` evaluations, and no score outside
-        `score_range` is taken.
+        `score_range` is taken. `name` is the column of the actions' names, and is else guessed.
 
         `policy` is one of this package's, by name or class, and `batch_size` the most evaluations
         that are issued at a time. `max_gap` (in the units of the scores), `failure_probability` and
         `precision` go to the policy, and `types` and `drop_aliased` to `designlab.Candidates`.
         """
-        name = name_of(policy)
-        if policy not in (name, POLICIES.get(name)):
+        known_as = name_of(policy)
+        if policy not in (known_as, POLICIES.get(known_as)):
             raise dl.DesignError(f"a study can store only these policies: {', '.join(POLICIES)}")
         settings = Settings(
-            *(name, horizon, noise, max_gap, failure_probability, batch_size, entropy_of(seed)),
+            *(known_as, horizon, noise, max_gap, failure_probability, batch_size, entropy_of(seed)),
             *(individual_sd, max_repeats, score_range, precision),
+            name if name is None else str(name),
         )
         modelled, terms, table = actions_of_table(
             actions, group, model, types=types, drop_aliased=drop_aliased
@@ -85,16 +87,23 @@ class Study:
         # The policy's own refusals come before there is a file.
         settings.start(modelled, settings.horizon, settings.first_noise)
         columns = [str(column) for column in actions]
+        if settings.name not in (None, *columns):
+            raise dl.DesignError(f"name must be one of the columns {columns}, not {name!r}")
         with database.create(Path(path)) as connection:
             storage.write_setup(connection, settings, modelled, terms, columns, cells_of(table))
         return cls(path)
 
-    def ask(self) -> "pd.DataFrame":
+    def ask(self, *, late: bool = False) -> "pd.DataFrame":
         """The evaluations to do now, in random order: `id`, `action`, its columns, `score`.
 
         These are the awaited ones, if any, and otherwise a new batch. When no batch is left, they
-        are the late ones. The table is empty once the study is done.
+        are the late ones. The table is empty once the study is done. `late` lists just the late
+        ones, and issues nothing.
         """
+        if late:
+            stored = self._read()
+            awaited = set(stored.awaited)
+            return sheet([each for each in stored.outstanding if each not in awaited], stored)
         with self._writing() as (connection, stored):
             if not stored.awaited and (batch := steering.next_batch(stored)) is not None:
                 # The second position keeps this stream apart from the policy's own.
@@ -114,9 +123,11 @@ class Study:
         checks.
         """
         with database.transaction(self.path, write=not dry_run) as connection:
-            new, receipt = check_scores(scores, storage.read(connection))
+            new, receipt = check_scores(scores, stored := storage.read(connection))
             if not dry_run:
                 storage.write_scores(connection, new)
+                for number in filter(stored.late_numbers.__contains__, new):
+                    storage.write_change(connection, "arrive", number)
         return receipt
 
     def amend(self, scores: "pd.DataFrame | Mapping[str, float]") -> dict[str, tuple[float, float]]:
@@ -157,13 +168,13 @@ class Study:
         They get no more evaluations and cannot lead, but their scores still inform the estimates.
         """
         with self._writing() as (connection, stored):
-            found = find_actions(stored, actions)
+            found = (names := ActionNames(stored)).find(actions)
             leaving = [action for action in found if not stored.retired[action]]
             if len(leaving) == np.count_nonzero(~stored.retired):
                 raise dl.DesignError("nothing was retired: at least one action must stay")
             for action in leaving:
                 storage.write_change(connection, "retire", action, "active", "retired")
-        return names_of(stored, found)
+        return list(map(names.shown, found))
 
     def add(
         self,
@@ -180,7 +191,8 @@ class Study:
         with self._writing() as (connection, stored):
             cells, first = additions.new_cells(stored, table), len(stored.cells)
             again = first - len(cells)
-            if again in stored.subjects("add") and stored.cells[again:] == cells:
+            last = stored.changes[-1][:3] if stored.changes else None
+            if last == (len(stored.steps), "add", again) and stored.cells[again:] == cells:
                 return list(range(again, first))
             options = model, types, drop_aliased
             actions, terms = additions.enlarged(stored, cells, table.index, *options)
@@ -232,7 +244,7 @@ class Study:
 
 def _unscored(records: Records, ids: str | Iterable[str], done: str) -> list[Request]:
     found = []
-    for given in [ids] if isinstance(ids, str) else ids:
+    for given in ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]:
         if (evaluation := records.find(given)) is None:
             fault = "is an unknown id"
         elif evaluation.score is not None:

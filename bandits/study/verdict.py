@@ -5,37 +5,41 @@ import math
 import numpy as np
 
 import designlab as dl
-from bandits.actions import Counts
 from bandits.evidence import Evidence
-from bandits.study.names import names_of
+from bandits.study.names import ActionNames
 from bandits.study.records import Records
 
 _NAMES_SHOWN = 5
+# An interval so many times as long as the range of the scores is not worth reading.
+_USELESS = 4
 _LITTLE_GAIN, _AMPLE = 1.1, 25
 
 
-def verdict(records: Records, evidence: Evidence, running: Counts, resolved: bool) -> str:
-    """`resolved` is whether a policy that stops by itself has done so."""
-    parts = [_leader(records, evidence, running), _bias(records, evidence)]
-    if evidence.sequence.individual_sd == 0 and records.scored:
-        parts.append("This assumes that nobody's merit differs from the model's.")
+def verdict(records: Records, evidence: Evidence, has_stopped: bool) -> str:
+    """`has_stopped` is whether the policy has, by its own confidence and spreads."""
+    parts = [_leader(records, evidence), _bias(records, evidence)]
     if records.settings.policy == "audit":
-        parts[:2] = parts[1::-1]
-    return " ".join(filter(None, [*parts, _advice(records, evidence, resolved)]))
+        parts.reverse()
+    if evidence.is_model_trusted and records.scored:
+        parts.append("This assumes that nobody's merit differs from the model's.")
+    return " ".join(filter(None, [*parts, _advice(records, evidence, has_stopped)]))
 
 
-def _leader(records: Records, evidence: Evidence, running: Counts) -> str:
+def _leader(records: Records, evidence: Evidence) -> str:
+    running = evidence.running
     if math.isnan(evidence.rewards[evidence.leader]):
         return f"Nobody leads yet: all {len(running):,} are still in the running."
-    leader, *others = names_of(records, running[: _NAMES_SHOWN + 1].tolist())
+    leader, *others = map(ActionNames(records).shown, running[: _NAMES_SHOWN + 1].tolist())
     if leader.startswith("action "):
         leader = leader.capitalize()
     if not others:
         return f"{leader} leads, and nobody else is still in the running."
     count = len(running) - 1
-    more = f", and {count - len(others):,} more" * (count > len(others))
+    listed = ", ".join(others) + f", and {count - len(others):,} more" * (count > len(others))
+    if not len(evidence.rivals()):
+        return f"{leader} leads, tied with {listed}. Nobody else is still in the running."
     who = "1 other is" if count == 1 else f"{count:,} others are"
-    return f"{leader} leads, but {who} still in the running: {', '.join(others)}{more}."
+    return f"{leader} leads, but {who} still in the running: {listed}."
 
 
 def _bias(records: Records, evidence: Evidence) -> str:
@@ -49,8 +53,12 @@ def _bias(records: Records, evidence: Evidence) -> str:
     at = dl.ties.first_largest(np.maximum(lows, -highs))
     lower, higher = (labels[each[at]] for each in evidence.pairs)
     size, low, high = estimates[at], lows[at], highs[at]
-    if math.isinf(high):
-        return "No bias is shown, and none is ruled out: the scores so far set no limit on it."
+    if low <= 0 <= high and high - low > _USELESS * np.ptp(records.scores[1]):
+        few = "scores are in" if evidence.is_model_trusted else "different people have been rated"
+        hint = "; the policy audit rates more" * (
+            not evidence.is_model_trusted and records.settings.policy not in ("audit", "best")
+        )
+        return f"No bias is shown, and none is ruled out: too few {few}{hint}."
     if size < 0:
         lower, higher, size, low, high = higher, lower, -size, -high, -low
     # Three digits of the interval's length.
@@ -60,22 +68,32 @@ def _bias(records: Records, evidence: Evidence) -> str:
         f"for the same merit, {higher!r} is scored {size:,.{digits}f} higher than {lower!r} "
         f"({low:z,.{digits}f} to {high:,.{digits}f}, with {level} confidence)"
     )
+    unrated = [
+        repr(label)
+        for label, is_rated in zip(labels, evidence.is_rated, strict=True)
+        if not is_rated
+    ]
+    rest = f" There are no scores for {', '.join(unrated)}." * bool(unrated)
     if low > 0:
-        return f"A bias is shown: {difference}."
-    return f"No bias is shown: {difference}, which may be chance."
+        return f"A bias is shown: {difference}.{rest}"
+    return f"No bias is shown: {difference}, which may be chance.{rest}"
 
 
-def _advice(records: Records, evidence: Evidence, resolved: bool) -> str:
+def _advice(records: Records, evidence: Evidence, has_stopped: bool) -> str:
     settings, n_outstanding = records.settings, len(records.outstanding)
     precision = settings.precision
     if settings.policy == "audit":
-        known = "the bias is measured as closely as asked" if precision else "the bias is shown"
-    else:
-        known = f"nobody can beat the leader{f' by over {precision:g}' if precision else ''}"
-        if settings.policy != "best":
-            resolved = not len(evidence.rivals())
-    if resolved:
-        return f"You can stop: {known}."
+        if evidence.settles_bias(precision):
+            known = "measured as closely as asked" if precision else "shown"
+            return f"You can stop: the bias is {known}."
+        sides = records.actions.membership
+        if len({*sides[~records.retired], *np.flatnonzero(evidence.is_rated)}) == 1:
+            return "Stop, or add actions: only one group is left."
+    elif not len(evidence.rivals(precision or 0)):
+        by = f" by over {precision:g}" if precision else ""
+        return f"You can stop: nobody can beat the leader{by}."
+    if has_stopped:
+        return "The policy has stopped, but at this confidence and spread the question is open."
     if _is_saturated(records, evidence):
         return "Stop, or add actions: more scores of the same ones would narrow this very little."
     if to_come := records.left + n_outstanding:
@@ -100,6 +118,6 @@ def _is_saturated(records: Records, evidence: Evidence) -> bool:
         rivals, sides = evidence.rivals(records.settings.precision or 0), records.actions.membership
         fewest = counts[np.append(rivals, evidence.leader)].min()
         # Against the doubt about the bias, the noise in the contenders' own means must be small.
-        if (sides[rivals] == sides[evidence.leader]).all() or fewest * now.min() < _AMPLE:
+        if (sides[rivals] == sides[evidence.leader]).all() or fewest < _AMPLE / now.min():
             return False
     return bool((now < _LITTLE_GAIN**2 * at_best).all())

@@ -6,7 +6,7 @@ import bandits
 from benchmarks.regret.rates import slope
 from benchmarks.regret.setting import Setting, panels, show
 
-POLICIES = ["fair", "ids", "naive", "phased", "thompson", "linucb"]
+POLICIES = ["fair", "guarded", "ids", "naive", "phased", "thompson", "linucb"]
 HORIZON = 10**10
 RUNS = 40
 
@@ -18,6 +18,10 @@ def compare(setting: Setting, instances: dict[str, bandits.Instance], name: str)
         print(title, instance, bandits.guarantees(instance, HORIZON), sep="\n", end="\n\n")
         curves = [setting.simulate(instance, policy, HORIZON, RUNS) for policy in POLICIES]
         bandits.plot_regret(pd.concat(curves).query("t >= 100"), title=title, ax=ax)
+        times = curves[0].query("t >= 100")["t"]
+        ax.plot(times, times * instance.gaps.mean(), "k:", label="uniform")
+        ax.legend()
+        rows.append((title, "uniform", HORIZON * instance.gaps.mean(), 1, instance.gaps.mean()))
         for policy, curve in zip(POLICIES, curves, strict=True):
             late = curve[curve["t"] >= HORIZON / 10]
             end = curve.iloc[-1]

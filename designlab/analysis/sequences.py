@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
+import scipy  # its submodules load on first use
 from numpy.typing import ArrayLike
 
 from designlab.analysis.spreads import Spread, Spreads
@@ -28,6 +29,7 @@ _RIDGES = 8.0 ** np.arange(18)
 _RIDGE_COSTS = -2 * np.log([0.1, 0.4, *(1 / (j * (j + 1)) for j in range(2, len(_RIDGES)))])
 # A width this many times the data's range comes from the end of the search for the spreads.
 _BOUNDLESS = 1e4
+_DOUBT = 1e-3
 
 
 class ConfidenceSequence:
@@ -81,14 +83,17 @@ class ConfidenceSequence:
             self._whitener = pool.covariance_factor * math.sqrt(n_rows)
             axes = np.linalg.svd(self._features[used] @ self._whitener, full_matrices=False)[2]
             self._basis = self._whitener @ axes[: self._seen.rank].T
-            # Coarse scores can repeat exactly by chance, but their rounding is noise too.
             steps, repeats = np.diff(np.unique(values)), len(values) - int(used.sum())
-            scatter = max(
-                float(sizes @ (values - self._means[rated]) ** 2),
-                repeats * float(steps.min()) ** 2 / 12 if len(steps) else 0.0,
-            )
+            rounding = float(steps.min()) ** 2 / 12 if len(steps) else 0.0
+            scatter = float(sizes @ (values - self._means[rated]) ** 2)
+            if individual_sd is None and noise and _contradicts(scatter / noise / noise, repeats):
+                # A wrong noise would be made up for by a wrong individual_sd.
+                assumptions.append(
+                    f"the repeats contradict the stated noise of {noise:.3g}, so it is estimated"
+                )
+                noise, self.noise = None, math.nan
             ratings = self._features[used] @ self._basis, self._counts[used], self._means[used]
-            self._spreads = Spreads(*ratings, scatter, repeats, noise, individual_sd)
+            self._spreads = Spreads(*ratings, scatter, repeats, rounding, noise, individual_sd)
             self._is_bounded = self._spreads.is_known and bool(len(steps) or noise)
             if noise is None or individual_sd is None:
                 self._widest = _BOUNDLESS * (steps.sum() + (noise or individual_sd or 0))
@@ -239,6 +244,10 @@ class _WeightedFit:
         return contrasts @ self.coefficients, widths, radii
 
 
+def _contradicts(chi_square: float, freedom: int) -> bool:
+    return bool(freedom and not _DOUBT < scipy.special.chdtr(freedom, chi_square) < 1 - _DOUBT)
+
+
 def _narrowest(worth: Floats, variances: Floats, failure: float) -> tuple[Floats, Floats]:
     """Robbins's normal mixture for means of `worth` draws: the squared width's two factors."""
     scaled = np.outer(1 / worth, _RIDGES)
@@ -258,4 +267,7 @@ def _checked_ratings(
     sizes = np.ones(len(rated)) if counts is None else finite_vector(counts, "counts", len(rated))
     if sizes.min() < 1:
         raise DesignError("counts must be at least 1")
-    return rated.astype(np.intp), finite_vector(observations, "observations", len(rated)), sizes
+    values = finite_vector(observations, "observations", len(rated))
+    if np.abs(values).max() > 1e100:
+        raise DesignError("observations must be at most 1e100 in size: rescale them")
+    return rated.astype(np.intp), values, sizes

@@ -35,7 +35,7 @@ class Spread:
     def multiplier(self, radii: Any) -> Any:
         """The largest variance × (radius - deviance): a squared width, per unit of cᵀV⁻¹c."""
         left = np.maximum(radii - self.deviance, 0)
-        if np.isfinite(self.freedom):
+        if 0 < self.freedom < np.inf:
             left = self.freedom * np.expm1(np.minimum(left / self.freedom, 100))
         return self.variance * left
 
@@ -44,7 +44,8 @@ class Spreads:
     """The mean of n ratings of a row has the variance τ² + σ²/n. None is to be estimated.
 
     `rows` have full column rank, and `scatter` is the ratings' sum of squares about their row's
-    mean, on `repeats` degrees of freedom.
+    mean, on `repeats` degrees of freedom. Coarse scores can repeat, or fit the model, exactly by
+    chance, so no variance is estimated below `rounding`.
     """
 
     def __init__(
@@ -54,10 +55,12 @@ class Spreads:
         means: Floats,
         scatter: float,
         repeats: int,
+        rounding: float,
         noise: float | None,
         individual_sd: float | None,
     ) -> None:
         self._noise, self._individual_sd = noise, individual_sd
+        self._rounding, scatter = rounding, max(scatter, repeats * rounding)
         self._scatter, self._repeats = (scatter, repeats) if noise is None else (0.0, 0)
         self._freedom = len(rows) - rows.shape[1] + self._repeats
         self._size = float(means.var()) + self._scatter / max(repeats, 1) or 1.0
@@ -89,6 +92,7 @@ class Spreads:
         elif self._individual_sd:
             variances = self._individual_sd**2 * (1 + 1 / ratios)
         else:
+            residual = np.maximum(residual, self._freedom * self._rounding)
             variances = np.maximum(residual / max(self._freedom, 1), 1e-30 * self._size)
         deviances = (
             np.log(squares[:, :-1]).sum(axis=1)

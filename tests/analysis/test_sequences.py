@@ -102,6 +102,7 @@ def test_means_with_counts_stand_for_their_ratings():
     ("rated", "scores", "assumption"),
     [
         ([0, 1, 2] * 9, np.sin(np.arange(27)), "too few different individuals"),
+        ([0, 1, 2], [1, 2, 4], "noise cannot be estimated"),
         ([*range(9)] * 2, [4] * 18, "noise cannot be estimated"),
     ],
 )
@@ -120,6 +121,22 @@ def test_no_ratings_and_no_spare_individuals():
     assert few.individual_sd == 0
     assert "assumed not to" in few.assumptions[0]
     assert np.isfinite(few.intervals(BIAS)).all()
+
+
+@pytest.mark.parametrize("noise", [0.1, 1.5])
+def test_a_stated_noise_that_the_repeats_contradict_is_not_trusted(noise):
+    stated, free = (dl.ConfidenceSequence(FEATURES, RATED, SCORES, noise=n) for n in (noise, None))
+    np.testing.assert_array_equal(stated.intervals(BIAS), free.intervals(BIAS))
+    assert "contradict the stated noise" in stated.assumptions[0]
+
+
+@pytest.mark.parametrize("individual_sd", [None, 0])
+@pytest.mark.parametrize("size", range(3, 9))
+def test_whole_scores_that_fit_exactly_by_chance_show_nothing(size, individual_sd):
+    rows = FEATURES[:, ::2]
+    scores = 3.5 + rows[:size, 1] / 2
+    sequence = dl.ConfidenceSequence(rows, range(size), scores, individual_sd=individual_sd)
+    assert sequence.intervals([0, 1], adaptive=False)[1] < 0
 
 
 def test_whole_scores_that_repeat_by_chance_still_have_noise():

@@ -121,6 +121,12 @@ def test_guarantees_say_when_they_are_vacuous_or_do_not_apply():
         assert cause in str(broken)
 
 
+@pytest.mark.parametrize(("residuals", "broken"), [([-1, 0, 1], False), ([0] * 30 + [9], True)])
+def test_guarantees_need_light_tails(residuals, broken):
+    world = Instance(*TOY, [0.6, 0.4], 0, noise_model="residuals", residuals=residuals)
+    assert bandits.guarantees(world, 10**14).vacuous == broken
+
+
 def test_a_misspecified_instance_misleads_the_policy_alone():
     exact = Instance.random(2000, 2, rng=0)
     world = exact.misspecified(individual_sd=0.3, stated_noise=0.1, rng=0)
@@ -151,14 +157,14 @@ class Counting(bandits.Policy):
         self.learned.append(counts.tolist())
 
     def recommend(self):
-        return int(self.totals.argmax())
+        return int(self.totals().argmax())
 
 
 def test_the_hooks_see_whole_steps():
     policy = Counting([4, 0, 2], horizon=15, max_batch=4)
     assert [batch.size for batch, _ in play(policy, WORLDS[0])] == [4, 2, 4, 2, 3]
     assert policy.learned == [[4, 0, 2], [4, 0, 2], [2, 0, 1]]
-    np.testing.assert_allclose(policy.totals, [10, 0, 5] * WORLDS[0].mean_feedback)
+    np.testing.assert_allclose(policy.totals(), [10, 0, 5] * WORLDS[0].mean_feedback)
 
 
 @pytest.mark.parametrize("step", [[0, 0, 0], [1, 1], [1, -1, 1], [0.5, 1, 1], None])

@@ -9,7 +9,8 @@ import pytest
 import bandits
 from bandits import Batch, Instance, Study
 from bandits.policies.allocation import whole_pulls
-from bandits.policies.catalogue import POLICIES, build
+from bandits.policies.catalogue import POLICIES
+from bandits.policies.protocol import build
 from tests.bandits.worlds import TOY, pulls_of
 
 LINE = np.column_stack([np.ones(6), np.linspace(-1, 1, 6)])

@@ -95,6 +95,7 @@ def test_a_simulation_plays_the_answer_once_it_is_known():
     [
         (BestActionSearch, {"precision": -1}, "precision"),
         (BestActionSearch, {"individual_sd": -1}, "individual_sd"),
+        (BiasAudit, {"individual_sd": None}, "state individual_sd"),
         (BiasAudit, {"precision": 0}, "precision"),
         (BiasAudit, {"groups": [1, 1, 1]}, "compares groups"),
     ],

@@ -128,6 +128,8 @@ def test_faulty_changes_change_nothing(tmp_path):
         (study.extend, 20, "new total, such as 80"),
         (study.add, NEWCOMERS.drop(columns="name"), "the study's columns"),
         (study.add, pd.concat([NEWCOMERS, ACTIONS[1:2]]), r"Bo \(action 1\) is already"),
+        (study.add, ACTIONS[1:2].assign(skill=7), r"Bo \(action 1\) is already"),
+        (study.defer, 5, "unknown id"),
         (study.add, NEWCOMERS.assign(team="Red"), "spelled 'red'"),
         (study.add, NEWCOMERS.assign(skill=["high", 1]), "high"),
         (study.add, NEWCOMERS.assign(skill=[None, 1]), "skill"),
@@ -177,7 +179,7 @@ def test_late_scores_are_not_waited_for_and_not_forgotten(tmp_path):
         study.tell(scored(sheet))
     status = study.status()
     assert (status.scored, status.outstanding, status.late, status.done) == (15, 10, 10, False)
-    assert study.ask()["id"].tolist() == late["id"].tolist()
+    assert study.ask()["id"].tolist() == study.ask(late=True)["id"].tolist() == late["id"].tolist()
     (again,) = study.withdraw(late["id"][0]).values()
     study.tell(late[1:])
     assert study.ask()["id"].tolist() == [again]
@@ -193,7 +195,18 @@ def test_an_elimination_step_makes_up_for_late_scores(tmp_path):
         while not steering.resume(study._read()).phases[0].elimination_pulls:
             study.tell(scored(study.ask()))
     assert slow.status().ranking["pulls"].tolist() == prompt.status().ranking["pulls"].tolist()
-    assert "guarantee" not in str(slow.status())
+    assert "each late evaluation (3 so far) can add" in str(slow.status())
+
+
+def test_elimination_goes_on_when_every_score_is_a_batch_late(tmp_path):
+    study, earlier = new_study(tmp_path / "s.db", policy="fair", horizon=300, noise=0.1), None
+    while study.status().late < len(sheet := study.ask()) or study._read().awaited:
+        study.defer()
+        study.tell({} if earlier is None else scored(earlier, noise=0.1))
+        earlier = sheet
+    policy = steering.resume(study._read())
+    assert (policy.survivors.tolist(), policy.spent) == ([4, 5], study.status().scored)
+    assert policy.phases[0].bias_pulls
 
 
 def test_a_change_that_undoes_past_decisions_restarts_elimination_and_says_so(tmp_path):
@@ -234,7 +247,61 @@ def test_the_verdict_says_when_only_more_people_would_help(tmp_path, policy):
     study = new_study(tmp_path / "s.db", policy=policy, **options)
     study.tell(scored(study.ask(), noise=0.1, means=np.array([0, 1, 0, 0, 2, 1.5])))
     assert "more scores of the same ones would" in study.status().verdict
-    assert "Go on" in study.status(individual_sd=0.001).verdict or policy == "best"
+    assert "You can stop" in study.status(individual_sd=0.001).verdict
+
+
+def test_the_verdict_follows_the_reading_and_not_the_policy(tmp_path):
+    study = new_study(tmp_path / "s.db", policy="audit", individual_sd=0, noise=0.8)
+    assert finish(study).verdict.endswith("You can stop: the bias is shown.")
+    stricter = study.status(confidence=1 - 1e-12).verdict
+    assert stricter.startswith("No bias is shown")
+    assert stricter.endswith("the question is open.")
+
+
+def test_a_mistyped_group_that_is_retired_leaves_the_ranking(tmp_path):
+    study = new_study(tmp_path / "s.db", policy="best", individual_sd=0.1)
+    study.tell(scored(study.ask()))
+    before = study.status()
+    study.add(NEWCOMERS[:1].assign(team="bleu"))
+    study.retire("Gus")
+    after = study.status()
+    np.testing.assert_allclose(after.ranking["reward"][:6], before.ranking["reward"])
+    assert after.recommended == before.recommended
+    assert "There are no scores for 'bleu'" in after.verdict
+
+
+@pytest.mark.parametrize(
+    ("columns", "option", "leader"),
+    [
+        ({"manager_name": list("uvwxyz"), "Name": list("abcdef")}, None, "f"),
+        ({"manager_name": list("uvwxyz"), "who": list("abcdef")}, None, "manager_name z"),
+        ({"manager_name": list("uvwxyz"), "who": list("abcdef")}, "who", "f"),
+        ({"first_name": list("aabbcc"), "last_name": list("uvwxyz")}, None, "c z"),
+        ({"hired": [f"2020-01-1{d}" for d in range(6)], "StaffID": range(1, 7)}, None, "StaffID 6"),
+    ],
+)
+def test_names_are_never_misleading(tmp_path, columns, option, leader):
+    table = ACTIONS.drop(columns="name").assign(**columns)
+    options = {"group": "team", "model": "skill", "horizon": 10, "noise": 0.3, "seed": 1}
+    study = Study.create(tmp_path / "s.db", table, name=option, **options)
+    assert finish(study, noise=0).verdict.startswith(f"{leader} (action 5) leads")
+    if "StaffID" in columns:
+        with pytest.raises(dl.DesignError, match="'action 1' or 'action 2'"):
+            study.retire("2")
+    assert study.retire([leader, "action 5", 5]) == [f"{leader} (action 5)"]
+
+
+def test_rows_without_names_may_repeat_but_not_the_whole_table(tmp_path):
+    table = pd.DataFrame({"level": [1, 2, 1, 2, 1], "team": list("aabba")})
+    options = {"group": "team", "model": "level", "horizon": 9, "types": {"level": "category"}}
+    study = Study.create(tmp_path / "s.db", table, **options)
+    with pytest.raises(dl.DesignError, match="already in the study"):
+        study.add(table)
+    assert study.add(table[:1]) == [5]
+    study.ask()
+    assert study.add(table[:1]) == [6]
+    study.add(table[:1].assign(level=7), model="level")
+    assert study.status().terms == ("Intercept", "level[T.2]", "level[T.7]")
 
 
 def contents(path):
