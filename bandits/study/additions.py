@@ -1,6 +1,7 @@
 """New actions for a running study, under the model that it began with."""
 
 import json
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -24,11 +25,17 @@ def new_cells(records: Records, table: "pd.DataFrame") -> list[list[Any]]:
 
     if not isinstance(table, pd.DataFrame) or table.empty:
         raise dl.DesignError("the actions to add must be a table with at least one row")
-    table = table.rename(columns=str)
-    if sorted(table.columns) != sorted(records.columns):
+    spelled = {name.strip().casefold(): name for name in records.columns}
+    titles = [
+        title if title in records.columns else spelled.get(title.strip().casefold(), title)
+        for title in map(str, table.columns)
+    ]
+    if any(titles.count(name) != 1 for name in records.columns):
         raise dl.DesignError(
             f"the table must have the study's columns {records.columns}, not {[*table.columns]}"
         )
+    if extra := [title for title in titles if title not in records.columns]:
+        warnings.warn(f"the study has no columns {extra}: they are not kept", dl.DesignWarning, 3)
     stored = dict(zip(records.columns, zip(*records.cells, strict=True), strict=True))
     labels = [name for name, cells in stored.items() if any(isinstance(c, str) for c in cells)]
     flags = [name for name, cells in stored.items() if any(isinstance(c, bool) for c in cells)]
@@ -38,7 +45,9 @@ def new_cells(records: Records, table: "pd.DataFrame") -> list[list[Any]]:
             return str(cell)
         return bool(cell) if name in flags and cell in (0, 1) else cell
 
-    rows = cells_of(dl.as_written(table, labels)[records.columns])
+    positions = [titles.index(name) for name in records.columns]
+    as_text = [table.columns[titles.index(name)] for name in labels]
+    rows = cells_of(dl.as_written(table, as_text).iloc[:, positions])
     cells = [list(map(as_stored, records.columns, row)) for row in rows]
     plain: list[list[Any]] = json.loads(json.dumps(cells, default=str))
     return plain

@@ -169,6 +169,13 @@ def test_added_actions_are_coded_as_if_they_had_been_there(tmp_path, model, give
     assert study._read().cells == whole._read().cells
 
 
+def test_added_columns_may_be_in_capitals_and_further_ones_are_named(tmp_path):
+    study = new_study(tmp_path / "s.db")
+    with pytest.warns(dl.DesignWarning, match=r"'notes'.*not kept"):
+        study.add(NEWCOMERS.rename(columns=str.upper).assign(notes="x"))
+    assert study._read().cells[6] == ["Gus", 9, "blue"]
+
+
 def test_late_scores_are_not_waited_for_and_not_forgotten(tmp_path):
     study = new_study(tmp_path / "s.db", horizon=25)
     late = scored(study.ask())
