@@ -11,10 +11,10 @@ from bandits.actions import Counts, Floats
 from bandits.batch import Batch, Purpose
 from bandits.policies.budget import RISKS, Budget
 from bandits.policies.fair import FairPhasedElimination
-from bandits.policies.information import ThriftySampling
 from bandits.policies.pooled import PooledPolicy
 from bandits.policies.protocol import PolicyFactory, PolicyOptions, build
 from bandits.policies.sharpening import Knowledge
+from bandits.policies.thrifty import ThriftySampling
 from bandits.tolerance import ceiling, differences, exceeds, first_best
 
 # Information is bought when so much of the budget is used, and so much of it by doubt alone.

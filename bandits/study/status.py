@@ -11,6 +11,7 @@ from bandits.evidence import Evidence
 from bandits.policies.stopping import StoppingPolicy
 from bandits.study import steering
 from bandits.study.names import ActionNames
+from bandits.study.notes import assumptions, lapses
 from bandits.study.records import Records
 from bandits.study.residuals import residual_warnings
 from bandits.study.sheets import with_cells
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_SHOWN = 10
-# Beyond the model's terms. With fewer, the intervals are over twice as wide as for a known spread.
-_FEW_INDIVIDUALS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,13 +110,13 @@ def study_status(records: Records, confidence: float, individual_sd: float | Non
         warnings.insert(
             0, "the group is a linear function of the covariates: the bias cannot be identified"
         )
-    notes = [*_estimated(read, evidence)]
+    notes = assumptions(read, evidence)
     recommended, resolved = None, False
     try:
         policy = steering.resume(records, evidence if read is records else None)
         recommended = policy.recommend() if policy.spent else None
         resolved = isinstance(policy, StoppingPolicy) and policy.resolved
-        notes += steering.lapses(records, policy, evidence.sequence.individual_sd)
+        notes += lapses(records, policy, evidence.sequence.individual_sd)
     except dl.DesignError as error:
         warnings.append(f"the policy cannot go on, so use the ranking or export: {error}")
     groups, ranking = estimates(records, evidence)
@@ -143,19 +142,6 @@ def study_status(records: Records, confidence: float, individual_sd: float | Non
         ended=resolved or not records.left,
         name_columns=tuple(ActionNames(records).columns),
     )
-
-
-def _estimated(records: Records, evidence: Evidence) -> list[str]:
-    sequence, settings = evidence.sequence, records.settings
-    notes = [f"assumed: {assumption}" for assumption in sequence.assumptions]
-    n_rated = int(np.count_nonzero(records.counts(records.scored)))
-    is_few = 0 < n_rated - records.actions.features.shape[1] < _FEW_INDIVIDUALS
-    if settings.individual_sd is None and is_few:
-        notes.append(
-            f"how far individuals stray is estimated from only {n_rated} of them, so the intervals "
-            "are very wide. If you know it, state individual_sd"
-        )
-    return notes
 
 
 def estimates(records: Records, evidence: Evidence) -> tuple["pd.DataFrame", "pd.DataFrame"]:
