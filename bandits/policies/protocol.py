@@ -177,6 +177,8 @@ class Policy(ABC):
         """Take in a finished step, per action. The horizon may have cut it short."""
 
     # The hooks are called through these names, which subclasses may also override.
+    _random = generator
+
     def _plan(self) -> ArrayLike:
         return self.plan()
 

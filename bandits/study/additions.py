@@ -9,7 +9,7 @@ import numpy as np
 
 import designlab as dl
 from bandits.actions import Actions, Floats, whitening
-from bandits.study.names import ActionNames, model_columns
+from bandits.study.names import ActionNames, model_columns, text_of
 from bandits.study.records import Records
 from bandits.tables import actions_of_table, cells_of
 
@@ -83,19 +83,30 @@ def enlarged(
 
 
 def _require_newcomers(records: Records, cells: list[list[Any]]) -> None:
-    """A second copy would make one person two. Rows without names may be equal by chance."""
-    names = ActionNames(records)
-    by_name = names.plain, [names.of_row(row) for row in cells]
-    by_row = ([repr(row) for row in _comparable(rows)] for rows in (records.cells, cells))
-    for old, new in by_name, by_row:
-        known = {key: action for action, key in enumerate(old) if key}
-        twins = [known[key] for key in new if key in known]
-        is_whole_table = len(new) >= len(old) and len(set(twins)) == len(known)
-        if twins and (len(known) == len(old) or is_whole_table):
-            raise dl.DesignError(
-                f"{names.shown(twins[0])} is already in the study: give only the new rows, and a "
-                "namesake a name of their own"
-            )
+    """A second copy would make one person two. An id tells people apart, or else a sure name."""
+    names, everyone, n_old = ActionNames(records), records.cells + cells, len(records.cells)
+    if names.ids:
+        what = next(iter(names.ids))
+        keys = [text_of(row[records.columns.index(what)]) for row in everyone]
+    elif names.is_certain:
+        what, keys = "name", [names.of_row(row) for row in everyone]
+    else:
+        what, keys = "cells", [repr(list(map(text_of, row))) for row in everyone]
+    first: dict[str, int] = {}
+    earlier = [first.setdefault(key.casefold(), at) if key else at for at, key in enumerate(keys)]
+    twins = [twin for at, twin in enumerate(earlier[n_old:], n_old) if twin < at]
+    if not twins:
+        return
+    fault = (
+        f"{names.shown(twins[0])} is already in the study, with the same {what}"
+        if twins[0] < n_old
+        else f"two of the new rows have the same {what}, {keys[twins[0]]}"
+    )
+    is_whole_table = len(cells) >= n_old and set(earlier[:n_old]) <= set(twins)
+    if what != "cells" or names.columns or is_whole_table:
+        raise dl.DesignError(f"{fault}: give only the new rows, each told apart from the others")
+    # Rows without names may be equal by chance.
+    warnings.warn(f"{fault}; they are taken for different people", dl.DesignWarning, 4)
 
 
 def _require_known_spelling(records: Records, cells: list[list[Any]], columns: list[str]) -> None:
@@ -106,10 +117,6 @@ def _require_known_spelling(records: Records, cells: list[list[Any]], columns: l
         for label in {row[at] for row in cells} - known:
             if (like := spelled.get(str(label).strip().casefold())) is not None:
                 raise dl.DesignError(f"the {column} {label!r} is spelled {like!r} in the study")
-
-
-def _comparable(rows: list[list[Any]]) -> list[list[Any]]:
-    return [[int(c) if isinstance(c, float) and c.is_integer() else c for c in row] for row in rows]
 
 
 def _group_column(records: Records, cells: list[list[Any]]) -> str:

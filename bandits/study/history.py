@@ -65,7 +65,13 @@ def last_restart(records: Records) -> Change | None:
     for change in records.changes[::-1]:
         if change.kind == "amend":
             since = steps_since_score(records, change)
-            if any(purpose in _STEPS and not rest for purpose, rest in since[:-1]):
+            # A step ends with its last batch, or else with a late score.
+            first = change.n_batches - len(since)
+            arrivals = {each.n_batches - 1 for each in records.changes if each.kind == "arrive"}
+            if any(
+                purpose in _STEPS and (not rest or index in arrivals)
+                for index, (purpose, rest) in enumerate(since[:-1], first)
+            ):
                 return change
         elif change.kind in ("retire", "add", "extend") and change.n_batches:
             return change

@@ -9,6 +9,7 @@ import designlab as dl
 from bandits.study.records import Records
 
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b")
+_PARTS_OF_A_NAME = {"firstname", "forename", "givenname"}, {"lastname", "surname", "familyname"}
 
 
 def model_columns(records: Records) -> list[str]:
@@ -18,6 +19,10 @@ def model_columns(records: Records) -> list[str]:
         for column in records.columns
         if any(term == column or term.startswith(f"{column}[") for term in records.terms)
     ]
+
+
+def text_of(cell: object) -> str:
+    return "" if cell is None else f"{cell:.15g}" if isinstance(cell, float) else str(cell).strip()
 
 
 class ActionNames:
@@ -31,21 +36,24 @@ class ActionNames:
         ranks = _candidates(records)
         keys = {re.sub(r"[\W_]", "", title.casefold()): title for title in records.columns}
         self.columns = sorted(ranks, key=ranks.__getitem__, reverse=True)[:1]
-        is_sure = len(ranks) == 1
+        pair = [keys[key] for keys_of in _PARTS_OF_A_NAME for key in keys_of & keys.keys()]
+        certain = [keys["name"]] if keys.get("name") in ranks else pair * (len(pair) == 2)
         if records.settings.name is not None:
-            self.columns, is_sure = [records.settings.name], True
-        elif "name" in keys and keys["name"] in ranks:
-            self.columns, is_sure = [keys["name"]], True
-        elif {"firstname", "lastname"} <= keys.keys():
-            self.columns, is_sure = [keys["firstname"], keys["lastname"]], True
+            certain = [records.settings.name]
+        self.columns, self.is_certain = certain or self.columns, bool(certain)
+        is_sure = self.is_certain or len(ranks) == 1
         self._at = [records.columns.index(title) for title in self.columns]
         self.plain = [self.of_row(row) for row in records.cells]
+        self.ids = {
+            title: [text_of(row[records.columns.index(title)]) for row in records.cells]
+            for title, (is_distinct, _, _, is_id) in ranks.items()
+            if is_distinct and is_id
+        }
         is_numeric = all(name.isdecimal() for name in self.plain if name)
         self._title = f"{self.columns[0]} " if self.columns and (is_numeric or not is_sure) else ""
 
     def of_row(self, row: list[Any]) -> str:
-        cells = (row[at] for at in self._at if row[at] is not None)
-        return " ".join(f"{c:.15g}" if isinstance(c, float) else str(c).strip() for c in cells)
+        return " ".join(filter(None, (text_of(row[at]) for at in self._at)))
 
     def shown(self, action: int) -> str:
         name = self.plain[action]
@@ -64,6 +72,9 @@ class ActionNames:
             for action, name in enumerate(self.plain)
             if text in (str(action), f"action {action}", self.shown(action))
             or (name and not is_number and text in (name, self._title + name))
+            or any(
+                text in (ids[action], f"{title} {ids[action]}") for title, ids in self.ids.items()
+            )
         ]
         if len(matches) > 1:
             raise dl.DesignError(

@@ -13,6 +13,7 @@ from bandits.tolerance import exceeds, without_dust
 # Strict, because status is looked at again and again, and adaptive pulls make the tests inexact.
 _LEVEL = 1e-3
 _MIN_REPEATS = 10
+MISLEADING = "So the bias and the ranking may be wrong"
 
 
 def residual_warnings(records: Records, used_noise: float) -> list[str]:
@@ -27,10 +28,8 @@ def residual_warnings(records: Records, used_noise: float) -> list[str]:
     seen, position, counts = np.unique(pulled, return_inverse=True, return_counts=True)
     means = np.bincount(position, weights=scores) / counts
     scatter, pure_freedom = float(np.sum((scores - means[position]) ** 2)), len(scores) - len(seen)
-    noise = settings.noise or math.sqrt(
-        scatter / pure_freedom if pure_freedom >= _MIN_REPEATS else 0
-    )
-    if not noise or not len(scores):
+    noise = settings.noise or used_noise
+    if not (len(scores) and noise > 0 and (settings.noise or pure_freedom >= _MIN_REPEATS)):
         return []
     features = records.actions.features
     rows = without_dust(features @ whitening(features))[seen]
@@ -46,13 +45,11 @@ def residual_warnings(records: Records, used_noise: float) -> list[str]:
 
     ratio = math.sqrt(pure / pure_freedom) if pure_freedom else 1.0
     finding = f"repeated scores of one action vary by {ratio * noise:.3g}"
-    if exceeds(ratio, 1.1) and chdtrc(pure_freedom, pure) < _LEVEL:
+    if settings.noise and exceeds(ratio, 1.1) and chdtrc(pure_freedom, pure) < _LEVEL:
         warnings.append(
-            f"{finding}, more than the stated noise of {noise:.3g}: "
-            + "the intervals are too narrow, and " * (used_noise == noise)
-            + "the policy explores too little"
+            f"{finding}, more than the stated noise of {noise:.3g}: the policy explores too little"
         )
-    elif exceeds(0.5, ratio) and chdtr(pure_freedom, pure) < _LEVEL:
+    elif settings.noise and exceeds(0.5, ratio) and chdtr(pure_freedom, pure) < _LEVEL:
         warnings.append(
             f"{finding}, far less than the stated noise of {noise:.3g}: the policy explores more "
             "than needed, unless repeats are not independent"
@@ -79,7 +76,7 @@ def residual_warnings(records: Records, used_noise: float) -> list[str]:
                 "The intervals allow for that, but this policy trusts the model, and may never "
                 "try the best action; the policies best and audit do not"
                 if is_allowed_for
-                else "So the bias and the ranking may be wrong"
+                else MISLEADING
             )
             warnings.append(
                 f"{suspect}: the actions' mean scores lie too far from the model "

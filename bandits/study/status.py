@@ -13,7 +13,7 @@ from bandits.study import steering
 from bandits.study.names import ActionNames
 from bandits.study.notes import assumptions, lapses
 from bandits.study.records import Records
-from bandits.study.residuals import residual_warnings
+from bandits.study.residuals import MISLEADING, residual_warnings
 from bandits.study.sheets import with_cells
 from bandits.study.verdict import verdict
 
@@ -131,7 +131,7 @@ def study_status(records: Records, confidence: float, individual_sd: float | Non
         groups=groups,
         ranking=ranking,
         warnings=tuple(warnings),
-        verdict=verdict(records, evidence, resolved),
+        verdict=verdict(records, evidence, resolved, any(MISLEADING in each for each in warnings)),
         running=tuple(evidence.running.tolist()),
         bias_shown=evidence.is_bias_shown,
         noise=evidence.sequence.noise,

@@ -15,13 +15,18 @@ _USELESS = 4
 _LITTLE_GAIN, _AMPLE = 1.1, 25
 
 
-def verdict(records: Records, evidence: Evidence, has_stopped: bool) -> str:
+def verdict(records: Records, evidence: Evidence, has_stopped: bool, is_misfit: bool) -> str:
     """`has_stopped` is whether the policy has, by its own confidence and spreads."""
     parts = [_leader(records, evidence), _bias(records, evidence)]
     if records.settings.policy == "audit":
         parts.reverse()
     if evidence.is_model_trusted and records.scored:
         parts.append("This assumes that nobody's merit differs from the model's.")
+    if is_misfit:
+        parts.append(
+            "But the scores contradict the stated individual_sd: do not rely on this until it is "
+            "corrected."
+        )
     return " ".join(filter(None, [*parts, _advice(records, evidence, has_stopped)]))
 
 
@@ -53,12 +58,11 @@ def _bias(records: Records, evidence: Evidence) -> str:
     at = dl.ties.first_largest(np.maximum(lows, -highs))
     lower, higher = (labels[each[at]] for each in evidence.pairs)
     size, low, high = estimates[at], lows[at], highs[at]
-    if low <= 0 <= high and high - low > _USELESS * np.ptp(records.scores[1]):
-        few = "scores are in" if evidence.is_model_trusted else "different people have been rated"
-        hint = "; the policy audit rates more" * (
-            not evidence.is_model_trusted and records.settings.policy not in ("audit", "best")
-        )
-        return f"No bias is shown, and none is ruled out: too few {few}{hint}."
+    scale = np.fmax(
+        np.ptp(records.settings.score_range or records.scores[1]), evidence.sequence.noise
+    )
+    if low <= 0 <= high and high - low > _USELESS * scale:
+        return f"No bias is shown, and none is ruled out: {_why_so_wide(records, evidence)}."
     if size < 0:
         lower, higher, size, low, high = higher, lower, -size, -high, -low
     # Three digits of the interval's length.
@@ -77,6 +81,17 @@ def _bias(records: Records, evidence: Evidence) -> str:
     if low > 0:
         return f"A bias is shown: {difference}.{rest}"
     return f"No bias is shown: {difference}, which may be chance.{rest}"
+
+
+def _why_so_wide(records: Records, evidence: Evidence) -> str:
+    if math.isnan(evidence.sequence.noise) and not np.ptp(records.scores[1]):
+        return "all the scores are equal"
+    if evidence.is_model_trusted:
+        return "too few scores are in"
+    if records.counts(records.scored)[~records.retired].all():
+        return "there are too few people, so add some, or state individual_sd if you know it"
+    hint = "; the policy audit rates more" * (records.settings.policy not in ("audit", "best"))
+    return f"too few different people have been rated{hint}"
 
 
 def _advice(records: Records, evidence: Evidence, has_stopped: bool) -> str:

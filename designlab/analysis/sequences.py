@@ -9,6 +9,7 @@ import scipy  # its submodules load on first use
 from numpy.typing import ArrayLike
 
 from designlab.analysis.spreads import Spread, Spreads
+from designlab.bias.individuals import worth_of
 from designlab.checks import (
     Floats,
     finite_matrix,
@@ -73,7 +74,7 @@ class ConfidenceSequence:
                 "there are no more individuals than terms, so no rating can show how far they "
                 "stray from the model: they are assumed not to"
             )
-        self._may_stray = individual_sd != 0
+        self._may_stray, self._is_spread_stated = individual_sd != 0, individual_sd is not None
         self.noise = math.nan if noise is None else noise
         self.individual_sd = math.nan if individual_sd is None else individual_sd
         self._spreads: Spreads | None = None
@@ -86,8 +87,7 @@ class ConfidenceSequence:
             steps, repeats = np.diff(np.unique(values)), len(values) - int(used.sum())
             rounding = float(steps.min()) ** 2 / 12 if len(steps) else 0.0
             scatter = float(sizes @ (values - self._means[rated]) ** 2)
-            if individual_sd is None and noise and _contradicts(scatter / noise / noise, repeats):
-                # A wrong noise would be made up for by a wrong individual_sd.
+            if noise and _contradicts(scatter / noise / noise, repeats, individual_sd is None):
                 assumptions.append(
                     f"the repeats contradict the stated noise of {noise:.3g}, so it is estimated"
                 )
@@ -142,7 +142,31 @@ class ConfidenceSequence:
             pooled = np.square(given @ self._whitener).sum(axis=1)
             return fit.singly(given @ self._basis, pooled, failure / len(given))
 
-        return self._envelope(at, given)
+        estimates, lows, highs = self._envelope(at, given)
+        if self._is_spread_stated or not self._is_bounded:
+            return estimates, lows, highs
+        centres, growth = np.nan_to_num(estimates), self._unevenness(given)
+        return estimates, centres + growth * (lows - centres), centres + growth * (highs - centres)
+
+    def _unevenness(self, contrasts: Floats) -> Floats:
+        """How much more than the others those individuals stray on whom each contrast rests.
+
+        This is the sandwich standard error (HC2) over the model's, and at least 1.
+        """
+        assert self._spreads is not None
+        best, used = self._spreads.likeliest, self._counts > 0
+        fit = _WeightedFit(best)
+        sizes = np.sqrt(worth_of(self._counts[used], best.ratio) * (1 + best.ratio))
+        axes = sizes[:, None] * self._rows[used] @ fit.root
+        spare = 1 - np.square(axes).sum(axis=1)
+        residuals = sizes * (self._means[used] - self._rows[used] @ fit.coefficients)
+        typical = max(float(residuals @ residuals) / max(spare.sum(), 1), best.variance)
+        squares = np.where(spare > 1e-6, residuals**2 / typical / spare.clip(1e-6), 1)
+        loadings = contrasts @ self._basis @ fit.root
+        sandwich = np.einsum("ij,ij->i", loadings @ (axes.T * squares @ axes), loadings)
+        return np.asarray(
+            np.sqrt((sandwich / np.square(loadings).sum(axis=1).clip(1e-300)).clip(1))
+        )
 
     def merits(self, targets: ArrayLike) -> Floats:
         """The best predictions of targets[i]ᵀθ + uᵢ, with one row for each individual."""
@@ -220,12 +244,12 @@ class _WeightedFit:
     """Each method gives centres, widths, and the radii that a deviance is charged against."""
 
     def __init__(self, spread: Spread) -> None:
-        self._spread, self._root = spread, invert_triangle(spread.triangle[:-1, :-1])
-        self.coefficients = self._root @ spread.triangle[:-1, -1]
+        self._spread, self.root = spread, invert_triangle(spread.triangle[:-1, :-1])
+        self.coefficients = self.root @ spread.triangle[:-1, -1]
 
     def jointly(self, contrasts: Floats, failure: float) -> tuple[Floats, Floats, Floats]:
         """As `Precision.anytime_width`."""
-        directions, deviations, _ = np.linalg.svd(self._root)
+        directions, deviations, _ = np.linalg.svd(self.root)
         scaled = np.outer(deviations**2, _RIDGES)
         radii = np.log1p(1 / scaled).sum(axis=0) + _RIDGE_COSTS - 2 * math.log(failure)
         spreads = (contrasts @ directions * deviations) ** 2 @ (1 + scaled)
@@ -237,15 +261,17 @@ class _WeightedFit:
         self, contrasts: Floats, pooled: Floats, failure: float
     ) -> tuple[Floats, Floats, Floats]:
         """`pooled` is each contrast's variance after one rating spread evenly over all rows."""
-        variances = np.square(contrasts @ self._root).sum(axis=1)
+        variances = np.square(contrasts @ self.root).sum(axis=1)
         worth = np.divide(pooled, variances, out=np.ones(len(pooled)), where=variances > 0)
         factors, radii = _narrowest(worth, pooled, failure)
         widths = np.sqrt(factors * self._spread.multiplier(radii))
         return contrasts @ self.coefficients, widths, radii
 
 
-def _contradicts(chi_square: float, freedom: int) -> bool:
-    return bool(freedom and not _DOUBT < scipy.special.chdtr(freedom, chi_square) < 1 - _DOUBT)
+def _contradicts(chi_square: float, freedom: int, either_way: bool) -> bool:
+    """Too large a noise does harm only by making an estimate of the other spread too small."""
+    level = scipy.special.chdtr(freedom, chi_square) if freedom else 0.5
+    return bool(level > 1 - _DOUBT or (either_way and level < _DOUBT))
 
 
 def _narrowest(worth: Floats, variances: Floats, failure: float) -> tuple[Floats, Floats]:

@@ -139,6 +139,21 @@ def test_whole_scores_that_fit_exactly_by_chance_show_nothing(size, individual_s
     assert sequence.intervals([0, 1], adaptive=False)[1] < 0
 
 
+def test_a_small_group_that_strays_more_widens_the_interval_as_the_sandwich_does():
+    rows = np.column_stack([np.ones(100), np.where(np.arange(100) < 10, 1, -1)])
+    scores = np.sin(np.arange(100.0)) * np.where(rows[:, 1] > 0, 3, 1)
+    fit = sm.OLS(scores, rows).fit()
+    low, high = dl.ConfidenceSequence(rows, range(100), scores).intervals([0, 1])[1:]
+    even = np.sin(np.arange(100.0)) * np.where(rows[:, 1] > 0, 0.5, 1)
+    plain = np.ptp(dl.ConfidenceSequence(rows, range(100), even).intervals([0, 1])[1:])
+    assert (high - low) / plain == pytest.approx(fit.HC2_se[1] / sm.OLS(even, rows).fit().bse[1])
+
+
+def test_an_understated_noise_is_not_trusted_beside_a_stated_spread():
+    sequence = dl.ConfidenceSequence(FEATURES, RATED, SCORES, noise=0.1, individual_sd=0.6)
+    assert 0.3 < sequence.noise < 0.5
+
+
 def test_whole_scores_that_repeat_by_chance_still_have_noise():
     sequence = dl.ConfidenceSequence(FEATURES, [*range(9), 0, 1], [3, 4, 5, 2, 3, 4, 1, 2, 5, 3, 4])
     assert sequence.noise > 0.25

@@ -129,6 +129,8 @@ def test_faulty_changes_change_nothing(tmp_path):
         (study.add, NEWCOMERS.drop(columns="name"), "the study's columns"),
         (study.add, pd.concat([NEWCOMERS, ACTIONS[1:2]]), r"Bo \(action 1\) is already"),
         (study.add, ACTIONS[1:2].assign(skill=7), r"Bo \(action 1\) is already"),
+        (study.add, NEWCOMERS.assign(name=["ADA", "Zoe"]), "Ada .* is already"),
+        (study.add, NEWCOMERS.assign(name="Zoe"), "two of the new rows"),
         (study.defer, 5, "unknown id"),
         (study.add, NEWCOMERS.assign(team="Red"), "spelled 'red'"),
         (study.add, NEWCOMERS.assign(skill=["high", 1]), "high"),
@@ -304,11 +306,46 @@ def test_rows_without_names_may_repeat_but_not_the_whole_table(tmp_path):
     study = Study.create(tmp_path / "s.db", table, **options)
     with pytest.raises(dl.DesignError, match="already in the study"):
         study.add(table)
-    assert study.add(table[:1]) == [5]
-    study.ask()
-    assert study.add(table[:1]) == [6]
+    for position in 5, 6:
+        with pytest.warns(dl.DesignWarning, match="taken for different people"):
+            assert study.add(table[:1]) == [position]
+        study.ask()
     study.add(table[:1].assign(level=7), model="level")
     assert study.status().terms == ("Intercept", "level[T.2]", "level[T.7]")
+
+
+def test_an_id_tells_people_apart(tmp_path):
+    options = {"group": "team", "model": "skill", "horizon": 9}
+    study = Study.create(tmp_path / "s.db", ACTIONS.assign(id=range(1, 7)), **options)
+    with pytest.raises(dl.DesignError, match=r"could be Cy \(action 2\) or =Di"):
+        study.retire("3")
+    assert study.retire("id 3") == ["Cy (action 2)"]
+    with pytest.raises(dl.DesignError, match="with the same id"):
+        study.add(ACTIONS[:1].assign(name="Ada Lee", id=1))
+    assert study.add(ACTIONS[:1].assign(id=7)) == [6]
+
+
+def test_amending_restarts_a_step_that_late_scores_closed(tmp_path):
+    study = new_study(tmp_path / "s.db", policy="phased", batch_size=6, horizon=600)
+    first = scored(study.ask())
+    study.tell({first["id"][0]: 44})
+    study.defer()
+    while study._read().steps[-1][1].size > 6 or not study._read().scored[1:]:
+        study.tell(scored(study.ask()))
+    study.tell(first[1:])
+    while len(steering.resume(study._read()).phases) == 1:
+        study.tell(scored(study.ask()))
+    study.tell(scored(study.ask()))
+    study.amend(first[:1])
+    assert "started afresh" in str(study.status())
+
+
+def test_a_stated_spread_that_the_scores_contradict_is_named_in_the_verdict(tmp_path):
+    study = new_study(
+        tmp_path / "s.db", policy="audit", noise=None, individual_sd=0.05, batch_size=60
+    )
+    status = finish(study, noise=0, means=np.array([1.0, 5, 2, 1, 5, 3]))
+    assert "contradict the stated individual_sd" in status.verdict
 
 
 def contents(path):
