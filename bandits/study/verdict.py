@@ -32,7 +32,7 @@ def verdict(records: Records, evidence: Evidence, has_stopped: bool, is_misfit: 
 
 def _leader(records: Records, evidence: Evidence) -> str:
     running = evidence.running
-    if math.isnan(evidence.rewards[evidence.leader]):
+    if math.isnan(evidence.rewards[evidence.leader]) and len(running) > 1:
         return f"Nobody leads yet: all {len(running):,} are still in the running."
     leader, *others = map(ActionNames(records).shown, running[: _NAMES_SHOWN + 1].tolist())
     if leader.startswith("action "):
