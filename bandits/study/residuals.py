@@ -36,11 +36,8 @@ def residual_warnings(records: Records, used_noise: float) -> list[str]:
     worth = counts / (1 + counts * ((settings.individual_sd or 0) / noise) ** 2)
     fit = dl.least_squares(rows, counts=worth, sums=worth * means)
     strays = worth * ((means - rows @ fit.coefficients) / noise) ** 2
-    pure, misfit, misfit_freedom = (
-        scatter / noise / noise,
-        float(strays.sum()),
-        len(seen) - fit.rank,
-    )
+    pure, misfit = scatter / noise / noise, float(strays.sum())
+    misfit_freedom = len(seen) - fit.rank
     warnings = []
 
     ratio = math.sqrt(pure / pure_freedom) if pure_freedom else 1.0
@@ -50,11 +47,10 @@ def residual_warnings(records: Records, used_noise: float) -> list[str]:
             f"{finding}, more than the stated noise of {noise:.3g}: the policy explores too little"
         )
     elif settings.noise and exceeds(0.5, ratio) and chdtr(pure_freedom, pure) < _LEVEL:
+        harm = ", and the intervals are unreliable" if settings.individual_sd else ""
         warnings.append(
             f"{finding}, far less than the stated noise of {noise:.3g}: the policy explores more "
-            "than needed, unless repeats are not independent"
-            + ", and the intervals are unreliable"
-            * bool(settings.individual_sd)
+            f"than needed, unless repeats are not independent{harm}"
         )
 
     is_allowed_for = settings.individual_sd is None
