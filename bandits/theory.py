@@ -9,7 +9,6 @@ import numpy as np
 import designlab as dl
 from bandits.actions import Actions
 from bandits.instances import Instance
-from bandits.policies.budget import bias_variance
 from bandits.policies.protocol import checked_horizon
 from bandits.tolerance import exceeds
 
@@ -95,12 +94,13 @@ def guarantees(instance: Instance, horizon: int) -> Guarantees:
     unbiased = math.sqrt(variance * n_covariates * horizon * math.log(n_actions * horizon))
 
     if not other_group.any():
-        kappa_star = epsilon = kappa = bias_term = 0.0
+        kappa_star = bias_variance = epsilon = kappa = bias_term = 0.0
         worst_case = unbiased
     elif not actions.identifiable:
-        kappa_star = epsilon = kappa = bias_term = worst_case = math.inf
+        kappa_star = bias_variance = epsilon = kappa = bias_term = worst_case = math.inf
     else:
-        kappa_star = float(dl.kappa_star(actions.features).value)
+        geometry = dl.kappa_star(actions.features)
+        kappa_star, bias_variance = float(geometry.value), geometry.bias_variance
         epsilon = (variance * instance.max_gap / 2 * kappa_star * log_horizon / horizon) ** (1 / 3)
         floored = np.maximum(gaps, max(group_gap, epsilon))
         kappa = float(dl.delta_optimal_design(actions.features, floored).kappa)
@@ -126,7 +126,9 @@ def guarantees(instance: Instance, horizon: int) -> Guarantees:
         worst_case=worst_case,
         bias_term=bias_term,
         proven=(
-            math.inf if broken else _proven(instance, actions, horizon, min_gap, group_gap, kappa)
+            math.inf
+            if broken
+            else _proven(instance, bias_variance, horizon, min_gap, group_gap, kappa)
         ),
         uniform=horizon * float(gaps.mean()),
         broken=broken,
@@ -144,18 +146,18 @@ def _is_heavy(instance: Instance) -> bool:
 
 def _proven(
     instance: Instance,
-    actions: Actions,
+    bias_variance: float,
     horizon: int,
     min_gap: float,
     group_gap: float,
     kappa: float,
 ) -> float:
     """The theorem of docs/guarantees.md, in its letters."""
-    (k, p), noise, largest = actions.features.shape, instance.stated_noise, instance.max_gap
+    (k, p), noise, largest = instance.features.shape, instance.stated_noise, instance.max_gap
     if horizon < 3:
         return horizon * largest
     phases = max(1, math.log(horizon, 4) + math.log2(largest / noise))
-    logs, dearest = math.log(k * phases * (phases + 1) * horizon), largest * bias_variance(actions)
+    logs, dearest = math.log(k * phases * (phases + 1) * horizon), largest * bias_variance
     worst_case = 114 * noise * math.sqrt(p * logs * horizon)
     worst_case += 27 * logs * (noise**2 * dearest * (horizon / math.log(horizon)) ** 2) ** (1 / 3)
     slip = 17 * k ** (7 / 16) * horizon ** (-9 / 16)

@@ -58,3 +58,8 @@ def after_pulls(factor: Floats, row: Floats, count: float) -> Floats:
     projected = row @ factor
     growth = 1 + count * float(projected @ projected)
     return factor - np.outer(factor @ projected, projected) * (count / (growth + math.sqrt(growth)))
+
+
+def worth_of(counts: Counts | Floats, ratio: float) -> Floats:
+    """The independent pulls that so many of one individual are worth, at this variance ratio."""
+    return counts / (1 + counts * ratio)

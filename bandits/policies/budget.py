@@ -49,7 +49,7 @@ class Budget:
         self.uppers = np.minimum(self.uppers, uppers.clip(0))
         self._is_bias_term_fresh = len(self._actions.labels) == 1
 
-    def loads(self, counts: Counts, gaps: Floats, limit: float = 0.0) -> Floats:
+    def loads(self, counts: Counts, gaps: Floats, limit: float = math.inf) -> Floats:
         """Σ N_x gap_x / B_x for each row of gaps, over the overrun that its risk allows.
 
         The budget's term for the bias takes a design, and is raised only if a load passes `limit`.

@@ -15,7 +15,7 @@ from bandits.policies.pooled import PooledPolicy
 from bandits.policies.protocol import PolicyFactory, PolicyOptions, build
 from bandits.policies.sharpening import Knowledge
 from bandits.policies.thrifty import ThriftySampling
-from bandits.tolerance import ceiling, differences, exceeds, first_best
+from bandits.tolerance import ceiling, differences, exceeds
 
 # Information is bought when so much of the budget is used, and so much of it by doubt alone.
 _LOAD_TO_BUY, _DOUBT_TO_BUY = 0.8, 0.1
@@ -73,7 +73,7 @@ class GuardedSampling(PooledPolicy):
     def load(self) -> float:
         """The most of the budget that the pulls before the fallback can have used."""
         own = self._counts - (0 if self.fallback is None else self.fallback.pulls)
-        return float(self._budget.loads(own, self._budget.uppers, np.inf).max())
+        return float(self._budget.loads(own, self._budget.uppers).max())
 
     @property
     def purpose(self) -> Purpose:  # type: ignore[override]
@@ -117,7 +117,7 @@ class GuardedSampling(PooledPolicy):
             return proposal
         after, doubts = self._counts + proposal, threats.max(axis=1, keepdims=True)
         loads = self._budget.loads(after, self._gaps + self._widths + doubts, _LOAD_TO_BUY)
-        doubted = self._budget.loads(after, doubts + 0 * self._gaps, np.inf)
+        doubted = self._budget.loads(after, doubts + 0 * self._gaps)
         for load, share, threat in zip(loads, doubted, threats, strict=True):
             if exceeds(load, _LOAD_TO_BUY) and exceeds(share, _DOUBT_TO_BUY):
                 return self._purchase(threat) if self._room.any() else proposal
@@ -171,9 +171,9 @@ class GuardedSampling(PooledPolicy):
             self._tighten()
 
     def _tighten(self) -> None:
-        fit, present = self._fit(), np.flatnonzero(~self._retired)
+        fit = self._fit()
         rewards = self._reward_rows @ fit.coefficients
-        self._leader = int(present[first_best(rewards[present], self._level)])
+        self._leader = self._best_present(rewards)
         self._gaps = rewards[self._leader] - rewards
         contrasts, failure = differences(self._reward_rows, self._leader), self.failure_probability
         for widths, risk in zip(self._widths, (*RISKS, 0), strict=True):

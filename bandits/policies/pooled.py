@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import designlab as dl
-from bandits.actions import Actions, Counts, whitening
+from bandits.actions import Actions, Counts, Floats, whitening
 from bandits.policies.allocation import g_optimal_weights
 from bandits.policies.protocol import Policy, PolicyOptions
 from bandits.tolerance import first_best, without_dust
@@ -53,11 +53,13 @@ class PooledPolicy(Policy):
         self._reward_rows = reward_rows @ self._basis
 
     def recommend(self) -> int:
-        present = np.flatnonzero(~self._retired)
         if not self._spent:
-            return int(present[0])
-        rewards = self._reward_rows[present] @ self._fit().coefficients
-        return int(present[first_best(rewards, self._level)])
+            return int(np.argmin(self._retired))
+        return self._best_present(self._reward_rows @ self._fit().coefficients)
+
+    def _best_present(self, rewards: Floats) -> int:
+        present = np.flatnonzero(~self._retired)
+        return int(present[first_best(rewards[present], self._level)])
 
     @property
     def _size(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 import designlab as dl
 from bandits.actions import Counts, Floats
-from bandits.policies.allocation import after_pulls
+from bandits.policies.allocation import after_pulls, worth_of
 
 # How sharply the weight falls on the contrast that is furthest from being settled.
 _FOCUS = 8
@@ -39,7 +39,7 @@ class Knowledge:
         """
         counts, chosen = self.counts.astype(float), np.zeros(len(self.rows), dtype=np.int64)
         used = counts > 0
-        factor = dl.Precision(self.rows[used], self._worth(counts[used])).covariance_factor
+        factor = dl.Precision(self.rows[used], worth_of(counts[used], self.ratio)).covariance_factor
         rounds, scales = _ROUNDS_WITH_INDIVIDUALS if self.ratio else _ROUNDS, None
         while (left := size - int(chosen.sum())) and (is_open := chosen < room).any():
             variances, removed = self._effects(factor, counts, contrasts, between)
@@ -59,9 +59,6 @@ class Knowledge:
                 worth /= 1 + counts[action] * self.ratio
                 factor = after_pulls(factor, self.rows[action], worth)
         return chosen
-
-    def _worth(self, counts: Floats) -> Floats:
-        return counts / (1 + counts * self.ratio)
 
     def _effects(
         self, factor: Floats, counts: Floats, contrasts: Floats, between: tuple[int, Counts] | None

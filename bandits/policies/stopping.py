@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 import designlab as dl
 from bandits.actions import Counts, Floats
 from bandits.batch import Batch, Purpose
-from bandits.evidence import Evidence
+from bandits.evidence import Evidence, Intervals
 from bandits.policies.pooled import AllocatingPolicy
 from bandits.policies.protocol import PolicyOptions
 from bandits.policies.sharpening import Knowledge
@@ -187,7 +187,7 @@ class BiasAudit(StoppingPolicy):
         self.precision = precision
 
     @property
-    def bias(self) -> tuple[Floats, Floats, Floats]:
+    def bias(self) -> Intervals:
         """Each group's ω, in the labels' sorted order: estimates, lower ends and upper ends."""
         return self._evidence.biases
 

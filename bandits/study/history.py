@@ -62,12 +62,12 @@ def _summed(
 
 def last_restart(records: Records) -> Change | None:
     """The latest change after which the steps that were taken no longer stand."""
+    arrivals = {each.n_batches - 1 for each in records.changes if each.kind == "arrive"}
     for change in records.changes[::-1]:
         if change.kind == "amend":
             since = steps_since_score(records, change)
             # A step ends with its last batch, or else with a late score.
             first = change.n_batches - len(since)
-            arrivals = {each.n_batches - 1 for each in records.changes if each.kind == "arrive"}
             if any(
                 purpose in _STEPS and (not rest or index in arrivals)
                 for index, (purpose, rest) in enumerate(since[:-1], first)

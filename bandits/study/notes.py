@@ -18,7 +18,7 @@ _FEW_INDIVIDUALS = 10
 def assumptions(records: Records, evidence: Evidence) -> list[str]:
     sequence, settings = evidence.sequence, records.settings
     notes = [f"assumed: {assumption}" for assumption in sequence.assumptions]
-    n_rated = int(np.count_nonzero(records.counts(records.scored)))
+    n_rated = int(np.count_nonzero(records.pulls))
     is_few = 0 < n_rated - records.actions.features.shape[1] < _FEW_INDIVIDUALS
     if settings.individual_sd is None and is_few:
         notes.append(

@@ -84,6 +84,12 @@ class Records:
         return [evaluation for evaluation in self.outstanding if evaluation.number not in late]
 
     @cached_property
+    def late(self) -> list[Request]:
+        """The outstanding ones that it does not wait for."""
+        deferred = self.subjects("defer")
+        return [evaluation for evaluation in self.outstanding if evaluation.number in deferred]
+
+    @cached_property
     def late_numbers(self) -> set[int | None]:
         """The evaluations that were ever deferred, and those issued in their place."""
         late = self.subjects("defer")
@@ -97,10 +103,15 @@ class Records:
         return np.bincount(pulled, minlength=len(self.cells))
 
     @cached_property
+    def pulls(self) -> Counts:
+        """How many scores each action has."""
+        return self.counts(self.scored)
+
+    @cached_property
     def room(self) -> Counts:
         """How many more evaluations each action may be issued."""
         cap = min(self.settings.max_repeats or MAX_PULLS, MAX_PULLS)
-        return np.where(self.retired, 0, cap - self.counts(self.scored + self.outstanding)).clip(0)
+        return np.where(self.retired, 0, cap - self.pulls - self.counts(self.outstanding)).clip(0)
 
     @property
     def left(self) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 
 import designlab as dl
 from bandits.actions import whitening
+from bandits.policies.allocation import worth_of
 from bandits.policies.stopping import StoppingPolicy
 from bandits.study.records import Records
 from bandits.tolerance import exceeds, without_dust
@@ -13,11 +14,10 @@ from bandits.tolerance import exceeds, without_dust
 # Strict, because status is looked at again and again, and adaptive pulls make the tests inexact.
 _LEVEL = 1e-3
 _MIN_REPEATS = 10
-MISLEADING = "So the bias and the ranking may be wrong"
 
 
-def residual_warnings(records: Records, used_noise: float) -> list[str]:
-    """The pure-error and lack-of-fit tests.
+def residual_warnings(records: Records, used_noise: float) -> tuple[list[str], bool]:
+    """The pure-error and lack-of-fit tests, and whether they contradict a stated individual_sd.
 
     Repeats of one action measure the noise whatever the model; the actions' means then measure
     the model. `used_noise` is the one behind the intervals.
@@ -30,10 +30,10 @@ def residual_warnings(records: Records, used_noise: float) -> list[str]:
     scatter, pure_freedom = float(np.sum((scores - means[position]) ** 2)), len(scores) - len(seen)
     noise = settings.noise or used_noise
     if not (len(scores) and noise > 0 and (settings.noise or pure_freedom >= _MIN_REPEATS)):
-        return []
+        return [], False
     features = records.actions.features
     rows = without_dust(features @ whitening(features))[seen]
-    worth = counts / (1 + counts * ((settings.individual_sd or 0) / noise) ** 2)
+    worth = worth_of(counts, ((settings.individual_sd or 0) / noise) ** 2)
     fit = dl.least_squares(rows, counts=worth, sums=worth * means)
     strays = worth * ((means - rows @ fit.coefficients) / noise) ** 2
     pure, misfit = scatter / noise / noise, float(strays.sum())
@@ -72,10 +72,11 @@ def residual_warnings(records: Records, used_noise: float) -> list[str]:
                 "The intervals allow for that, but this policy trusts the model, and may never "
                 "try the best action; the policies best and audit do not"
                 if is_allowed_for
-                else MISLEADING
+                else "So the bias and the ranking may be wrong"
             )
             warnings.append(
                 f"{suspect}: the actions' mean scores lie too far from the model "
                 f"(action {worst} most). {harm}"
             )
-    return warnings
+            return warnings, not is_allowed_for
+    return warnings, False

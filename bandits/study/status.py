@@ -13,7 +13,7 @@ from bandits.study import steering
 from bandits.study.names import ActionNames
 from bandits.study.notes import assumptions, lapses
 from bandits.study.records import Records
-from bandits.study.residuals import MISLEADING, residual_warnings
+from bandits.study.residuals import residual_warnings
 from bandits.study.sheets import with_cells
 from bandits.study.verdict import verdict
 
@@ -105,7 +105,7 @@ def study_status(records: Records, confidence: float, individual_sd: float | Non
     if individual_sd is not None:
         read = replace(records, settings=replace(records.settings, individual_sd=individual_sd))
     evidence = read.evidence(confidence)
-    warnings = residual_warnings(read, evidence.sequence.noise)
+    warnings, is_misfit = residual_warnings(read, evidence.sequence.noise)
     if not records.actions.identifiable:
         warnings.insert(
             0, "the group is a linear function of the covariates: the bias cannot be identified"
@@ -120,6 +120,7 @@ def study_status(records: Records, confidence: float, individual_sd: float | Non
     except dl.DesignError as error:
         warnings.append(f"the policy cannot go on, so use the ranking or export: {error}")
     groups, ranking = estimates(records, evidence)
+    names = ActionNames(records)
     return Status(
         policy=records.settings.policy,
         terms=tuple(records.terms),
@@ -131,16 +132,16 @@ def study_status(records: Records, confidence: float, individual_sd: float | Non
         groups=groups,
         ranking=ranking,
         warnings=tuple(warnings),
-        verdict=verdict(records, evidence, resolved, any(MISLEADING in each for each in warnings)),
+        verdict=verdict(records, evidence, names, resolved, is_misfit),
         running=tuple(evidence.running.tolist()),
         bias_shown=evidence.is_bias_shown,
         noise=evidence.sequence.noise,
         individual_sd=evidence.sequence.individual_sd,
         notes=tuple(notes),
         retired=tuple(np.flatnonzero(records.retired).tolist()),
-        late=len(records.outstanding) - len(records.awaited),
+        late=len(records.late),
         ended=resolved or not records.left,
-        name_columns=tuple(ActionNames(records).columns),
+        name_columns=tuple(names.columns),
     )
 
 
@@ -148,7 +149,7 @@ def estimates(records: Records, evidence: Evidence) -> tuple["pd.DataFrame", "pd
     """The groups and the ranking of a `Status`. They need no policy."""
     import pandas as pd
 
-    actions, order, counts = records.actions, evidence.order, records.counts(records.scored)
+    actions, order, counts = records.actions, evidence.order, records.pulls
     pulls = np.bincount(actions.membership[records.scores[0]], minlength=len(actions.labels))
     groups = {"group": actions.labels, "pulls": pulls}
     groups |= zip(("bias", "low", "high"), evidence.biases, strict=True)

@@ -52,8 +52,9 @@ def next_batch(records: Records) -> Batch | None:
 def _within_room(wanted: Counts, records: Records) -> Counts:
     """Pulls that an action has no room for go to those that are most like it."""
     counts, features = np.minimum(wanted, records.room), records.actions.features
+    basis = whitening(features)
     for action in np.flatnonzero(wanted > counts):
-        offsets = (features - features[action]) @ whitening(features)
+        offsets = (features - features[action]) @ basis
         nearest = dl.ties.descending(-np.square(offsets).sum(axis=1), scale=1)
         surplus = wanted[action] - records.room[action]
         free = np.minimum((records.room - counts)[nearest], surplus)

@@ -102,8 +102,7 @@ class Study:
         """
         if late:
             stored = self._read()
-            awaited = set(stored.awaited)
-            return sheet([each for each in stored.outstanding if each not in awaited], stored)
+            return sheet(stored.late, stored)
         with self._writing() as (connection, stored):
             if not stored.awaited and (batch := steering.next_batch(stored)) is not None:
                 # The second position keeps this stream apart from the policy's own.

@@ -6,6 +6,7 @@ import numpy as np
 
 import designlab as dl
 from bandits.evidence import Evidence
+from bandits.policies.allocation import worth_of
 from bandits.study.names import ActionNames
 from bandits.study.records import Records
 
@@ -15,9 +16,11 @@ _USELESS = 4
 _LITTLE_GAIN, _AMPLE = 1.1, 25
 
 
-def verdict(records: Records, evidence: Evidence, has_stopped: bool, is_misfit: bool) -> str:
+def verdict(
+    records: Records, evidence: Evidence, names: ActionNames, has_stopped: bool, is_misfit: bool
+) -> str:
     """`has_stopped` is whether the policy has, by its own confidence and spreads."""
-    parts = [_leader(records, evidence), _bias(records, evidence)]
+    parts = [_leader(evidence, names), _bias(records, evidence)]
     if records.settings.policy == "audit":
         parts.reverse()
     if evidence.is_model_trusted and records.scored:
@@ -30,11 +33,11 @@ def verdict(records: Records, evidence: Evidence, has_stopped: bool, is_misfit: 
     return " ".join(filter(None, [*parts, _advice(records, evidence, has_stopped)]))
 
 
-def _leader(records: Records, evidence: Evidence) -> str:
+def _leader(evidence: Evidence, names: ActionNames) -> str:
     running = evidence.running
     if math.isnan(evidence.rewards[evidence.leader]) and len(running) > 1:
         return f"Nobody leads yet: all {len(running):,} are still in the running."
-    leader, *others = map(ActionNames(records).shown, running[: _NAMES_SHOWN + 1].tolist())
+    leader, *others = map(names.shown, running[: _NAMES_SHOWN + 1].tolist())
     if leader.startswith("action "):
         leader = leader.capitalize()
     if not others:
@@ -88,7 +91,7 @@ def _why_so_wide(records: Records, evidence: Evidence) -> str:
         return "all the scores are equal"
     if evidence.is_model_trusted:
         return "too few scores are in"
-    if records.counts(records.scored)[~records.retired].all():
+    if records.pulls[~records.retired].all():
         return "there are too few people, so add some, or state individual_sd if you know it"
     hint = "; the policy audit rates more" * (records.settings.policy not in ("audit", "best"))
     return f"too few different people have been rated{hint}"
@@ -120,11 +123,11 @@ def _advice(records: Records, evidence: Evidence, has_stopped: bool) -> str:
 
 def _is_saturated(records: Records, evidence: Evidence) -> bool:
     """Whether the individuals, and not the noise, now limit the answer, through the bias."""
-    counts, ratio = records.counts(records.scored), evidence.ratio
+    counts, ratio = records.pulls, evidence.ratio
     has_repeats = len(records.scored) > 2 * np.count_nonzero(counts)
     if not (ratio > 0 and has_repeats and len(records.actions.labels) > 1):
         return False
-    worth = counts / (1 + counts * ratio)
+    worth = worth_of(counts, ratio)
     now, at_best = (
         dl.Precision(records.actions.features, each).variance(records.actions.bias_rows)
         for each in (worth, np.where(records.retired, worth, 1 / ratio))

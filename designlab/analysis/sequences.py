@@ -20,7 +20,7 @@ from designlab.checks import (
 )
 from designlab.errors import DesignError
 from designlab.linalg import invert_triangle
-from designlab.verbs.estimation import Precision
+from designlab.verbs.estimation import Precision, self_normalised
 
 Intervals = tuple[Floats, Floats, Floats]
 
@@ -174,8 +174,8 @@ class ConfidenceSequence:
         if self._spreads is None:
             return np.full(len(given), np.nan)
         best = self._spreads.likeliest
-        offsets, rows = self._predictors(best, given @ self._basis)
-        values = offsets + rows @ _WeightedFit(best).coefficients
+        offsets, trusted = self._own_parts(best)
+        values = offsets + (given @ self._basis - trusted) @ _WeightedFit(best).coefficients
         return np.where(self._seen.estimable(given), values, np.nan)
 
     def gaps(self, targets: ArrayLike, leader: int, *, confidence: float = 0.95) -> Intervals:
@@ -188,8 +188,8 @@ class ConfidenceSequence:
         counts, positions = np.unique(self._counts, return_inverse=True)
 
         def at(spread: Spread) -> tuple[Floats, Floats, Floats]:
-            offsets, rows = self._predictors(spread, 0 * self._rows)
-            contrasts = differences @ self._basis + rows[leader] - rows
+            offsets, trusted = self._own_parts(spread)
+            contrasts = differences @ self._basis - trusted[leader] + trusted
             centres, widths, radii = _WeightedFit(spread).jointly(contrasts, failure)
             if self._may_stray:
                 # Given θ, a deviation is known from its prior and from its own ratings.
@@ -215,10 +215,10 @@ class ConfidenceSequence:
             raise DesignError(f"targets must have {len(self._features)} rows, as the features do")
         return given
 
-    def _predictors(self, spread: Spread, targets: Floats) -> tuple[Floats, Floats]:
-        """Given θ, each merit is predicted by an offset plus a row times θ."""
+    def _own_parts(self, spread: Spread) -> tuple[Floats, Floats]:
+        """Given θ, each deviation is predicted by an offset less a row times θ."""
         trust = self._counts * spread.ratio / (1 + self._counts * spread.ratio)
-        return trust * self._means, targets - trust[:, None] * self._rows
+        return trust * self._means, trust[:, None] * self._rows
 
     def _envelope(
         self, at: Callable[[Spread], tuple[Floats, Floats, Floats]], contrasts: Floats
@@ -248,11 +248,8 @@ class _WeightedFit:
         self.coefficients = self.root @ spread.triangle[:-1, -1]
 
     def jointly(self, contrasts: Floats, failure: float) -> tuple[Floats, Floats, Floats]:
-        """As `Precision.anytime_width`."""
-        directions, deviations, _ = np.linalg.svd(self.root)
-        scaled = np.outer(deviations**2, _RIDGES)
-        radii = np.log1p(1 / scaled).sum(axis=0) + _RIDGE_COSTS - 2 * math.log(failure)
-        spreads = (contrasts @ directions * deviations) ** 2 @ (1 + scaled)
+        costs = _RIDGE_COSTS - 2 * math.log(failure)
+        spreads, radii = self_normalised(self.root, contrasts, _RIDGES, costs)
         best = (spreads * radii).argmin(axis=1)
         squares = spreads[np.arange(len(best)), best] * self._spread.multiplier(radii)[best]
         return contrasts @ self.coefficients, np.sqrt(squares), radii[best]

@@ -18,7 +18,7 @@ from designlab.regions.worth import Runs, Worth
 _MOST_LEVELS = 1500
 # A walk takes some of a linked part's levels: fewer, if there are other parts to move.
 _LEVELS_AT_ONCE = (600, 100)
-_DEGREE_IF_UNKNOWN = 4
+DEGREE_IF_UNKNOWN = 4
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def part_on(model: RegionModel, axes: list[int], promising: Floats, ends_suffice
     if not is_lone:
         first, rest = promising[:, axes], np.random.default_rng(0).permutation(model.probe[:, axes])
     else:
-        degree = _DEGREE_IF_UNKNOWN
+        degree = DEGREE_IF_UNKNOWN
         if polynomial is not None and not polynomial.n_labels[axes[0]]:
             degree = max(int(polynomial.powers[:, axes[0]].max()), 1)
         shares = chebyshev_nodes(degree).round(12)

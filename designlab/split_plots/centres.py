@@ -6,9 +6,8 @@ import numpy as np
 
 from designlab.models.region.model import RegionModel
 from designlab.models.region.polynomial import Polynomial
+from designlab.regions.exchanges import DEGREE_IF_UNKNOWN
 from designlab.regions.score import FEW_AXES
-
-_DEGREE_IF_UNKNOWN = 4
 
 
 def centre_monomials(model: RegionModel, held: list[int]) -> Polynomial:
@@ -16,7 +15,7 @@ def centre_monomials(model: RegionModel, held: list[int]) -> Polynomial:
     region = model.region
     if (polynomial := model.polynomial) is None:
         n_labels = np.array([0 if axis.table is None else axis.count for axis in region.axes], int)
-        highest = np.where(n_labels, n_labels - 1, _DEGREE_IF_UNKNOWN)
+        highest = np.where(n_labels, n_labels - 1, DEGREE_IF_UNKNOWN)
         powers = np.vstack([np.diag(highest.clip(max=p)) for p in range(highest.max() + 1)])
     else:
         powers, n_labels = polynomial.powers, polynomial.n_labels

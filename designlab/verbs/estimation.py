@@ -53,6 +53,20 @@ def sample_size(
     return max(math.ceil(runs), 1)
 
 
+def self_normalised(
+    factor: Floats, contrasts: Floats, ridges: Any, costs: Any
+) -> tuple[Floats, Floats]:
+    """The two factors of a squared anytime width: per contrast and ridge, and per ridge.
+
+    `factor` is F with FFᵀ = V⁺, and `costs` is 2 log(1/δ) for each ridge's share of δ.
+    """
+    directions, deviations, _ = np.linalg.svd(factor, full_matrices=False)
+    variances = deviations**2
+    radii = np.log1p(1 / np.outer(variances, ridges)).sum(axis=0) + costs
+    spreads = (contrasts @ directions) ** 2 @ (variances[:, None] + np.outer(variances**2, ridges))
+    return spreads, radii
+
+
 class Precision:
     """What runs can estimate and how well, before any response: V = Σ n aaᵀ, with n = 1 by default.
 
@@ -150,11 +164,8 @@ class Precision:
         rows = self._rows(contrasts)
         failure = proper_fraction(failure_probability, "failure_probability")
         ridges = 8.0 ** np.arange(-1, (positive_integer(horizon, "horizon").bit_length() + 2) // 3)
-        directions, deviations, _ = np.linalg.svd(self.covariance_factor, full_matrices=False)
-        variances = deviations**2
-        log_determinants = np.log1p(1 / np.outer(variances, ridges)).sum(axis=0)
-        radii = log_determinants + 2 * math.log(len(ridges) / failure)
-        spreads = (rows @ directions) ** 2 @ (variances[:, None] + np.outer(variances**2, ridges))
+        costs = 2 * math.log(len(ridges) / failure)
+        spreads, radii = self_normalised(self.covariance_factor, rows, ridges, costs)
         widths = positive_number(noise, "noise") * np.sqrt((spreads * radii).min(axis=1))
         return _shaped_like(contrasts, np.where(self._span.contains(rows), widths, np.inf))
 
