@@ -23,6 +23,7 @@ from .bias.whole_runs import exact_delta_design as exact_delta_design
 from .constraints.specification import Constraints as Constraints
 from .criteria.criterion import Criterion as Criterion
 from .criteria.determinant import DsOptimal as DsOptimal
+from .criteria.maximin import Maximin as Maximin
 from .criteria.minimax import MinimaxVariance as MinimaxVariance
 from .criteria.power_mean import PhiOptimal as PhiOptimal
 from .criteria.smooth import SmoothCriterion as SmoothCriterion
@@ -35,6 +36,7 @@ from .errors import InfeasibleError as InfeasibleError
 from .errors import NotEstimableError as NotEstimableError
 from .errors import ToleranceWarning as ToleranceWarning
 from .models.candidates import Candidates as Candidates
+from .models.guesses import Guesses as Guesses
 from .models.ranges import Range as Range
 from .present.report import write_report as write_report
 from .results import Certificate as Certificate

@@ -7,6 +7,7 @@ import numpy as np
 from designlab.appraisal import Appraisal, appraise, prior_effect
 from designlab.checks import Floats, Indices
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE
+from designlab.constraints.relaxation import Relaxation
 from designlab.errors import InfeasibleError, ToleranceWarning, warn
 from designlab.problem import Problem, Proposal
 from designlab.results import Certificate, Design, ProofStatus
@@ -48,25 +49,27 @@ def warn_if_short(efficiency: float, tol: float, reason: str = "the solver stall
         )
 
 
-def require_feasible(problem: Problem, indices: Indices, weights: Floats) -> None:
-    face = problem.polytope.restrict(indices)
+def require_feasible(relaxation: Relaxation, indices: Indices, weights: Floats) -> None:
+    face = relaxation.polytope.restrict(indices)
     excess = np.maximum(-weights, -np.inf if face.upper is None else weights - face.upper)
     if excess.max(initial=0) > FEASIBILITY_TOLERANCE:
         raise InfeasibleError(f"the design breaks a bound on candidate {indices[excess.argmax()]}")
     violations = face.violations(weights)
     if not violations.max() <= FEASIBILITY_TOLERANCE:
-        labels = ["the total" if face.prices is None else "the budget", *problem.relaxation.labels]
+        labels = ["the total" if face.prices is None else "the budget", *relaxation.labels]
         raise InfeasibleError(f"the design breaks {labels[int(violations.argmax())]}")
 
 
-def _tidied(problem: Problem, proposal: Proposal) -> tuple[Indices, Floats]:
+def checked_weights(
+    relaxation: Relaxation, indices: Indices, weights: Floats
+) -> tuple[Indices, Floats]:
     """Each candidate once and in order, checked, and scaled to be no more than the whole."""
-    positions = proposal.indices % problem.space.n_rows
-    indices, places = np.unique(positions, return_inverse=True)
-    weights = np.bincount(places, proposal.weights, len(indices)).astype(float)
-    require_feasible(problem, indices, weights)
-    used = (weights > 0) & (not problem.relaxation.is_pinned)
-    indices, weights, polytope = indices[used], weights[used], problem.polytope
+    polytope = relaxation.polytope
+    indices, places = np.unique(indices % polytope.matrix.shape[1], return_inverse=True)
+    weights = np.bincount(places, weights, len(indices)).astype(float)
+    require_feasible(relaxation, indices, weights)
+    used = (weights > 0) & (not relaxation.is_pinned)
+    indices, weights = indices[used], weights[used]
     size = weights.sum() if polytope.prices is None else weights @ polytope.prices[indices]
     if size > (0 if polytope.prices is None else polytope.total):
         weights = weights * (polytope.total / size)
@@ -118,7 +121,7 @@ def grade(
     `worth` is given where the runs are in blocks, which the weights alone do not show.
     """
     space, objective, relaxation = problem.space, problem.objective, problem.relaxation
-    support, weights = _tidied(problem, proposal)
+    support, weights = checked_weights(relaxation, proposal.indices, proposal.weights)
     dual = objective.vetted(proposal.dual)
     peak = _peak(problem, dual.witness, dual.multipliers, cover)
     ceiling = objective.ceiling(peak, dual)
@@ -127,13 +130,7 @@ def grade(
     efficiency = proven_efficiency(score / ceiling if score and ceiling else 0.0, worth.error)
     warn_of_doubts(problem, worth.doubt, worth.root)
 
-    if relaxation.lower is not None:
-        amounts = relaxation.lower.copy()
-        amounts[support] += weights
-        support = np.flatnonzero(amounts)
-        weights = amounts[support]
-    size = float(weights.sum())
-    n_runs = relaxation.unit * (1.0 if problem.polytope.prices is None else size)
+    support, weights, n_runs = relaxation.in_all(support, weights)
     per_run = problem.per_run(n_runs)
     witness, contrasts = objective.published(dual)
     certificate = Certificate(
@@ -146,7 +143,7 @@ def grade(
     return Design(
         criterion=objective.description,
         support=support,
-        support_weights=weights / size,
+        support_weights=weights,
         value=objective.value(score * per_run),
         efficiency=efficiency,
         status=status_of(efficiency, tol, is_late=timed_out, is_estimable=score > 0),

@@ -39,8 +39,10 @@ def warn(message: str, category: type[DesignWarning] = DesignWarning) -> None:
 
 @contextmanager
 def naming(subject: object) -> Iterator[None]:
-    """Say which file, option or design a refusal is about."""
+    """Say which file, option or design a refusal is about, if the subject is not empty."""
     try:
         yield
     except DesignError as error:
+        if subject == "":
+            raise
         raise type(error)(f"{subject}: {error}") from None

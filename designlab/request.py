@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from designlab.allocation import Allocated, Allocation
+from designlab.certificate import require_feasible
 from designlab.checks import Floats, Indices, nonnegative_vector
 from designlab.constraints.feasible import FeasibleSet
+from designlab.constraints.relaxation import Relaxation
 from designlab.constraints.specification import Constraints
 from designlab.criteria.criterion import Criterion
 from designlab.criteria.registry import resolve_criterion
@@ -41,11 +43,11 @@ def posed(
         existing = done.rows
     if given.prior is not None:
         prior = Prior.of(candidates.aligned(given.prior), len(candidates.terms))
-    start = None if initial is None else _warm_start(candidates, initial)
+    start = None if initial is None else warm_start(candidates, initial)
     return Problem.of(candidates, chosen, feasible, existing, prior, start)
 
 
-def _warm_start(candidates: CandidateSet, initial: Any) -> tuple[Indices, Floats] | None:
+def warm_start(candidates: CandidateSet, initial: Any) -> tuple[Indices, Floats] | None:
     if isinstance(initial, Allocated):
         start = initial._allocation
         start.require_size(candidates, "after dropping candidates, pass initial.weights[kept]")
@@ -57,3 +59,27 @@ def _warm_start(candidates: CandidateSet, initial: Any) -> tuple[Indices, Floats
     weights, width = np.bincount(places, start.amounts).astype(float), len(candidates.terms)
     heaviest = leading(weights, max(width * (width + 1), 64))
     return indices[heaviest], weights[heaviest] / weights[heaviest].sum()
+
+
+def in_polytope(
+    relaxation: Relaxation, amounts: Floats, are_shares: bool
+) -> tuple[Indices, Floats]:
+    polytope = relaxation.polytope
+    nonnegative_vector(amounts, "weights", polytope.matrix.shape[1])
+    if polytope.prices is None:
+        shares = amounts / amounts.max()
+        shares /= shares.sum()
+    elif not are_shares:
+        shares = amounts / relaxation.unit
+    else:
+        crowding = 0.0 if polytope.upper is None else amounts / np.maximum(polytope.upper, 1e-300)
+        shares = amounts / min(max(amounts @ polytope.prices, np.max(crowding)), 1e9)
+    if relaxation.lower is not None:
+        shares = shares - relaxation.lower
+    indices = np.flatnonzero(shares)
+    require_feasible(relaxation, indices, shares[indices])
+    return indices, shares[indices]
+
+
+def needs_ensemble(candidates: CandidateSet, criterion: Criterion) -> bool:
+    return candidates.is_ensemble or criterion._is_for_worst_guess

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,9 +19,59 @@ if TYPE_CHECKING:
 ProofStatus = Literal["optimal", "feasible", "suboptimal", "time_limit", "not_estimable"]
 Stop = Literal["tolerance", "restarts", "time_limit", "interrupted"]
 Obstacle = Literal[
-    "effort", "time", "kind", "size", "rounding", "region", "special", "vast", "loose", "plots"
+    "effort",
+    "time",
+    "kind",
+    "size",
+    "rounding",
+    "region",
+    "special",
+    "vast",
+    "loose",
+    "plots",
+    "many",
 ]
 Coverage = Literal["candidates", "region", "grid"]
+
+
+class LocalProofs(NamedTuple):
+    """For each guess, a design that is the best under it, and the witness that proves so."""
+
+    indices: Indices
+    runs: Floats
+    floors: Floats | None
+    """Further runs of each candidate, which all of these designs have."""
+    witnesses: Floats
+
+
+class Outlook(Protocol):
+    """What more there is to say of a design for several guesses."""
+
+    @property
+    def by_guess(self) -> "pd.DataFrame": ...
+    @property
+    def quadrature_error(self) -> float | None: ...
+    @property
+    def is_for_worst(self) -> bool: ...
+    def name(self, guess: int) -> str: ...
+
+
+class UnderGuesses:
+    _outlook: Outlook | None
+
+    @property
+    def by_guess(self) -> "pd.DataFrame | None":
+        """Each guess, its `probability`, and the design's proven `efficiency` if it is the truth.
+
+        That is against the best weights for the guess under the same constraints, which are found
+        on first use. None unless there are several guesses or models.
+        """
+        return None if self._outlook is None else self._outlook.by_guess.copy()
+
+    @property
+    def quadrature_error(self) -> float | None:
+        """For a continuous prior, the share by which `value` moves under a finer rule."""
+        return None if self._outlook is None else self._outlook.quadrature_error
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +89,9 @@ class Certificate:
 
     `peak` is max ‖Ha‖² over the candidates a. Under constraints it bounds trace(H M Hᵀ) over the
     feasible designs, which is a linear program in the weights.
+
+    A candidate with several rows scores the sum over them. With several guesses, `witness` and
+    `contrasts` have a first axis for those, and the scores are summed over it too.
     """
 
     bound: float
@@ -46,10 +99,13 @@ class Certificate:
     contrasts: Floats | None = field(repr=False)
     peak: float
     _is_shown_by_variances: bool = field(default=False, repr=False)
+    _local: LocalProofs | None = field(default=None, repr=False)
+    _charges: Floats | None = field(default=None, repr=False)
+    """With a spacing: the part of each candidate's score that the other constraints bound."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Design(Allocated):
+class Design(UnderGuesses, Allocated):
     """Weights on the candidates. `efficiency` is a proven lower bound, whatever the status."""
 
     criterion: str
@@ -73,6 +129,7 @@ class Design(Allocated):
     """With "grid", the bound holds for a part of a region only, and the rest might do better."""
     _scope: str | None = None
     """In words, what the proof covers, if that is less than the candidates' scope."""
+    _outlook: Outlook | None = None
 
     @cached_property
     def weights(self) -> Floats:
@@ -175,7 +232,7 @@ class Aliasing:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExactDesign(WholeRuns):
+class ExactDesign(UnderGuesses, WholeRuns):
     """A design in whole runs, graded against all others under the same restrictions.
 
     The status is "optimal" only if the efficiency is at least 1 - tol. A "feasible" design may
@@ -204,6 +261,7 @@ class ExactDesign(WholeRuns):
     efficiency_at_ratios: dict[tuple[float, ...], float] = field(default_factory=dict)
     """With strata: the proven efficiency if their variance ratios are really these others."""
     _grouping: Grouping | None = None
+    _outlook: Outlook | None = None
 
     @property
     def proof_covers(self) -> Coverage:

@@ -1,5 +1,7 @@
 """Estimate the coefficients: least squares, linear or not, or a family's maximum likelihood."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import scipy
 from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.linalg import Span
-from designlab.models.family import NORMAL
+from designlab.models.family import NORMAL, Family
 from designlab.models.model import Model
 from designlab.verbs.estimation import least_squares
 
@@ -20,12 +22,18 @@ def estimate(
     model: Model, table: pd.DataFrame, blocks: Floats, observed: Floats, variances: Floats
 ) -> Floats:
     """The model's coefficients, followed by those of the columns in `blocks`."""
-    spread = np.sqrt(variances)
     if model.is_curved:
-        return _curve(model, table, blocks, observed, spread)
+        frame, size = model.checked(table), len(model.terms)
+
+        def predict(trial: Floats) -> tuple[Floats, Floats]:
+            predictor, rows = model.predict(frame, trial[:size])
+            return predictor + blocks @ trial[size:], np.hstack([rows, blocks])
+
+        return curve_estimates(model, predict, blocks.shape[1], observed, variances)
     rows = np.hstack([model.linear_rows(table), blocks])
     if model.family is not NORMAL:
         return _scored(model, rows, observed, variances)
+    spread = np.sqrt(variances)
     return least_squares(rows / spread[:, None], observed / spread).coefficients
 
 
@@ -61,33 +69,58 @@ def _scored(model: Model, rows: Floats, observed: Floats, variances: Floats) -> 
         share = next((s for s in shares if deviance(coefficients + s * step) <= limit), 1.0)
         coefficients = coefficients + share * step
         predictor = rows @ coefficients
-    raise DesignError(
+    raise _unbounded(family)
+
+
+def _unbounded(family: Family) -> DesignError:
+    return DesignError(
         f"the {family.name} model has no finite estimates on these runs. Most often some "
         "term separates the responses, as when every low dose gives 0; add runs, or drop a term"
     )
 
 
-def _curve(
-    model: Model, table: pd.DataFrame, blocks: Floats, observed: Floats, spread: Floats
+def curve_estimates(
+    model: Model,
+    predict: Callable[[Floats], tuple[Floats, Floats]],
+    n_effects: int,
+    observed: Floats,
+    variances: Floats,
 ) -> Floats:
-    """Nonlinear least squares, from the guess that the design was made for."""
-    guess = model.guessed
-    if guess is None:
+    """Nonlinear least squares on the deviance residuals, from the guess of the design.
+
+    `predict` gives η and its derivatives, from the coefficients and so many further effects.
+    """
+    if (guess := model.guessed) is None:
         raise DesignError("a mean function cannot be fitted once parameters have been dropped")
-    function = model.predictor
-    frame, size = model.checked(table), len(guess)
+    family = model.family
+
+    @functools.lru_cache(1)
+    def linearised(key: bytes) -> tuple[Floats, Floats]:
+        predictor, rows = predict(np.frombuffer(key))
+        means, (slope, variance) = family.mean(predictor), family.slope_and_variance(predictor)
+        pearson = (means - observed) / (spread := np.sqrt(variance * variances))
+        residuals = np.sign(pearson) * np.sqrt(abs(family.deviance(observed, means)) / variances)
+        # The two kinds agree near 0, where the deviance is all rounding.
+        residuals = np.where((abs(pearson) < 1e-5) & (variance > 1e-6), pearson, residuals)
+        bend = np.divide(pearson, residuals, out=np.ones(len(means)), where=residuals != 0)
+        return residuals, rows * (slope * bend / spread)[:, None]
 
     def residuals(trial: Floats) -> Any:
-        return (function.at(frame, trial[:size]) + blocks @ trial[size:] - observed) / spread
+        return linearised(trial.tobytes())[0]
 
     def jacobian(trial: Floats) -> Any:
-        return np.hstack([function.gradients(frame, trial[:size]), blocks]) / spread[:, None]
+        return linearised(trial.tobytes())[1]
 
-    start = np.append(guess, np.zeros(blocks.shape[1]))
+    start = np.append(guess, np.zeros(n_effects))
     try:
         found = scipy.optimize.least_squares(
             residuals, start, jacobian, x_scale="jac", ftol=1e-14, xtol=1e-12, gtol=None
         )
+        if family.fixes_noise:
+            predictor, rows = predict(found.x)
+            live = rows[family.slope_and_variance(predictor)[1] > 1e-9]
+            if not len(live) or Span.of(live).rank < Span.of(rows).rank:
+                raise _unbounded(family)
         if found.success and np.isfinite(jacobian(found.x)).all():
             return np.asarray(found.x, dtype=float)
     except DesignError:

@@ -23,6 +23,7 @@ from designlab.covariance import Covariance, RandomEffects
 from designlab.errors import DesignError, NotEstimableError
 from designlab.models.candidates import Candidates
 from designlab.models.family import NORMAL, family_named
+from designlab.models.joint import MULTINOMIAL, JointModel
 from designlab.models.model import Model
 from designlab.models.terms import contrast_function, read_contrast
 from designlab.names import matching_names
@@ -31,7 +32,7 @@ from designlab.presented import Presented
 from designlab.regions.summits import lowest
 from designlab.sheets.columns import BLOCK_COLUMN, MOVED_ASIDE, sheet_column
 from designlab.sheets.groups import Random
-from designlab.sheets.observations import Observations, observations_of
+from designlab.sheets.observations import Observations, joint_observations, observations_of
 from designlab.tables.columns import as_table
 from designlab.tables.series import by_label
 from designlab.verbs.estimation import least_squares
@@ -88,7 +89,9 @@ class Fit(Presented):
         pearson = (seen.responses - fitted) / spread
         self.deviance = self._deviance(fitted)
         errors = precision.independent(pearson[:, None])[:, 0]
-        self.noise = 1.0 if model.family.fixes_noise else _noise(errors, fitted / spread, self._df)
+        self.noise = (
+            1.0 if model.family.fixes_noise else noise_of(errors, fitted / spread, self._df)
+        )
         names = () if seen.grouping is None else seen.grouping.names
         self.variance_components = dict(
             zip(names, (self._ratios * self.noise**2).tolist(), strict=True)
@@ -248,9 +251,13 @@ class Fit(Presented):
             spread = np.hypot(self._spread_at(table), np.sqrt(np.nansum(self._ratios)))
             reach = critical * np.hypot(errors, self.noise * spread)
             columns |= {"new_low": predictor - reach, "new_high": predictor + reach}
-        # The user's own columns of these names move aside, so that these always mean the same.
-        taken = {name: name + MOVED_ASIDE for c in columns for name in matching_names(c, table)}  # type: ignore[arg-type]
-        return table.rename(columns=taken).assign(**columns)
+        return self._set_aside(table, list(columns)).assign(**columns)
+
+    @staticmethod
+    def _set_aside(table: pd.DataFrame, ours: list[str]) -> pd.DataFrame:
+        """The user's own columns of these names move aside, so that ours always mean the same."""
+        taken = [name for own in ours for name in matching_names(own, table.columns)]
+        return table.rename(columns={name: name + MOVED_ASIDE for name in taken})
 
     def _settings(self, indices: Indices | None = None) -> pd.DataFrame:
         return self._seen.candidates.described().settings(indices)
@@ -333,7 +340,7 @@ class Fit(Presented):
         return self.predict(settings).set_axis(settings.index)
 
 
-def _noise(residuals: Floats, means: Floats, df: float) -> float:
+def noise_of(residuals: Floats, means: Floats, df: float) -> float:
     """Residuals no larger than rounding error count as none, or they would pass for tests."""
     squares = float(residuals @ residuals)
     return math.sqrt(_ratio(squares if squares > 1e-26 * float(means @ means) else 0.0, df))
@@ -361,7 +368,8 @@ def fit_model(
 
     response: the column of results: by default the formula's left side, or else "response".
         Or the results themselves, which a Series matches to the runs by its index.
-        Runs whose cell is empty are left out, and listed.
+        Runs whose cell is empty are left out, and listed. A mean function with several responses
+        takes a column for each, by default those of its own names; multinomial ones hold counts.
     trials: for logistic and probit, the trials behind each share or count of successes; for
         poisson, the exposure behind each rate or count. A column, values, or one number.
     block: the column of blocks, if the sheet has one; each gets an effect. None ignores blocks.
@@ -373,6 +381,16 @@ def fit_model(
     if not isinstance(candidates, Candidates):
         raise DesignError("fit_model needs a Candidates; for a plain array, use least_squares")
     model, confidence = candidates._model, proper_fraction(confidence, "confidence")
+    if len(candidates._rivals) > 1:
+        raise DesignError("these candidates hold rival models; fit each one's own candidates")
+    if isinstance(model, JointModel):
+        from designlab.analysis.joint_fit import JointFit
+
+        if trials is not None or random or str(family).lower() not in ("none", MULTINOMIAL):
+            raise DesignError("several responses take no trials, random effects or other family")
+        return JointFit(
+            model, joint_observations(candidates._set, model, sheet, response, block), confidence
+        )
     if family is not None and (chosen := family_named(family)).name != model.family.name:
         if not model.is_linear:
             raise DesignError(

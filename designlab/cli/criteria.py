@@ -7,6 +7,7 @@ from designlab.cli.options import flag
 from designlab.cli.setup import Setup
 from designlab.command_line import values
 from designlab.criteria.criterion import Criterion
+from designlab.criteria.maximin import Maximin
 from designlab.criteria.registry import CRITERIA, Option
 from designlab.errors import DesignError
 from designlab.wording import listing
@@ -36,6 +37,7 @@ def add_criterion_options(parser: argparse.ArgumentParser) -> None:
         default=default,
         help=f"what to optimise ({default})",
     )
+    add("--maximin", action="store_true", help="for the worst of the guesses, not their average")
     for name, option in _OPTIONS.items():
         add(
             flag(name),
@@ -71,4 +73,9 @@ def criterion_from(setup: Setup, spare: str = "") -> Criterion:
             return setup.read(given)
         return contrasts_from(given) if option.kind == "contrasts" else given
 
-    return entry.build(*map(value, entry.options))
+    criterion = entry.build(*map(value, entry.options))
+    if args.maximin and not (setup.public is not None and setup.public._is_uncertain):
+        raise DesignError(
+            "--maximin needs several guesses: ranges or a FILE in --parameters, or --rival"
+        )
+    return Maximin(criterion) if args.maximin else criterion

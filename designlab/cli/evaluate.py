@@ -4,10 +4,12 @@ import argparse
 import re
 from typing import Any
 
+import designlab as dl
 from designlab.analysis.comparison import compare_designs
 from designlab.analysis.evaluation import Evaluation, evaluate_design
 from designlab.analysis.run_size import MAX_SIZES, runs_needed
 from designlab.cli.criteria import add_criterion_options, contrasts_from, criterion_from
+from designlab.cli.guesses import outlook_of
 from designlab.cli.options import (
     add_existing_options,
     add_report_option,
@@ -18,10 +20,11 @@ from designlab.cli.output import Output, records, reported
 from designlab.cli.setup import Setup, require_distinct
 from designlab.cli.strata import PLOT_OPTIONS, add_strata_options, strata_from
 from designlab.command_line import values
+from designlab.criteria.criterion import Criterion
 from designlab.criteria.registry import shown_with
 from designlab.errors import DesignError, naming
 from designlab.sheets.columns import RESPONSE
-from designlab.wording import paragraphs
+from designlab.wording import bound_text, labelled, paragraphs
 
 _FOR_DESIGNS = ("omitted", "runs", "random")
 _FOR_SIZES = (
@@ -127,6 +130,33 @@ def _figures(evaluation: Evaluation) -> dict[str, Any]:
     }
 
 
+def _under_guesses(setup: Setup, designs: dict[str, Any], criterion: Criterion) -> Output:
+    """Standard errors and power hold at one guess, so with several there are only efficiencies."""
+    args, texts, data, results = setup.args, [str(setup)], [], {}
+    if not designs or setup.public is None or args.effect or args.omitted or args.runs:
+        raise DesignError(
+            "with several guesses or responses, evaluate grades a table of runs by its efficiency; "
+            "power, sizes and aliasing need one guess and one response"
+        )
+    given = None if setup.existing is None else dl.Constraints(existing=setup.existing)
+    for path, runs in designs.items():
+        with naming(path):
+            results[path] = found = dl.certify(setup.candidates, runs, criterion, constraints=given)
+        lines, more = outlook_of(found)
+        verdict = f"at least {bound_text(found.efficiency)} of the best possible weights"
+        lines = [
+            ("Design", path),
+            ("Criterion", f"{found.criterion}: {found.value:.7g}"),
+            ("Efficiency", verdict),
+            *lines,
+        ]
+        texts.append(labelled([*lines, ("Proof", f"covers designs on {found._scope}")]))
+        names = "criterion", "value", "efficiency"
+        data.append({"file": path} | {name: getattr(found, name) for name in names} | more)
+    wrote = reported(args, paragraphs(*texts), lambda it: it.guess_chapters(results))
+    return Output(paragraphs(*texts, wrote), {"designs": data} | setup.summary())
+
+
 def run(args: argparse.Namespace) -> Output:
     _require_consistent(args)
     if not (args.designs or args.table or args.factor or args.mixture):
@@ -137,6 +167,8 @@ def run(args: argparse.Namespace) -> Output:
     designs = {path: setup.read(path, may_drop=True) for path in args.designs}
     setup.require_new_targets()
     candidates, echo = setup.candidates, str(setup)
+    if candidates.is_ensemble:
+        return _under_guesses(setup, designs, criterion)
     if not designs:
         needed = runs_needed(
             candidates,

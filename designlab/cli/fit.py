@@ -2,6 +2,7 @@
 
 import argparse
 from contextlib import suppress
+from typing import Any
 
 import designlab as dl
 from designlab.analysis.fitting import Fit
@@ -39,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="the trials behind each share or count, or a Poisson exposure; may be a number",
     )
-    add_sheet_reading_options(parser)
+    add_sheet_reading_options(parser, has_rivals=False)
     add = parser.add_argument_group("results").add_argument
     add("--confidence", type=values.probability, default=0.95, metavar="P", help="(0.95)")
     add("--contrast", action="append", help='also estimate this, such as "B - C"; may be repeated')
@@ -55,7 +56,7 @@ def _findings(setup: Setup, fit: Fit) -> Findings:
     contrasts = fit.contrast(*contrasts_from(args.contrast)) if args.contrast else None
     predictions = fit.predict(setup.read(args.predict)) if args.predict else None
     with suppress(NotEstimableError):  # the fit itself says why
-        best = fit.best(args.goal, args.top)
+        best = None if fit._model.responses else fit.best(args.goal, args.top)
     if (
         best is not None
         and args.table
@@ -74,11 +75,11 @@ def run(args: argparse.Namespace) -> Output:
     family, args.family = args.family, None if args.parameters is None else args.family
     roles = [RESPONSE, *(name for name in (args.response, args.trials) if isinstance(name, str))]
     setup = Setup(args, roles, args.sheets)
-    echo = str(setup) + "\nThe guess plays no part in the fit." * (args.parameters is not None)
-    candidates, options = (
-        setup.candidates.described(),
-        {"response": args.response, "block": args.block},
-    )
+    model, candidates = setup.candidates.model, setup.candidates.described()
+    is_idle = args.parameters is not None and not model.is_curved
+    echo = str(setup) + "\nThe guess plays no part in the fit." * is_idle
+    named = values.names(args.response) if args.response and model.responses else args.response
+    options: dict[str, Any] = {"response": named, "block": args.block}
     sheets = {path: setup.read(path, may_drop=True) for path in args.sheets}
     table = sheets[args.sheets[0]]
     if len(sheets) > 1:

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from designlab import command_line
+from designlab.cli.guesses import add_local_options
 from designlab.command_line import values
 from designlab.errors import DesignError
 from designlab.sheets.overwriting import require_page_name
@@ -64,19 +65,7 @@ def add_formula_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_local_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("generalised linear models and unequal noise").add_argument
-    add("--family", help="logistic, probit, poisson, gamma (inverse link) or gamma-log")
-    add(
-        "--parameters",
-        type=values.guesses,
-        metavar="GUESS",
-        help="coefficients in natural units: 0.9,0.8 or Intercept=0.9,dose=0.8",
-    )
-    add("--variance", metavar="VALUE", help="each run's noise variance: a column or an expression")
-
-
-def add_sheet_reading_options(parser: argparse.ArgumentParser) -> None:
+def add_sheet_reading_options(parser: argparse.ArgumentParser, has_rivals: bool = True) -> None:
     add = parser.add_argument
     add("--candidates", dest="table", metavar="TABLE", help="the runs that could be made")
     blocks = parser.add_mutually_exclusive_group().add_argument
@@ -97,7 +86,7 @@ def add_sheet_reading_options(parser: argparse.ArgumentParser) -> None:
     )
     add_factor_options(parser)
     add_formula_options(parser)
-    add_local_options(parser)
+    add_local_options(parser, has_rivals)
     command_line.add_file_options(parser)
 
 

@@ -18,8 +18,13 @@ from designlab.tables.columns import label_text, numbers_in
 
 _FOR_WEIGHTS = ("min_weight", "max_weight", "mean", "prior")
 SPECIAL_RUNS = ("center_points", "replicates", "omitted", "sacrifice", "possible")
-_FOR_RUNS = ("blocks", "whole_plots", "restarts", "prove", *SPECIAL_RUNS)
+_FOR_RUNS = ("blocks", "whole_plots", "restarts", "prove", "spacing", *SPECIAL_RUNS)
 PER_CANDIDATE = ("cost", "max_repeats", "min_weight", "max_weight")
+
+
+def _spacing(text: str) -> dict[str, float]:
+    name, distance = values.assignment(text)
+    return {name: values.positive(distance)}
 
 
 def add_restriction_options(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +40,7 @@ def add_restriction_options(parser: argparse.ArgumentParser) -> None:
     add("--cost", metavar="VALUE", help="the cost of one run of each candidate")
     add("--budget", type=values.positive, metavar="X", help="the most that the runs may cost")
     add("--max-repeats", metavar="VALUE", help="the most runs of one candidate; 1 for no repeats")
+    add("--spacing", type=_spacing, metavar="NAME=X", help="the least distance between two runs")
     add_existing_options(add)
     add("--group", metavar="COLUMN", help="the column whose labels --quota refers to")
     add(
@@ -190,6 +196,6 @@ def restrictions_from(setup: Setup, in_runs: bool) -> dict[str, Any]:
         raise DesignError("--cost and --budget go together")
     fields: dict[str, Any] = {name: setup.numbers(name) for name in PER_CANDIDATE}
     fields |= {"prior": args.prior and _prior(args, setup), **_means(args.mean or [], setup)}
-    fields |= {"budget": args.budget, "existing": setup.existing}
+    fields |= {"budget": args.budget, "existing": setup.existing, "spacing": args.spacing}
     fields |= _quotas(args, setup, in_runs) if args.group or args.quota else {}
     return {name: value for name, value in fields.items() if value is not None}

@@ -13,8 +13,9 @@ import pandas as pd
 
 from designlab import command_line
 from designlab.allocation import Allocated, Allocation
-from designlab.checks import Floats, Indices, finite_matrix, require_matrix_shape
+from designlab.checks import Floats, Indices, require_matrix_shape
 from designlab.cli.factors import factors_from, mixture_from
+from designlab.cli.guesses import models_from
 from designlab.cli.options import flag
 from designlab.command_line import values
 from designlab.command_line.output import is_same_file
@@ -22,6 +23,7 @@ from designlab.errors import DesignError, naming, warn
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import Candidates
 from designlab.names import find_name, matching_names
+from designlab.sheets.columns import response_columns
 from designlab.sheets.designs import joined, joined_plots
 from designlab.sheets.earlier import counted_runs, next_numbers
 from designlab.sheets.existing import earlier_runs
@@ -40,6 +42,11 @@ _OPTIONAL = (
     "family",
     "parameters",
     "variance",
+    "covariance",
+    "derivatives",
+    "nodes",
+    "rival",
+    "chances",
     "existing",
     "drop_blank",
     "block",
@@ -49,7 +56,7 @@ _OPTIONAL = (
 )
 _NOT_FOR_ARRAYS = (
     *("factor", "model", "where", "category", "number", "drop_aliased"),
-    *("family", "parameters", "variance"),
+    *("family", "parameters", "variance", "covariance", "derivatives", "rival"),
 )
 
 
@@ -65,7 +72,8 @@ def load_array(path: str) -> Any:
         raise DesignError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, EOFError) as error:
         raise DesignError(f"{path} is not a .npy file of numbers: {error}") from None
-    require_matrix_shape(array.shape, path)
+    if array.ndim != 3:
+        require_matrix_shape(array.shape, path)
     return array
 
 
@@ -98,8 +106,16 @@ class Setup:
         self.is_implied = bool(sheets) and not (args.table or args.factor or args.mixture)
         if self.is_implied and len(tables) < len(set(sheets)):
             raise DesignError("a design in a .npy file needs its candidates, by --candidates")
-        self.candidates = CandidateSet.of(
-            self._implied(tables) if self.is_implied else self._given(tables)
+        self._models = models_from(args, self._guesses)
+        build = self._implied if self.is_implied else self._given
+        if args.rival and self.is_implied:
+            raise DesignError("--rival needs the candidates, by --candidates or --factor")
+        rivals = []
+        for number, (model, guess) in enumerate(self._models, start=1):
+            with naming(f"model {number}" * bool(args.rival)):
+                rivals.append(build(tables, model, guess))
+        self.candidates = CandidateSet.of_any(
+            Candidates.any_of(rivals, args.chances) if args.rival else rivals[0]
         )
         self.public = self.candidates.public
         self.set_aside: list[str] = []
@@ -115,22 +131,31 @@ class Setup:
                     has_repeats,
                 )
 
-    def _options(self) -> Any:
+    def _guesses(self, path: str) -> pd.DataFrame:
+        self.inputs.append(path)
+        return command_line.read_file(self.args, path)
+
+    @cached_property
+    def _own_table(self) -> pd.DataFrame:
+        """Read once for all the rivals, as it may be a pipe."""
+        args = self.args
+        return command_line.read_file(args, args.table, text=args.category or (), sheet=args.sheet)
+
+    def _options(self, guess: Any) -> Any:
         args = self.args
         if args.model is None:
             raise DesignError(
                 '--model is needed: a formula such as "a + b", or linear or quadratic'
             )
-        local = {
-            name: getattr(args, name) for name in ("coding", "family", "parameters", "variance")
-        }
+        names = "coding", "family", "variance", "covariance", "derivatives"
+        local = {name: getattr(args, name) for name in names} | {"parameters": guess}
         return (
             command_line.model_options(args, TYPES[::-1])
             | local
             | {"tolerance": args.where_tolerance or 0.0}
         )
 
-    def _implied(self, tables: dict[str, pd.DataFrame]) -> Candidates:
+    def _implied(self, tables: dict[str, pd.DataFrame], model: str, guess: Any) -> Candidates:
         args, columns = self.args, next(iter(tables.values())).columns
 
         def present(name: str | None) -> str | None:
@@ -139,14 +164,14 @@ class Setup:
         factors_from(args)
         return implied_candidates(
             tables,
-            args.model,
+            model,
             response=present(args.response),
             where=args.where,
             exclude=list(filter(None, map(present, [*self._roles, args.block]))),
-            **self._options(),
+            **self._options(guess),
         )
 
-    def _given(self, tables: dict[str, pd.DataFrame]) -> Any:
+    def _given(self, tables: dict[str, pd.DataFrame], model: str, guess: Any) -> Any:
         args, path = self.args, self.args.table
         if bool(path and args.mixture) or not (path or args.factor or args.mixture):
             raise DesignError("give the candidates either as a TABLE, or by --factor or --mixture")
@@ -158,12 +183,9 @@ class Setup:
                     f"a .npy file holds feature rows, used as given; leave out {flag(given[0])}"
                 )
             return load_array(path)
-        options = self._options() | {"where": args.where}
+        options = self._options(guess) | {"where": args.where}
         if path:
-            table, roles = (
-                command_line.read_file(args, path, text=args.category or (), sheet=args.sheet),
-                self._roles,
-            )
+            table, roles = self._own_table, self._roles
             # A sheet may be its own table of candidates, and then its bookkeeping is no factor.
             roles = not_factors(table, [*roles, args.block]) if path in tables else roles
             exclude = [match for name in roles for match in matching_names(name, table.columns)]
@@ -174,14 +196,12 @@ class Setup:
                 )
             with naming(path):
                 return Candidates.from_table(
-                    table, args.model, factors=factors, exclude=exclude, **options
+                    table, model, factors=factors, exclude=exclude, **options
                 )
         if args.mixture:
             components, mixture = mixture_from(args)
-            return Candidates.from_mixture(
-                components, args.model, factors=factors, **mixture, **options
-            )
-        return Candidates.from_factors(factors, args.model, **options)
+            return Candidates.from_mixture(components, model, factors=factors, **mixture, **options)
+        return Candidates.from_factors(factors, model, **options)
 
     @property
     def scope(self) -> str:
@@ -204,10 +224,11 @@ class Setup:
 
     def __str__(self) -> str:
         rows, columns = len(self.candidates), len(self.candidates.terms)
+        each = f"sets of {self.candidates.depth} " * (self.candidates.depth > 1)
         lines = [
             str(
                 self.public
-                or f"Candidates  {rows:,} rows of {columns} features\nCoding      as given"
+                or f"Candidates  {rows:,} {each}rows of {columns} features\nCoding      as given"
             )
         ]
         lines += [f"No candidates were given, so they are {self._implication}."] * self.is_implied
@@ -255,7 +276,7 @@ class Setup:
         """
         self.inputs.append(path)
         if is_array_file(path):
-            return finite_matrix(load_array(path), path, len(self.candidates.terms))
+            return self.candidates.features(load_array(path), path)
         if self.public is None:
             raise DesignError(f"{path}: with candidates from a .npy file, this must be one too")
         frame = self._table(
@@ -267,7 +288,7 @@ class Setup:
         except DesignError as error:
             if not (may_drop and self.args.where):
                 raise
-            n_runs, frame = len(frame), runs_within(frame, self.args.where, self._options())
+            n_runs, frame = len(frame), runs_within(frame, self.args.where, self._options(None))
             with naming(path):
                 self.public.prediction_rows(frame)
             warn(
@@ -370,5 +391,5 @@ class Setup:
             self.first_numbers,
             self.quantities,
         )
-        write_sheet(sheet, self.args.out)
+        write_sheet(sheet, self.args.out, response_columns(self.candidates))
         return f"Wrote {counted(len(sheet), 'run')} to {self.args.out}, in random order."

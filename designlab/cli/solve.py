@@ -6,10 +6,10 @@ from typing import Any
 
 import designlab as dl
 from designlab.cli.criteria import add_criterion_options, criterion_from
+from designlab.cli.guesses import add_local_options, outlook_of
 from designlab.cli.options import (
     add_factor_options,
     add_formula_options,
-    add_local_options,
     add_report_option,
     add_sheet_options,
 )
@@ -28,7 +28,7 @@ from designlab.criteria.registry import CRITERIA
 from designlab.errors import DesignError
 from designlab.present.results import aliasing_lines, misjudged_lines, standing
 from designlab.results import Design, ExactDesign
-from designlab.sheets.columns import BLOCK_COLUMN, with_column
+from designlab.sheets.columns import BLOCK_COLUMN, response_columns, with_column
 from designlab.sheets.making import listed_runs, require_sheet_size
 from designlab.sheets.overwriting import holds_blank_sheet, write_sheet
 from designlab.wording import counted, labelled, listing, paragraphs, percent_down
@@ -79,7 +79,7 @@ def run(args: argparse.Namespace) -> Output:
     restrictions = restrictions_from(setup, in_runs)
     setup.require_new_targets()
     if args.out:
-        holds_blank_sheet(args.out)
+        holds_blank_sheet(args.out, response_columns(setup.candidates))
         require_sheet_size(in_runs and (args.runs or 0))
     design: Design | ExactDesign
     if in_runs:
@@ -123,36 +123,48 @@ def run(args: argparse.Namespace) -> Output:
     )
     region, remedy = entry.region(args, whole)
     remedy, scope = remedy * is_listed, proof._scope or setup.scope
-    question = [("Criterion", f"{design.criterion}: {entry.meaning}")]
+    meaning = "the least efficiency under any guess; larger is better" * args.maximin
+    question = [("Criterion", f"{design.criterion}: {meaning or entry.meaning}")]
     question += [("Region", region + remedy)] if region else []
     if args.contrast:
         note = " (of the coded terms; for natural units, --coding raw)" * setup.candidates.is_coded
         question.append(("Contrasts", "; ".join(args.contrast) + note))
     question.append(("Proof", f"covers designs on {scope}"))
-    text = paragraphs(str(setup), labelled([*question, *lines]), table_text(shown), wrote)
+    by_guess, more = outlook_of(design)
+    text = paragraphs(
+        str(setup), labelled([*question, *by_guess, *lines]), table_text(shown), wrote
+    )
 
     caveat = "The variances from here on leave out the prior." * bool(args.prior)
     page = reported(
         args, text, lambda it: it.design_chapters(setup.candidates, design, setup.existing, caveat)
     )
     names = ("criterion", "value", "efficiency", "status", "rank", "n_candidates", "support")
-    data = {name: getattr(design, name) for name in names} | data | setup.summary()
+    data = {name: getattr(design, name) for name in names} | data | more | setup.summary()
     if (home := setup.home_of(design).public) is not None:
         data["settings"] = home.settings(design.support)[list(home.types)].to_dict("list")
     data |= {"scope": scope, "proof_covers": design.proof_covers, "region": region}
     return Output(paragraphs(text, page), data)
 
 
+def _value_text(args: argparse.Namespace, value: float, relation: str = "=") -> str:
+    if args.maximin:
+        return f"the least {args.criterion}-efficiency {relation} {value:.7g}"
+    return f"{args.criterion} {relation} {value:.7g} per run"
+
+
 def _fractional(setup: Setup, label: str, lead: str, design: Design) -> Lines:
     args, remark = setup.args, ""
     noun = "point" if setup.candidates.over_region else "candidate"
-    if not (args.existing or args.prior or args.blocks or args.center_points or args.possible):
+    if design._outlook is None and not (
+        args.existing or args.prior or args.blocks or args.center_points or args.possible
+    ):
         rows = setup.home_of(design).source.take(design.support)
         remark = CRITERIA[args.criterion].remark(
             rows, design.support_weights, design.value, args.tol
         )
     text = (
-        f"{lead}{args.criterion} = {design.value:.7g} per run, on "
+        f"{lead}{_value_text(args, design.value)}, on "
         f"{counted(len(design.support), noun)}; at least {percent_down(design.efficiency)} "
         f"of the best possible ({design.status.replace('_', ' ')})"
     )
@@ -219,13 +231,13 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
     size += f" added to {setup.n_existing:,}" * bool(setup.n_existing)
     verdict, *remedy = standing(design, "--prove")
     if design._obstacle in ("region", "special", "vast", "loose", "plots"):
-        limit = f"{args.criterion} is no better than {design.bound:.7g} per run"
+        limit = _value_text(args, design.bound, "is no better than")
         relaxed = [("Relaxation", f"even with fractional runs, {limit}")]
     else:
         relaxed = _fractional(setup, "Relaxation", "fractional runs: ", design.relaxation)
     lines = [
         *relaxed,
-        ("Design", f"{size}: {args.criterion} = {design.value:.7g} per run"),
+        ("Design", f"{size}: {_value_text(args, design.value)}"),
         *plots,
         ("Efficiency", verdict),
         *(("", each) for each in (*remedy, *misjudged_lines(design))),

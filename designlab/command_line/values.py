@@ -3,6 +3,8 @@
 import math
 import re
 from argparse import ArgumentTypeError
+from collections.abc import Callable
+from typing import Any
 
 
 def number(text: str) -> float:
@@ -61,10 +63,15 @@ def guesses(text: str) -> list[float] | dict[str, float]:
     """0.9,0.8 or Intercept=0.9,dose=0.8"""
     if "=" not in text:
         return [number(part) for part in text.split(",")]
+    return named(text, number)
+
+
+def named(text: str, read: Callable[[str], Any]) -> dict[str, Any]:
+    """Intercept=0.9,dose=0.8"""
     pairs = re.findall(r"(.+?)=([^,=\])]+)(?:,|$)", text)
     if not pairs:
         raise ArgumentTypeError(f"expected TERM=NUMBER,TERM=NUMBER, not {text!r}")
-    return {name.strip(): number(value) for name, value in pairs}
+    return {name.strip(): read(value) for name, value in pairs}
 
 
 def block_sizes(text: str) -> list[int]:

@@ -38,6 +38,8 @@ class FeasibleSet:
 
     @staticmethod
     def of(given: Constraints, n_rows: int, quotas_in_runs: bool = False) -> "FeasibleSet":
+        if given.spacing is not None:
+            raise DesignError("spacing keeps whole runs apart, so it goes with exact_design")
         if (given.cost is None) != (given.budget is None):
             raise DesignError("cost (per run of each candidate) and budget go together")
         budget = None if given.budget is None else positive_number(given.budget, "budget")

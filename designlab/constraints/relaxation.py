@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from designlab.checks import Floats
+from designlab.checks import Floats, Indices
 from designlab.constraints.feasible import FeasibleSet
 from designlab.constraints.linear import Row, quota_rows, require_few_constraints
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, Polytope
@@ -28,6 +28,16 @@ class Relaxation:
     @classmethod
     def simplex(cls, n_rows: int, unit: float = 1.0) -> Self:
         return cls(Polytope.simplex(n_rows), [], unit, None)
+
+    def in_all(self, support: Indices, weights: Floats) -> tuple[Indices, Floats, float]:
+        """From a point of the polytope: the support, weights that sum to 1, and the runs."""
+        if self.lower is not None:
+            amounts = self.lower.copy()
+            amounts[support] += weights
+            support = np.flatnonzero(amounts)
+            weights = amounts[support]
+        size = float(weights.sum())
+        return support, weights / size, self.unit * (1.0 if self.polytope.prices is None else size)
 
 
 def _implied_caps(polytope: Polytope, upper: Floats) -> Floats:

@@ -24,6 +24,7 @@ class Constraints:
     cost, budget: the cost of one run of each candidate, and the most that all may cost.
     existing: runs already done; feature rows, a frame in natural units, or a result in whole runs.
     prior: an information matrix already in hand, in the units of XᵀX.
+    spacing: for whole runs, {factor: the least difference in it between any two of the new runs}.
     """
 
     n_runs: float | None = None
@@ -38,3 +39,4 @@ class Constraints:
     budget: float | None = None
     existing: Any = None
     prior: ArrayLike | None = None
+    spacing: Mapping[str, float] | None = None

@@ -1,12 +1,26 @@
 """A criterion as users state it, before it meets any candidates."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 
 import numpy as np
 
+from designlab.checks import Floats
 from designlab.criteria.objective import Objective
+from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
+from designlab.models.ensemble import Ensemble
 from designlab.rows.space import Space
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A determinant or a sum of variances, under each guess of an ensemble."""
+
+    description: str
+    contrasts: Floats | None
+    """Of the shape (guesses, contrasts, terms). None stands for all the terms."""
+    is_variance: bool
 
 
 class Criterion(ABC):
@@ -14,6 +28,14 @@ class Criterion(ABC):
 
     @abstractmethod
     def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective: ...
+
+    def _under(self, ensemble: Ensemble) -> Asked:
+        raise DesignError(
+            "with several guesses, several rows for each candidate, Maximin or a spacing, the "
+            "criterion must be D, Ds or a sum of variances (A, I, c, L)"
+        )
+
+    _is_for_worst_guess = False
 
     @property
     def _covers_all_candidates(self) -> bool:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from designlab.checks import Floats
-from designlab.criteria.criterion import Criterion
+from designlab.criteria.criterion import Asked, Criterion
 from designlab.criteria.exchange import DETERMINANT, SUBSET, Exchange
 from designlab.criteria.objective import ConeForm, Dual, Factored, Objective, Variances, widened
 from designlab.errors import DesignError
 from designlab.linalg import Information, Span, triangular_factor
 from designlab.models.candidate_set import CandidateSet
+from designlab.models.ensemble import Ensemble
 from designlab.rows.space import Space
 from designlab.wording import counted
 
@@ -132,6 +133,9 @@ class DOptimal(Criterion):
     def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
         return Determinant(space)
 
+    def _under(self, ensemble: Ensemble) -> Asked:
+        return Asked("D", None, is_variance=False)
+
 
 @dataclass(frozen=True, eq=False)
 class DsOptimal(Criterion):
@@ -144,3 +148,7 @@ class DsOptimal(Criterion):
 
     def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
         return SubsetDeterminant(space, candidates.contrasts(self.contrasts, "contrasts"))
+
+    def _under(self, ensemble: Ensemble) -> Asked:
+        contrasts = ensemble.contrasts(self.contrasts, "contrasts")
+        return Asked(f"Ds for {counted(contrasts.shape[1], 'contrast')}", contrasts, False)

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from designlab.checks import Floats
-from designlab.criteria.criterion import Criterion, require_every_parameter
+from designlab.criteria.criterion import Asked, Criterion, require_every_parameter
 from designlab.criteria.exchange import TRACE, Exchange
 from designlab.criteria.objective import ConeForm, Dual, Factored, Objective, Variances, widened
 from designlab.errors import DesignError
 from designlab.linalg import Information, directions, triangular_factor
 from designlab.models.candidate_set import CandidateSet
+from designlab.models.ensemble import Ensemble
 from designlab.rows import scan
 from designlab.rows.space import Space
 from designlab.wording import counted
@@ -115,6 +116,9 @@ class AOptimal(Criterion):
         require_every_parameter(space, "A")
         return CoefficientVariances(space, space.span.whitener, "A", np.eye(space.rank))
 
+    def _under(self, ensemble: Ensemble) -> Asked:
+        return Asked("A", ensemble.identity(), is_variance=True)
+
 
 class BalancedAOptimal(AOptimal):
     """A, with no level of a category singled out."""
@@ -142,10 +146,17 @@ class COptimal(Criterion):
     c: Any
 
     def _bind(self, candidates: CandidateSet, space: Space, constrained: bool) -> Objective:
-        contrast = candidates.contrasts(self.c, "c")
-        if len(contrast) > 1:
-            raise DesignError(f"c must be one vector, not {len(contrast)} rows; use LOptimal")
+        contrast = _single(candidates.contrasts(self.c, "c"))
         return Trace(space, space.whiten_estimable(contrast, "the contrast"), "c", contrast)
+
+    def _under(self, ensemble: Ensemble) -> Asked:
+        return Asked("c", _single(ensemble.contrasts(self.c, "c")), is_variance=True)
+
+
+def _single(contrasts: Floats) -> Floats:
+    if contrasts.shape[-2] > 1:
+        raise DesignError(f"c must be one vector, not {contrasts.shape[-2]} rows; use LOptimal")
+    return contrasts
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +170,10 @@ class LOptimal(Criterion):
         description = f"L for {counted(len(contrasts), 'contrast')}"
         whitened = space.whiten_estimable(contrasts, "the contrast")
         return Trace(space, whitened, description, contrasts)
+
+    def _under(self, ensemble: Ensemble) -> Asked:
+        contrasts = ensemble.contrasts(self.contrasts, "contrasts")
+        return Asked(f"L for {counted(contrasts.shape[1], 'contrast')}", contrasts, True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,3 +211,9 @@ class IOptimal(Criterion):
             rows, description = candidates.public.box_rows(), "I over the box of the factors"
         whitened = space.whiten_estimable(rows, "the prediction in the region")
         return Trace(space, whitened / np.sqrt(len(rows)), description)
+
+    def _under(self, ensemble: Ensemble) -> Asked:
+        rows, words = ensemble.predictions(self.region)
+        # A rotation keeps the sum, and leaves no row that is all rounding and so in no span.
+        turn = np.linalg.qr(np.random.default_rng(0).standard_normal((rows.shape[1],) * 2))[0]
+        return Asked(f"I over {words}", turn @ rows, is_variance=True)

@@ -42,7 +42,7 @@ def relax(
     clock = Clock(seconds + relaxed.space.scan_seconds if seconds < np.inf else None, progress)
     try:
         proposal = propose(relaxed, "auto", tol, clock)
-        require_feasible(relaxed, proposal.indices, proposal.weights)
+        require_feasible(relaxed.relaxation, proposal.indices, proposal.weights)
     except DesignError:
         # The restrictions are known to allow a design, so it is the solver that has failed.
         proposal = _unsolved(relaxed, allowed)

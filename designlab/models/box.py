@@ -69,6 +69,11 @@ def _group_rule(group: list[Column], components: Sequence[str]) -> Rule:
     return functools.reduce(crossed, rules)
 
 
+def box_rule(columns: list[Column], domain: Domain) -> Rule:
+    """For features in which all the factors meet."""
+    return _group_rule(columns, domain.components)
+
+
 def box_rows(model: Model, domain: Domain) -> Floats:
     """Rows whose mean outer product is the moment matrix.
 

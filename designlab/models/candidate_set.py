@@ -19,10 +19,11 @@ from designlab.checks import (
 from designlab.errors import DesignError
 from designlab.linalg import Span
 from designlab.models import blends
+from designlab.models.ensemble import Ensemble, Models
 from designlab.models.family import NORMAL, Family
 from designlab.models.levels import Levels
 from designlab.rows.mapped import array_source
-from designlab.rows.source import RowSource
+from designlab.rows.source import RowSource, SideBySide
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,6 +48,19 @@ class CandidateSet:
 
     @classmethod
     def of(cls, given: Any, name: str = "candidates") -> CandidateSet:
+        """For whatever needs one row for each candidate."""
+        if (found := cls.of_any(given, name)).is_ensemble:
+            kind = "rows for each candidate" if found.depth > 1 else "guesses or models"
+            raise DesignError(
+                f"these {name} have several {kind}, which only optimal_design, exact_design, "
+                "certify, fit_model, plot_design and plot_guesses take"
+                + "; for anything else, give one guess"
+                * (found.depth == 1)
+            )
+        return found
+
+    @classmethod
+    def of_any(cls, given: Any, name: str = "candidates") -> CandidateSet:
         if isinstance(known := getattr(given, "_set", given), CandidateSet):
             return known
         source: RowSource
@@ -58,6 +72,9 @@ class CandidateSet:
             source = DaskRows(inner, name)
         else:
             array = real_array(given, name)
+            if array.ndim == 3 and array.size:
+                source = SideBySide(array.__getitem__, *array.shape)
+                return cls(source, [f"column {label}" for label in range(array.shape[2])])
             require_matrix_shape(array.shape, name)
             source = array_source(array)
         labels = getattr(given, "columns", range(source.n_columns))
@@ -65,6 +82,19 @@ class CandidateSet:
 
     def __len__(self) -> int:
         return self.source.n_rows
+
+    @property
+    def depth(self) -> int:
+        """The rows that a candidate brings. The source holds them side by side."""
+        return self.source.n_columns // len(self.terms)
+
+    @property
+    def is_ensemble(self) -> bool:
+        return self.depth > 1 or (self.public is not None and self.public._is_uncertain)
+
+    @property
+    def ensemble(self) -> Ensemble:
+        return Ensemble(self) if self.public is None else Models(self, self.public._rivals)
 
     def described(self, purpose: str = "this") -> Candidates:
         if self.public is None:
@@ -158,7 +188,15 @@ class CandidateSet:
         """Feature rows from an array, or from a frame in the model's natural units."""
         if self.public is not None and hasattr(rows, "columns"):
             rows = self.public.transform(rows)
-        return finite_matrix(self.aligned(rows), name, len(self.terms))
+        if self.depth > 1 or getattr(rows, "ndim", 2) == 3:
+            shape = (blocks := real_array(rows, name)).shape
+            if shape[1:] not in ((self.depth, len(self.terms)), (self.source.n_columns,)):
+                raise DesignError(
+                    f"{name} must have the shape (runs, {self.depth}, {len(self.terms)}), like "
+                    f"the candidates, not {shape}"
+                )
+            rows = blocks.reshape(len(blocks), -1)
+        return finite_matrix(self.aligned(rows), name, self.source.n_columns)
 
     def predictions(self, rows: Any, name: str) -> Floats:
         """Like `features`, but a frame gives the gradients of the mean, unweighted by noise."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypedDict, Unpack
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from designlab.checks import Floats
-from designlab.errors import DesignError
+from designlab.errors import DesignError, naming
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.ranges import Range
 from designlab.names import tidy
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
     from designlab.models.conditions import Condition
     from designlab.models.domain import Domain
+    from designlab.models.guesses import Guesses
     from designlab.models.region.model import RegionModel
 
     Where = Condition | Sequence[Condition] | None
@@ -53,7 +55,9 @@ class Options(TypedDict, total=False):
     coding: str
     drop_aliased: bool
     family: str | None
-    parameters: Mapping[str, float] | Sequence[float] | None
+    parameters: Mapping[str, float] | Sequence[float] | Guesses | None
+    covariance: ArrayLike | None
+    derivatives: str | Callable[..., Any] | None
     variance: str | Callable[[pd.DataFrame], ArrayLike] | ArrayLike | None
 
 
@@ -61,7 +65,8 @@ class Candidates:
     """The runs that could be made, in natural units, and their features under a model.
 
     Make them with `from_table`, `from_factors` or `from_mixture`. The model is a Wilkinson
-    formula, "linear", "interactions" or "quadratic", or a mean function with `parameters`.
+    formula, "linear", "interactions" or "quadratic", or with `parameters` a mean: a function, an
+    expression such as "a + b * exp(-k * t)", or a named curve such as "emax(dose)".
     `where` keeps the rows that meet a condition: text such as "0.2 <= a + b <= 0.8", a function
     of a frame, or a list of those. Formulas and conditions run as Python. The options:
 
@@ -70,25 +75,57 @@ class Candidates:
     tolerance     how far apart, in natural units, two sides in `where` still count as equal
     coding        "auto" codes numbers to [-1, 1] if that keeps the model's span; "coded"; "raw"
     drop_aliased  drop constant and aliased terms instead of refusing them
-    family        "logistic", "probit", "poisson", "gamma" (inverse link) or "gamma-log"
-    parameters    the guessed coefficients in natural units, in order or by name
+    family        "logistic", "probit", "poisson", "gamma" (inverse link) or "gamma-log". A mean
+                  then gives the linear predictor; with "multinomial", the chance of each outcome
+    parameters    the guessed coefficients in natural units, in order or by name; or `Guesses`
     variance      each run's noise variance: a column, an expression, a function or an array
+    covariance    of the noise, if the mean has several columns: a matrix, or their variances
+    derivatives   of the mean by each parameter: a function with the same arguments, or text
     """
 
     @single_threaded_blas()
     def __init__(self, settings: Domain, model: ModelLike, options: Options) -> None:
         from designlab.models.features import estimable_features
+        from designlab.models.rivals import Rival, central_guess
         from designlab.models.specification import specified_model
 
         if unknown := set(options) - set(Options.__annotations__):
             raise TypeError(f"unknown option {listing(sorted(unknown))}")
         if len(settings) == 0:
             raise DesignError("there are no candidates: no row is given, or none meets `where`")
-        self._domain, specified = settings, specified_model(settings, model, options)
-        self._model, source = estimable_features(
-            specified, settings, options.get("drop_aliased", False)
-        )
+        central, guesses = central_guess(options.get("parameters"))
+        self._domain, self._is_uncertain = settings, guesses is not None
+        specified = specified_model(settings, model, options | Options(parameters=central))
+        with naming(
+            f"under the guess {specified.guess.words}" if guesses and specified.guess else ""
+        ):
+            self._model, source = estimable_features(
+                specified, settings, options.get("drop_aliased", False)
+            )
         self._set = CandidateSet(source, self._model.terms, self)
+        self._rivals = [Rival(self._set, guesses)]
+
+    @classmethod
+    def any_of(cls, models: Sequence[Self], probabilities: ArrayLike | None = None) -> Self:
+        """Rival models on the same settings, each with its own guess or `Guesses`.
+
+        By default they are equally likely. `terms` and `transform` are those of one of them.
+        """
+        from designlab.models.rivals import checked_rivals
+
+        if not (isinstance(models, list | tuple) and models):
+            raise DesignError("any_of takes a list of Candidates, one for each model")
+        if not all(isinstance(each, Candidates) for each in models):
+            raise DesignError("any_of takes Candidates, because a plain array has no settings")
+        rivals = checked_rivals([each._rivals for each in models], probabilities)
+        lead = max((each.candidates for each in rivals), key=lambda own: len(own.factors))
+        joined: Self = copy.copy(lead.described())  # type: ignore[assignment]
+        vars(joined).pop("_over_region", None)
+        columns = [column for each in rivals for column in each.model.columns]
+        joined._model = replace(lead.model, noise_columns=columns)
+        joined._set, joined._rivals = replace(lead, public=joined), rivals
+        joined._is_uncertain |= len(rivals) > 1
+        return joined
 
     def _on(self, domain: Domain, source: RowSource) -> Self:
         """The same model and region, with other candidates."""
@@ -196,6 +233,8 @@ class Candidates:
 
     def _at_guess(self, scope: str) -> str:
         guess = self._model.guess
+        if self._is_uncertain:
+            return f"{scope}, for {self._set.ensemble}"
         return scope + (f", at the guess {guess.words}" if guess else "")
 
     @property
@@ -204,14 +243,17 @@ class Candidates:
         return {column.name: column.type for column in self._model.columns}
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.source.n_rows, self.source.n_columns
+    def shape(self) -> tuple[int, ...]:
+        """(candidates, terms), or (candidates, responses, terms) if there are several."""
+        return len(self), *(self._set.depth,) * (self._set.depth > 1), len(self._model.terms)
 
     def __len__(self) -> int:
         return self.source.n_rows
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         self._set.require_listed("an array of the candidates")
+        if self._is_uncertain:
+            raise DesignError("with several guesses or models, there is no one array of features")
         if isinstance(self.source, ArrayRows):
             return np.array(self.source.array, dtype=dtype, copy=copy)
         if math.prod(self.shape) > MAX_ARRAY_ENTRIES:
@@ -219,10 +261,10 @@ class Candidates:
                 f"this needs all the features in memory, and {self.shape[0]:,} × {self.shape[1]} "
                 f"is past the limit of {MAX_ARRAY_ENTRIES:,} entries; use fewer levels"
             )
-        array = np.empty(self.shape, dtype=dtype)
+        array = np.empty((len(self), self.source.n_columns), dtype=dtype)
         for start in range(0, len(self), 2**15):
             array[start : start + 2**15] = self.source.chunk(start, min(start + 2**15, len(self)))
-        return array
+        return array.reshape(self.shape)
 
     def settings(self, indices: ArrayLike | None = None) -> pd.DataFrame:
         """These candidates (by default all) in natural units. A table keeps its own index."""
@@ -242,7 +284,7 @@ class Candidates:
         return as_written(self._domain.at(positions.astype(np.intp)), labels)
 
     def transform(self, frame: Rows) -> Floats:
-        """The features of other runs, given in natural units: shape (rows, terms)."""
+        """The features of other runs, in natural units; with `Guesses`, at a central one."""
         return self._applied(self._model.rows, frame)
 
     def prediction_rows(self, frame: Rows) -> Floats:
@@ -256,7 +298,7 @@ class Candidates:
         from designlab.tables.columns import as_table
 
         table = as_table(frame)
-        return function(table) if len(table) else np.empty((0, self.shape[1]))
+        return function(table) if len(table) else np.empty((0, *self.shape[1:]))
 
     def contrast(self, text: str) -> Floats:
         """The vector c for text over the terms' names, such as "a - b" or "drug[B] - drug[A]".
@@ -277,6 +319,7 @@ class Candidates:
         """
         from designlab.models.box import box_rows
 
+        CandidateSet.of(self)
         return box_rows(self._model, self._domain)
 
     def __repr__(self) -> str:
@@ -286,9 +329,7 @@ class Candidates:
             if self._domain.is_listed
             else f"Candidates  {self._domain.scope}",
             *(f"  {column.name:<{width}}  {column}" for column in self._model.columns),
-            f"Model       {self._model}",
-            f"Terms       {len(self.terms)}: {listing(self.terms, 50)}",
-            *([f"Dropped     {listing(self.dropped, 50)} (aliased)"] if self.dropped else []),
+            *(line for rival in self._rivals for line in rival.lines()),
             f"Coding      {self.coding}",
         ]
         return "\n".join(lines)

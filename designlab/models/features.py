@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from designlab.checks import Floats
+from designlab.checks import Floats, Indices
 from designlab.errors import DesignError, warn
 from designlab.models.aliasing import aliased_terms, aliasing_error
 from designlab.models.domain import SAMPLE_POINTS, SMALL_GRID, Domain, Grid
@@ -15,7 +16,7 @@ from designlab.models.mean import MeanFunction
 from designlab.models.model import Model
 from designlab.models.rounded_relations import on_relations
 from designlab.rows import scan
-from designlab.rows.source import ArrayRows, RowSource
+from designlab.rows.source import ArrayRows, RowSource, SideBySide
 from designlab.tables.columns import checked_frame
 
 # A grid whose feature matrix has more entries than this is generated as it is needed.
@@ -25,7 +26,7 @@ _MOST_TABLE_ENTRIES = 2**24
 
 def estimable_features(model: Model, domain: Domain, drop: bool) -> tuple[Model, RowSource]:
     """The model, less its aliased terms if they may be dropped, and its rows."""
-    source, terms = _source(model, domain), model.terms
+    source, terms = feature_source(model, domain), model.terms
     aliased, remarks = _aliased(model, domain, source)
     # A category with one level has no column that could show up as aliased.
     unvaried = [c.name for c in model.factors if c.levels and c.is_constant]
@@ -36,15 +37,19 @@ def estimable_features(model: Model, domain: Domain, drop: bool) -> tuple[Model,
             raise aliasing_error(aliased, terms, model.factors, sample, len(domain), remarks)
         kept = [at for at in range(len(terms)) if at not in aliased]
         model = replace(model, kept=kept, dropped=[*unvaried, *(terms[at] for at in aliased)])
-        source = _source(model, domain)
+        source = feature_source(model, domain)
     for doubt in model.predictor.doubts:
         warn(doubt)
     return model, source
 
 
-def _source(model: Model, domain: Domain) -> RowSource:
+def feature_source(model: Model, domain: Domain) -> RowSource:
     count, width = len(domain), len(model.terms)
     listed = model.variance if isinstance(model.variance, np.ndarray) else None
+    if model.responses:
+        return SideBySide(
+            partial(_rows_at, model, domain, listed), count, len(model.responses), width
+        )
     is_small = count <= SMALL_GRID or count * width <= STORED_ENTRIES
     if not isinstance(domain, Grid) or is_small or listed is not None:
         stored = np.ascontiguousarray(model.rows(domain.at(np.arange(count)), listed))
@@ -54,6 +59,10 @@ def _source(model: Model, domain: Domain) -> RowSource:
     return (
         EvaluatedRows(domain, model.rows, width) if tables is None else ProductRows(domain, tables)
     )
+
+
+def _rows_at(model: Model, domain: Domain, listed: Floats | None, indices: Indices) -> Floats:
+    return model.rows(domain.at(indices), None if listed is None else listed[indices])
 
 
 def _axis_tables(model: Model, grid: Grid) -> list[Floats] | None:
@@ -77,6 +86,8 @@ def _aliased(
 ) -> tuple[dict[int, list[int]], Sequence[str]]:
     """The aliased terms, and what the verdict rests on if not on exact arithmetic."""
     predictor, positions, accuracy = model.predictor, domain.sampled, model.predictor.accuracy
+    if model.responses:
+        return aliased_terms(source.take(positions).reshape(-1, len(model.terms)), accuracy), []
     if isinstance(predictor, MeanFunction) and predictor.doubts and predictor.is_smooth.any():
         return aliased_terms(
             source.take(positions[predictor.is_smooth]), accuracy

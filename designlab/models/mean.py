@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,21 @@ import pandas as pd
 from designlab.checks import Floats, finite_vector
 from designlab.errors import DesignError
 from designlab.models.aliasing import aliased_terms
+from designlab.models.curves import WrittenMean
 from designlab.models.derivatives import Difference, derivative, noise_level
 from designlab.models.predictor import Predictor
+from designlab.models.returned import as_columns, as_derivatives, response_names
+from designlab.models.traced import Traced, stacked
 from designlab.names import find_name
 from designlab.tables.columns import Column, setting_text
 from designlab.tables.rowwise import dependence, dependence_error
 
 # Relative errors of a derivative: one worth a warning, and more than any solver's tolerance gives.
-_NOTABLE_ERROR = 3e-5
+NOTABLE_ERROR = 3e-5
 _GROSS_ERROR = 0.05
 
 
-def _thinned(frame: pd.DataFrame) -> pd.DataFrame:
+def thinned(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.iloc[:: 1 + len(frame) // 2000]
 
 
@@ -37,30 +41,54 @@ class MeanFunction(Predictor):
         parameters: Mapping[str, float],
         arguments: Mapping[str, Column],
         reference: pd.DataFrame,
+        derivatives: Callable[..., Any] | None = None,
     ) -> None:
         self._mean, self._arguments = mean, arguments
+        self._derivatives: Callable[..., Any] | None = None
         self.terms = list(parameters)
         self.guess = finite_vector(list(parameters.values()), "parameters")
         self.columns = list(arguments.values())
         self.linked_names = [[column.name for column in self.columns]]
         self.description = f"the mean function {getattr(mean, '__name__', '')}"
+        if isinstance(mean, WrittenMean):
+            self.description, self.response = mean.text, mean.response
         self._start = reference.iloc[:0]
-        self._mean_at_start: float | None = None
-        sample = _thinned(reference)
+        self._mean_at_start: Any = None
+        sample = thinned(reference)
+        self.responses = self._applied(mean, sample, self.guess, response_names)
         sizes = np.where(self.guess, abs(self.guess), 1.0)
         lines = [self._along(axis, sample, self.guess) for axis in range(len(sizes))]
         with np.errstate(all="ignore"):
             noise = max(map(noise_level, lines, sizes))
-            self._differences = list(map(Difference.best, lines, sizes, [noise] * len(sizes)))
-            errors = np.maximum([d.error for d in self._differences], self._dependence(sample))
+            differences = list(map(Difference.best, lines, sizes, [noise] * len(sizes)))
+            self.steps = np.array([difference.step for difference in differences])
+            errors = np.maximum([d.error for d in differences], self._dependence(sample))
             kinks = [
                 difference.kinks(self._along(axis, reference, self.guess))
-                for axis, difference in enumerate(self._differences)
+                .reshape(len(reference), -1)
+                .any(axis=1)
+                for axis, difference in enumerate(differences)
             ]
         self.accuracy = np.maximum(3 * errors, 1e-8)
         self.is_smooth = ~np.any(kinks, axis=0)
         """For each row of the reference."""
+        if derivatives is not None:
+            self._adopt(derivatives, thinned(reference[self.is_smooth]), errors)
+            self.accuracy, errors = np.full(len(errors), 1e-12), 0 * errors
         self.doubts = list(self._doubts(errors, kinks, reference))
+
+    def _adopt(self, derivatives: Callable[..., Any], frame: pd.DataFrame, errors: Floats) -> None:
+        """The caller's derivatives, once differences have confirmed them as far as they can."""
+        differenced, self._derivatives = self.gradients(frame), derivatives
+        sizes = abs(np.nan_to_num(differenced)).reshape(-1, len(errors)).max(axis=0, initial=0)
+        is_off = abs(self.gradients(frame) - differenced) > (1e-5 + 100 * errors) * sizes + 1e-300
+        if (wrong := is_off.reshape(len(frame), -1, len(errors)).any(axis=1)).any():
+            term = int(wrong.any(axis=0).argmax())
+            raise DesignError(
+                f"derivatives: the one by {self.terms[term]} is not the slope of the mean at "
+                f"{setting_text(frame, wrong[:, term])}. They must be in the order "
+                f"{', '.join(self.terms)}, or in a mapping by those names"
+            )
 
     def _dependence(self, sample: pd.DataFrame) -> Floats:
         """A solver's result moves a little with the last time asked for, which counts as error."""
@@ -72,14 +100,14 @@ class MeanFunction(Predictor):
             self._mean_at_start = self.at(sample, self.guess)[0]
         if moved.max() > _GROSS_ERROR:
             raise dependence_error("the mean function", ", or tighten its solver's tolerances")
-        return moved
+        return np.asarray(moved.reshape(-1, len(self.terms)).max(axis=0))
 
     def _doubts(self, errors: Floats, kinks: list[Any], reference: pd.DataFrame) -> Iterator[str]:
-        rows = self.gradients(_thinned(reference))
+        rows = self.gradients(thinned(reference)).reshape(-1, len(self.terms))
         rows[~np.isfinite(rows)] = 0.0
         # The estimate is rough, so a smaller error counts where the rank nearly hangs on it.
         is_close = errors.max() > 1e-8 and aliased_terms(rows, 300 * errors)
-        if errors.max() > _NOTABLE_ERROR or is_close:
+        if errors.max() > NOTABLE_ERROR or is_close:
             yield (
                 f"the mean function's derivative by {self.terms[errors.argmax()]} has a relative "
                 f"error of about {errors.max():.0e}, which a proven efficiency does not allow for. "
@@ -125,43 +153,75 @@ class MeanFunction(Predictor):
                 f"each argument of the mean function must be a parameter or a column, but {error}"
             ) from None
 
-    def _called(self, frame: pd.DataFrame, values: Floats) -> Floats:
+    def _called(self, function: Callable[..., Any], frame: pd.DataFrame, values: Any) -> Any:
         settings = {name: np.asarray(frame[c.name]) for name, c in self._arguments.items()}
         with np.errstate(all="ignore"):
-            means = self._mean(**settings, **dict(zip(self.terms, values, strict=True)))
-        return np.broadcast_to(np.asarray(means, dtype=float), len(frame))
+            return function(**settings, **dict(zip(self.terms, values, strict=True)))
 
-    def at(self, frame: pd.DataFrame, values: Floats) -> Floats:
+    def _applied(
+        self,
+        function: Callable[..., Any],
+        frame: pd.DataFrame,
+        values: Floats,
+        read: Callable[[Any, int], Any],
+    ) -> Any:
+        """What `read` makes of the result for so many rows: an array by row, or else a list."""
         if len(self._start) and (frame.iloc[0] != self._start.iloc[0][frame.columns]).any():
-            return self.at(pd.concat([self._start, frame]), values)[1:]
+            return self._applied(function, pd.concat([self._start, frame]), values, read)[1:]
         try:
             try:
-                return self._called(frame, values)
+                return read(self._called(function, frame, values), len(frame))
+            except DesignError:
+                raise
             except ValueError:  # solvers want each time once and in order, unlike a run sheet
                 codes = frame.groupby(list(frame), observed=True).ngroup().to_numpy()
                 firsts = np.unique(codes, return_index=True)[1]
-                return self._called(frame.iloc[firsts], values)[codes]
+                found = read(self._called(function, frame.iloc[firsts], values), len(firsts))
+                return found if isinstance(found, list) else found[codes]
+        except DesignError:
+            raise
         except (TypeError, ValueError) as error:
             raise DesignError(
                 "the mean function gets whole columns and must return one number per row "
                 f"(use np.exp, not math.exp): {error}"
             ) from error
 
+    def at(self, frame: pd.DataFrame, values: Floats) -> Floats:
+        return np.asarray(self._applied(self._mean, frame, values, as_columns))
+
     def _along(self, axis: int, frame: pd.DataFrame, values: Floats) -> Callable[[float], Floats]:
         direction = np.eye(len(values))[axis]
-        return lambda step: self.at(frame, values + step * direction)
+        return lambda step: self.at(frame, values + step * direction).ravel()
 
-    def gradients(self, frame: pd.DataFrame, values: Floats | None = None) -> Floats:
-        """At the guess, unless other `values` of the parameters are given."""
+    def gradients(
+        self, frame: pd.DataFrame, values: Floats | None = None, stretches: Any = 1.0
+    ) -> Floats:
+        """At the guess, unless other `values` are given. `stretches` scale the steps."""
+        at = self.guess if values is None else values
+        if self._derivatives is not None:
+            read = partial(as_derivatives, self.terms, len(self.responses))
+            return np.asarray(self._applied(self._derivatives, frame, at, read))
         if self._mean_at_start is not None:  # a row before the start would move x - x.min()
             means = self.at(pd.concat([self._start, frame]), self.guess)
-            if abs(means[0] - self._mean_at_start) > 1e-9 * abs(means).max():
+            if abs(means[0] - self._mean_at_start).max() > 1e-9 * abs(means).max():
                 raise dependence_error("the mean function")
-        at = self.guess if values is None else values
+        steps = stretches * self.steps
         with np.errstate(all="ignore"):
-            return np.column_stack(
-                [
-                    derivative(self._along(i, frame, at), d.step)
-                    for i, d in enumerate(self._differences)
-                ]
-            )
+            columns = [derivative(self._along(i, frame, at), step) for i, step in enumerate(steps)]
+        shape = (len(self.responses),) * bool(self.responses)
+        return np.column_stack(columns).reshape(len(frame), *shape, len(steps))
+
+    def traced(self, frame: pd.DataFrame, values: Floats) -> tuple[Floats, Floats]:
+        """At many guesses: η (guesses, responses, runs), and (guesses, terms, responses, runs)."""
+        result = self._called(self._mean, frame, Traced.parameters(values))
+        if isinstance(result, Mapping | tuple | list):
+            result = stacked(list(result.values() if isinstance(result, Mapping) else result), -1)
+        shape = len(values), len(frame), len(self.responses) or 1
+        slopes = np.zeros((len(values), len(self.terms), *shape[:0:-1]))
+
+        def by_run(array: Floats) -> Floats:
+            return np.broadcast_to(array.reshape(array.shape + (1,) * (3 - array.ndim)), shape).mT
+
+        for at, slope in result.slopes.items():
+            slopes[:, at] = by_run(slope)
+        return by_run(result.value), slopes

@@ -22,7 +22,7 @@ class Guess:
     coefficients: Floats | None
     """In the terms' own coding, if they can be had in it."""
     natural: tuple[Predictor, Floats] | None = None
-    """For a family: the predictor in natural units, and the coefficients as they were given."""
+    """The predictor in natural units, and the coefficients as they were given."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,11 @@ class Model:
 
     @property
     def response(self) -> str | None:
-        return None if self.predictor.formula is None else self.predictor.formula.response
+        return self.predictor.response
+
+    @property
+    def responses(self) -> Sequence[str]:
+        return self.predictor.responses
 
     @property
     def is_curved(self) -> bool:
@@ -135,12 +139,12 @@ class Model:
                 # A term that is not finite must not spoil the others, or they get the blame.
                 rows = rows * np.where(np.isfinite(rows).all(axis=1), scale, 1.0)[:, None]
         if not np.isfinite(rows).all():
-            wrong = ~np.isfinite(rows)
+            wrong: Any = ~np.isfinite(rows).reshape(len(rows), -1, rows.shape[-1]).all(axis=1)
             flagged = wrong.any(axis=1)
             term = self.predictor.terms[wrong[flagged.argmax()].argmax()]
             row = f"{place(frame, flagged)}: " * self.cites_rows
             raise DesignError(f"{row}{term} is not finite at {setting_text(frame, flagged)}")
-        return rows[:, self.kept]
+        return rows[..., self.kept]
 
     def _at_guess(self, frame: pd.DataFrame) -> Floats:
         assert self.guess is not None

@@ -31,6 +31,10 @@ class Predictor(ABC):
     formula: Formula | None = None
     """None unless η is linear in the coefficients."""
     description: str
+    response: str | None = None
+    """The column of results, if the model names it."""
+    responses: Sequence[str] = ()
+    """If a run returns several measurements, their names. η then has a column for each."""
     linked_names: list[list[str]]
     """Each derivative is a product of functions, each of one of these sets of columns."""
     accuracy: float | Floats
@@ -55,7 +59,7 @@ class LinearPredictor(Predictor):
             raise DesignError(f'coding must be "auto", "coded" or "raw", not {coding!r}')
         self.formula = formula
         self.columns = formula.columns
-        self.description = formula.text
+        self.description, self.response = formula.text, formula.response
         self.linked_names = formula.linked_names
         self._numeric = [
             column

@@ -65,9 +65,16 @@ def contrast_function(
 
 
 def read_contrast(
-    text: str, terms: Sequence[str], columns: Sequence[Column], guess: Floats | None
+    text: str,
+    terms: Sequence[str],
+    columns: Sequence[Column],
+    guess: Floats | None,
+    name_of: Callable[[int], str] | None = None,
 ) -> Floats:
-    """The gradient of an expression in the coefficients, at the guess if it is not linear."""
+    """The gradient of an expression in the coefficients, at the guess if it is not linear.
+
+    With a row for each of several guesses, there is then a row for each, and `name_of` names one.
+    """
     value = contrast_function(text, terms, columns)
     identity = np.eye(len(terms))
     points = np.random.default_rng(0).uniform(-2, 2, (len(terms), 8))
@@ -84,7 +91,10 @@ def read_contrast(
                     f"multiples of the terms {', '.join(terms)}"
                 )
             # The complex step gives the derivative without the cancellation of a difference.
-            contrast = np.imag(value(guess[:, None] + 1e-100j * identity)) * 1e100
-    if not np.isfinite(contrast).all() or not contrast.any():
-        raise DesignError(f"the contrast {text!r} must depend on the terms, and be finite")
+            moved = (guess[..., None, :] + 1e-100j * identity).reshape(-1, len(terms)).T
+            contrast = np.imag(value(moved)).reshape(guess.shape) * 1e100
+            contrast[~np.isfinite(value(np.atleast_2d(guess).T)).reshape(guess.shape[:-1])] = np.nan
+    if (wrong := ~(np.isfinite(contrast).all(axis=-1) & contrast.any(axis=-1))).any():
+        where = f", but is not under {name_of(wrong.argmax())}" if name_of and wrong.ndim else ""
+        raise DesignError(f"the contrast {text!r} must depend on the terms, and be finite{where}")
     return contrast

@@ -3,6 +3,7 @@
 from designlab.plots.correlations import plot_correlations
 from designlab.plots.design import plot_design
 from designlab.plots.design_space import plot_design_space
+from designlab.plots.guesses import plot_guesses
 from designlab.plots.separation import plot_separation
 from designlab.plots.variance import plot_variance
 
@@ -10,6 +11,7 @@ __all__ = [
     "plot_correlations",
     "plot_design",
     "plot_design_space",
+    "plot_guesses",
     "plot_separation",
     "plot_variance",
 ]

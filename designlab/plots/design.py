@@ -34,7 +34,7 @@ def plot_design(
     Runs that differ only in other factors are added up. With `x` alone, or in a model of one
     factor, the repeats stand as stems along it. For an array, `x` and `y` are column numbers.
     """
-    candidates = CandidateSet.of(candidates)
+    candidates = CandidateSet.of_any(candidates)
     runs = allocation_of(candidates, design, existing=existing)
     chosen = [named_coordinate(candidates, name) for name in (x, y) if name is not None]
     if x is None:

@@ -151,7 +151,11 @@ def _certified_curve(candidates: CandidateSet, design: DesignLike) -> _Curve | N
     if not isinstance(design, Design | ExactDesign):
         return None
     certificate = (design if isinstance(design, Design) else design.relaxation).certificate
-    if certificate._is_shown_by_variances or design._allocation.plots:
+    if (
+        certificate._is_shown_by_variances
+        or certificate.witness.ndim > 2
+        or design._allocation.plots
+    ):
         return None
     is_same_model = design.candidates is None or design.candidates.terms == candidates.terms
     if not (is_same_model and design.efficiency > 0):

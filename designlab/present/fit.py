@@ -13,7 +13,7 @@ from designlab.names import matching_names
 from designlab.present.evaluation import coefficient_key
 from designlab.present.tables import Part, as_precise_text, as_text
 from designlab.presented import Presented
-from designlab.sheets.columns import SOURCE_ROW
+from designlab.sheets.columns import RESPONSE, SOURCE_ROW
 from designlab.sheets.observations import Observations
 from designlab.wording import counted, listing, number_text
 
@@ -73,12 +73,14 @@ def _components(fit: Fit) -> list[str]:
 def _quality(fit: Fit) -> list[str]:
     freedom = f"on {counted(fit.residual_df, 'degree')} of freedom"
     lines = []
-    if fit._model.family.fixes_noise:
+    if fit._df == math.inf:
         lines.append(f"Deviance {number_text(fit.deviance)} {freedom}.")
     elif fit.noise == 0:
         lines.append("The model fits every run exactly, so there is nothing to test.")
     elif fit._df >= 1 and fit._seen.grouping is not None:
         lines += _components(fit)
+    elif fit._df >= 1 and fit._model.responses:
+        lines.append(f"Noise: {number_text(fit.noise)} times that of the covariance, {freedom}.")
     elif fit._df >= 1:
         kind = "standard deviation" if fit._model.family is NORMAL else "coefficient of variation"
         lines.append(f"Noise: {kind} {number_text(fit.noise)}, {freedom}.")
@@ -142,6 +144,7 @@ class Findings(Presented):
 
 def _predicted(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
     wanted = (SOURCE_ROW, *(column.name for column in fit._model.columns))
+    wanted += (RESPONSE,) * bool(fit._model.responses)
     names = [match for name in wanted for match in matching_names(name, table.columns)]
     figures = [name for name in _PREDICTED if name in table and table[name].notna().any()]
     table = table.reset_index(drop=True).head(_ROWS_SHOWN)
@@ -159,7 +162,7 @@ def findings_parts(found: Findings) -> list[Part]:
         if fit._seen.candidates.is_coded:
             parts.append("Contrasts are of the coded terms; for natural units, --coding raw.")
     if best is None:
-        parts.append("No candidate's response can be predicted yet.")
+        parts += ["No candidate's response can be predicted yet."] * (not model.responses)
     else:
         aims: dict[object, str] = {"max": "the highest response", "min": "the lowest response"}
         aim = aims.get(found.goal) or f"the response nearest {found.goal:g}"

@@ -32,6 +32,7 @@ from designlab.present.fit import Findings
 from designlab.present.results import parts_of
 from designlab.present.tables import Part
 from designlab.presented import Presented
+from designlab.results import Design, ExactDesign
 from designlab.sheets.designs import allocation_of
 from designlab.sheets.existing import earlier_runs
 from designlab.sheets.overwriting import require_page_name
@@ -70,7 +71,9 @@ def write_report(
     elif isinstance(result, KappaStar):
         write_page(path, *bias_chapters(np.asarray(given), result), str(result))
     else:
-        write_page(path, *design_chapters(CandidateSet.of(given), result, existing), str(result))
+        write_page(
+            path, *design_chapters(CandidateSet.of_any(given), result, existing), str(result)
+        )
 
 
 def _pictures(evaluation: Evaluation, design: Any = None, existing: Any = None) -> list[Picture]:
@@ -88,6 +91,11 @@ def design_chapters(
     done = None if existing is None else earlier_runs(candidates, existing)
     size = None if done is None else design._allocation.total
     runs = allocation_of(candidates, design, n_runs=size, existing=done)
+    if candidates.is_ensemble:
+        drawn: list[Picture] = [partial(plots.plot_design, candidates, runs)]
+        if isinstance(design, Design | ExactDesign) and design._outlook is not None:
+            drawn.append(partial(plots.plot_guesses, design))
+        return "Design", [("Pictures", [], drawn)]
     evaluation = Evaluation(candidates, runs, Question.of(candidates, None, None, 1.0, 0.05, 0.8))
     space = partial(plots.plot_design_space, candidates, runs)
     pictures: list[Picture] = [*_pictures(evaluation, design, done), space]
@@ -124,6 +132,10 @@ def analysis_chapters(result: Any, name: str = "design") -> tuple[str, list[Chap
         ]
     own = [(name, parts_of(evaluation), _pictures(evaluation)) for name, evaluation in each.items()]
     return "Comparison of designs", [("Side by side", parts, [space]), *own]
+
+
+def guess_chapters(designs: dict[str, Any]) -> tuple[str, list[Chapter]]:
+    return "Efficiency under each guess", [("Pictures", [], [partial(plots.plot_guesses, designs)])]
 
 
 def bias_chapters(features: Floats, kappa: KappaStar, **names: Any) -> tuple[str, list[Chapter]]:

@@ -4,6 +4,7 @@ import html
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from designlab import ties
 from designlab.analysis.comparison import Comparison
 from designlab.analysis.evaluation import Evaluation
 from designlab.analysis.fitting import Fit
@@ -38,6 +39,8 @@ _REMEDIES: dict[Obstacle, str] = {
     "loose": "this one is against fractions of runs, and the bound on those is loose for a region "
     "like this one",
     "plots": "this one is against fractions of runs and of plots, which whole ones seldom match",
+    "many": "this one is against fractions of runs, as more is proven here only for a fixed number "
+    "of up to 100 runs",
     "rounding": "rounding held up the proof, which coded factors or a larger tol may avoid",
 }
 _AIMS = {
@@ -71,6 +74,33 @@ def aliasing_lines(aliasing: Aliasing) -> list[str]:
     return lines
 
 
+def guess_lines(design: Design | ExactDesign) -> list[str]:
+    """How the design fares if one of its guesses is the truth."""
+    if (outlook := design._outlook) is None:
+        return []
+    efficiencies, error = outlook.by_guess["efficiency"], outlook.quadrature_error
+    least = ties.first_largest(-efficiencies.to_numpy(), 1e-4)
+    mean = float(efficiencies @ outlook.by_guess["probability"])
+    lines = [
+        f"against the best weights for each guess: {percent_down(mean, 1)} on average, "
+        f"{percent_down(efficiencies.max(), 1)} at best",
+        f"at worst {percent_down(efficiencies.min(), 1)}, under {outlook.name(least)}",
+    ]
+    if error is not None:
+        moved = "the least efficiency falls" if outlook.is_for_worst else "the value moves"
+        change = (
+            f"by a share of {error:.1g}"
+            if error >= 1e-4 or not outlook.is_for_worst
+            else "by less than 0.01%"
+        )
+        change = change if error < 1 else "beyond measure"
+        lines.append(
+            f"with more nodes {moved} {change}"
+            + "; give more of them (nodes=, draws=, --nodes)" * (error > 0.01)
+        )
+    return lines
+
+
 def _weights(design: Design) -> list[str]:
     lines = [
         f"{design.criterion}: value {design.value:.7g}, at least "
@@ -82,7 +112,7 @@ def _weights(design: Design) -> list[str]:
             f"coding: {design.coding}",
             f"proven for: {design._scope or design.candidates.scope}",
         ]
-    return lines
+    return [*lines, *guess_lines(design)]
 
 
 def standing(design: ExactDesign, option: str) -> list[str]:
@@ -136,6 +166,7 @@ def _whole_runs(design: ExactDesign) -> list[str]:
         *lines,
         *remedy,
         *misjudged_lines(design),
+        *guess_lines(design),
         f"the search stopped after {design.restarts} restarts: {_STOPS[design.stopped]}",
     ]
 

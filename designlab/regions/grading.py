@@ -37,11 +37,14 @@ def graded(
 
 
 def grid_scope(model: RegionModel) -> str:
+    return model.given._at_guess(grid_words(model))
+
+
+def grid_words(model: RegionModel) -> str:
     stated = f"{len(model.probe):,} points spread over the region"
     if model.grid_size:
         stated = f"a grid with {model.grid_size:,} values on each range"
-    words = f"only {stated} and the points that were tried, not {model.given._domain.scope}"
-    return model.given._at_guess(words)
+    return f"only {stated} and the points that were tried, not {model.given._domain.scope}"
 
 
 def require_below(score: float, ceiling: float, rounding: float, covers: Coverage) -> None:

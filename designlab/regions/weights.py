@@ -15,6 +15,7 @@ from designlab.clock import Clock, show
 from designlab.errors import DesignError
 from designlab.exact.relaxation import ceiling_of, own_dual, priced
 from designlab.linalg import squared_norms
+from designlab.models.region.region import Region
 from designlab.models.region.scatter import outline
 from designlab.models.region.settling import (
     DIGITS,
@@ -59,11 +60,12 @@ class Relaxed:
 
 
 def _merged(worth: Worth, runs: Runs) -> Runs:
-    """Neighbours with nearly the same information become one point, at their weighted mean."""
-    region, rows = (
-        worth.model.region,
-        worth.problem.space.span.whiten(worth.model.rows(runs.points)),
-    )
+    rows = worth.problem.space.span.whiten(worth.model.rows(runs.points))
+    return merged(worth.model.region, rows, runs)
+
+
+def merged(region: Region, rows: Floats, runs: Runs) -> Runs:
+    """Neighbours with nearly the same whitened rows become one point, at their weighted mean."""
     reach = np.where([axis.is_continuous for axis in region.axes], 0.3 * region.widths, 0.0)
     left, points, amounts = ties.descending(runs.amounts, 1e-6), [], []
     while len(left):
@@ -170,13 +172,13 @@ def relaxed(
             aim = max(aim, gain if is_bound else 0)
             break
         accuracy = max(aim / 4, min(gain / 100, accuracy))
-        merged = _merged(worth, support)
+        joined = _merged(worth, support)
         slid = (
-            worth.polished(merged, bool(region.conditioned)).points
+            worth.polished(joined, bool(region.conditioned)).points
             if worth.is_smooth and not is_rough
-            else merged.points
+            else joined.points
         )
-        new = usable(region, np.vstack([new, merged.points, slid]))
+        new = usable(region, np.vstack([new, joined.points, slid]))
         kept = np.vstack([model.probe, support.points, new, found[:_MOST_KEPT]])
         found = distinct(region, kept)[len(model.probe) :]
         points, rows = brief.with_probe(found)
@@ -232,7 +234,7 @@ def _reweighed(found: Relaxed, runs: Runs, tol: float) -> Runs:
     with suppress(DesignError):
         problem = brief.posed(runs.points, brief.model.rows(runs.points))
         proposal = propose(problem, "auto", tol, Clock())
-        require_feasible(problem, proposal.indices, proposal.weights)
+        require_feasible(problem.relaxation, proposal.indices, proposal.weights)
         solved = _support(problem, proposal, runs.points)
         if brief.given.budget or found.worth.score(solved, True) >= found.worth.score(runs, True):
             return solved

@@ -138,3 +138,17 @@ class MaskedRows(RowSource):
 
     def chunk(self, start: int, stop: int) -> Floats:
         return self._source.chunk(start, stop) * self._usable[start:stop, None]
+
+
+class SideBySide(RowSource):
+    """Candidates that bring `depth` rows each, which `blocks` gives, laid side by side."""
+
+    def __init__(
+        self, blocks: Callable[[Indices], NDArray[Any]], n_rows: int, depth: int, width: int
+    ) -> None:
+        super().__init__(n_rows, width)
+        self.n_columns, self._blocks = depth * width, blocks
+
+    def take(self, indices: Indices) -> Floats:
+        blocks = self._blocks(indices) if len(indices) else np.zeros(0)
+        return blocks.astype(float, copy=False).reshape(len(indices), self.n_columns)

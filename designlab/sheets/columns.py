@@ -1,5 +1,6 @@
 """The columns that designlab adds to a table of runs, and the one that gives a sheet's blocks."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,11 @@ def with_column(frame: pd.DataFrame, name: str, cells: Any, *, first: bool = Fal
 def sheet_column(name: str, taken: list[str]) -> str:
     """A column that designlab adds to a table gets underscores until its name is free."""
     return sheet_column(f"{name}_", taken) if matching_names(name, taken) else name
+
+
+def response_columns(candidates: CandidateSet) -> Sequence[str]:
+    """Those of a run sheet that are to be filled in."""
+    return (candidates.public is not None and candidates.model.responses) or [RESPONSE]
 
 
 def require_column_name(block: object) -> None:

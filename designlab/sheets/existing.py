@@ -30,7 +30,7 @@ def earlier_runs(candidates: CandidateSet, existing: Any) -> Allocation:
             require_whole(repeats, "existing: the column 'count'")
             existing = existing.iloc[np.repeat(np.arange(len(existing)), repeats.astype(np.intp))]
     if isinstance(existing, Sized) and getattr(existing, "ndim", 1) > 0 and len(existing) == 0:
-        return Allocation(np.zeros(0), rows=np.empty((0, len(candidates.terms))))
+        return Allocation(np.zeros(0), rows=np.empty((0, candidates.source.n_columns)))
     rows = candidates.features(existing, "existing")
     if candidates.public is None or not hasattr(existing, "columns"):
         return Allocation(np.ones(len(rows)), rows=rows)

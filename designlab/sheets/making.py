@@ -15,9 +15,9 @@ from designlab.seeds import Seed, generator_of
 from designlab.sheets.columns import (
     BLOCK_COLUMN,
     MOVED_ASIDE,
-    RESPONSE,
     RUN,
     SOURCE_ROW,
+    response_columns,
     with_column,
 )
 from designlab.sheets.earlier import next_numbers
@@ -75,7 +75,13 @@ def sheet_of(
     sheet = listed_runs(candidates, runs.positions[order], numbers)
     # A table's own results or run numbers must not pass for this sheet's.
     unused = set(sheet.columns) - set(candidates.public.types if candidates.public else ())
-    own = {RUN, BLOCK_COLUMN, RESPONSE, *(runs.grouping.names if runs.grouping else ())}
+    results = response_columns(candidates)
+    own = {
+        RUN,
+        BLOCK_COLUMN,
+        *map(str.casefold, results),
+        *(runs.grouping.names if runs.grouping else ()),
+    }
     taken = [name for name in unused if name.casefold() in own or is_plot_column(name)]
     sheet = sheet.rename(columns={name: name + MOVED_ASIDE for name in taken})
     if INDIVIDUAL in own:
@@ -84,7 +90,9 @@ def sheet_of(
         added[INDIVIDUAL] = people if source_rows is None else source_rows[people]
     for name, numbering in reversed({RUN: np.arange(len(order)), **added}.items()):
         sheet = with_column(sheet, name, numbering + firsts.get(name, 1), first=True)
-    return with_column(sheet, RESPONSE, np.nan)
+    for name in results:
+        sheet = with_column(sheet, name, np.nan)
+    return sheet
 
 
 def run_sheet(
@@ -106,7 +114,9 @@ def run_sheet(
         raise DesignError(f"design must be a result in whole runs, not {type(design).__name__}")
     runs = design._allocation
     given: Any = runs.made_on if candidates is None else candidates
-    known = CandidateSet.of(np.broadcast_to(0, (runs.n_candidates, 1)) if given is None else given)
+    known = CandidateSet.of_any(
+        np.broadcast_to(0, (runs.n_candidates, 1)) if given is None else given
+    )
     runs.require_made_on(known := runs.home(known))
     if existing is None:
         return sheet_of(known, runs, rng, {})

@@ -14,6 +14,7 @@ from designlab.allocation import Allocated
 from designlab.checks import Floats, Indices, real_array
 from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
+from designlab.models.joint import JointModel
 from designlab.models.model import Model
 from designlab.names import find_name, folded, matching_names
 from designlab.sheets.columns import (
@@ -31,6 +32,7 @@ from designlab.strata import INDIVIDUAL, Grouping
 from designlab.tables.bookkeeping import is_plot_column
 from designlab.tables.columns import as_table, label_text, numbers_in, place
 from designlab.tables.series import by_label
+from designlab.wording import listing
 
 # Sums of squares must neither overflow nor vanish.
 _LARGEST = 1e100
@@ -221,4 +223,49 @@ def observations_of(
         missing,
         notes,
         grouping,
+    )
+
+
+def joint_observations(
+    candidates: CandidateSet, model: JointModel, sheet: Any, response: Any, block: str | None
+) -> Observations:
+    """With a column of responses for each of the model's, and NaN for an empty cell."""
+    table = as_table(
+        _table_of(candidates, sheet).reset_index(drop=True)
+        if isinstance(sheet, Allocated)
+        else sheet
+    )
+    given = model.responses if response is None else response
+    if isinstance(given, pd.DataFrame) and set(model.responses) <= set(given):
+        given = given[list(model.responses)]
+    columns = [given] if isinstance(given, str) else list(np.asarray(given).T)
+    if len(columns) != len(model.responses):
+        raise DesignError(
+            f"response must give a column for each of {listing(model.responses)}, by its name or "
+            "as an array of runs × responses"
+        )
+    values = np.column_stack([responses_in(model, table, each) for each in columns])
+    is_filled, labels = ~np.isnan(values).all(axis=1), _labels(model, table)
+    if model.noise_root is None:
+        is_filled &= np.nan_to_num(values).any(axis=1)
+    if not is_filled.any():
+        raise DesignError(f"{listing(model.responses)} are empty; fill in the responses first")
+    done, values, sizes = table[is_filled], values[is_filled], np.ones(is_filled.sum())
+    if blocks_in(candidates, done, block, [])[0] is not None or random_columns(
+        candidates, done, None, block
+    ):
+        raise DesignError(
+            "several responses cannot be fitted in blocks or plots; to ignore those, pass "
+            "block=None (--no-blocks)"
+        )
+    if model.noise_root is None:
+        if (wrong := ~((values >= 0) & (values % 1 == 0)).all(axis=1)).any():
+            raise DesignError(
+                f"{place(done, wrong)}: a multinomial run needs the count of every outcome, with 0 "
+                "for one that did not occur"
+            )
+        values = values / (sizes := values.sum(axis=1))[:, None]
+    name, missing = listing(model.responses), labels[~is_filled].tolist()
+    return Observations(
+        candidates, done, name, values, sizes, None, [], labels[is_filled], missing, [], None
     )

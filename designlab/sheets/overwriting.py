@@ -1,6 +1,7 @@
 """The rules that keep a new sheet, or predictions, from replacing anything of value."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -13,7 +14,7 @@ from designlab.tables.writing import columns_lost, replaced_table, require_nothi
 from designlab.wording import listing
 
 
-def holds_blank_sheet(path: str) -> bool:
+def holds_blank_sheet(path: str, responses: Sequence[str] = (RESPONSE,)) -> bool:
     """True for a run sheet not yet filled in, and False for weights or for no file at all.
 
     Only those may be replaced, so any other file is refused.
@@ -23,7 +24,9 @@ def holds_blank_sheet(path: str) -> bool:
         return False
     first, last = (old.columns[position].rstrip("_") for position in (0, -1))
     cells = old.iloc[:, -1]
-    if (first, last) == (RUN, RESPONSE) and cells.isna().all():
+    results = old.iloc[:, -len(responses) :]
+    is_sheet = [first, *(name.rstrip("_") for name in results.columns)] == [RUN, *responses]
+    if is_sheet and results.isna().all(axis=None):
         if old.iloc[:, 0].dtype.kind != "i":
             raise DesignError(
                 f"{path} has a row without a run number, such as a note, which would be lost; "
@@ -32,12 +35,12 @@ def holds_blank_sheet(path: str) -> bool:
         return True
     if last == REPEATS[1] and cells.dtype.kind in "fi" and abs(cells.sum() - 1) < 1e-9:
         return False
-    content = "responses" if last == RESPONSE else "data"
+    content = "responses" if last in (RESPONSE, *responses) else "data"
     raise DesignError(f"{path} already holds {content}; choose another name, or delete the file")
 
 
-def write_sheet(frame: pd.DataFrame, path: str) -> None:
-    if holds_blank_sheet(path):
+def write_sheet(frame: pd.DataFrame, path: str, responses: Sequence[str] = (RESPONSE,)) -> None:
+    if holds_blank_sheet(path, responses):
         # Results may have been typed into a column of the user's own.
         own = (*OWN_COLUMNS, *PLOT_COLUMNS, INDIVIDUAL)
         added = [name for name in columns_lost(frame, Path(path)) if name not in own]

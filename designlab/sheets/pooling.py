@@ -77,12 +77,13 @@ def pool_sheets(
     """
     if not isinstance(sheets, Mapping) or not sheets:
         raise DesignError('sheets must map names to tables, as in {"May": first, "June": second}')
-    known, tables, blocks, has_blocks = CandidateSet.of(candidates), {}, [], False
+    known, tables, blocks, has_blocks = CandidateSet.of_any(candidates), {}, [], False
+    wanted: Any = response if isinstance(response, list) else known.model.responses or [response]
     for name, sheet in sheets.items():
         with naming(name):
             table = as_table(sheet)
-            responses = responses_in(known.model, table, response)
-            tables[name] = table.assign(**{str(responses.name): responses})
+            results = [responses_in(known.model, table, each) for each in wanted]
+            tables[name] = table.assign(**{str(each.name): each for each in results})
             column = block_column(known, table, block)
             labels: Any = describe(table[column], "label").checked(table[column]) if column else []
         blocks += [f"{name}: {label}" for label in labels] or [str(name)] * len(table)

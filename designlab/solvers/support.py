@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from designlab.checks import Floats
+from designlab.constraints.polytope import Polytope
 from designlab.criteria.objective import Differentiable, Dual
 from designlab.linalg import squared_norms
 from designlab.problem import Subproblem
 from designlab.solvers.caratheodory import caratheodory, caratheodory_from_gram
 
-_PRUNING_THRESHOLDS = (1e-3, 1e-5, 1e-7, 1e-9, 0.0)
+PRUNING_THRESHOLDS = (1e-3, 1e-5, 1e-7, 1e-9, 0.0)
 # A support this large is reduced only if it breaks Carathéodory's bound.
 _DEAR_SUPPORT = 2000
 
@@ -53,13 +54,13 @@ def _reductions(problem: Subproblem, weights: Floats) -> Iterator[Floats]:
         yield reduced
 
 
-def _prune(problem: Subproblem, weights: Floats, threshold: float) -> Floats | None:
-    upper = problem.polytope.upper
-    spending = weights if problem.polytope.prices is None else weights * problem.polytope.prices
+def prune(polytope: Polytope, weights: Floats, threshold: float) -> Floats | None:
+    upper = polytope.upper
+    spending = weights if polytope.prices is None else weights * polytope.prices
     pruned = np.where(spending > threshold * spending.mean(), weights, 0.0)
     if upper is not None:
         pruned = np.where(pruned > upper * (1 - threshold), upper, pruned)
-    return problem.polytope.repair(pruned)
+    return polytope.repair(pruned)
 
 
 def _grade(
@@ -91,8 +92,8 @@ def settle(
     """The sparsest pruning whose gap on the working set is within `wanted`, else the best one."""
     best_gap, best, best_threshold = np.inf, (weights, dual), 0.0
     tried = -1
-    for threshold in _PRUNING_THRESHOLDS:
-        pruned = _prune(problem, weights, threshold)
+    for threshold in PRUNING_THRESHOLDS:
+        pruned = prune(problem.polytope, weights, threshold)
         if pruned is None or (np.count_nonzero(pruned) == tried and problem.polytope.is_simplex):
             continue
         tried = int(np.count_nonzero(pruned))
@@ -104,7 +105,7 @@ def settle(
     for reduced in _reductions(problem, best[0]):
         # Weights that reach zero together leave dust behind.
         for threshold in (min(best_threshold, 1e-5), 0.0):
-            if (pruned := _prune(problem, reduced, threshold)) is not None:
+            if (pruned := prune(problem.polytope, reduced, threshold)) is not None:
                 gap, proof = _grade(problem, pruned, dual, wanted, true_score)
                 if gap <= max(wanted, best_gap) * 1.01:
                     return pruned, proof

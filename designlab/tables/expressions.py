@@ -2,8 +2,10 @@
 
 import ast
 import copy
+import functools
 import re
 from collections.abc import Iterable, Mapping
+from types import CodeType
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +25,12 @@ _ON_LABELS = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 def _widened(cells: Any) -> Any:
     """Whole numbers would overflow unnoticed."""
     return cells.astype(float) if cells.dtype.kind in "iu" else cells
+
+
+@functools.lru_cache(256)
+def _compiled(code: str) -> CodeType:
+    """Kept apart from the expression, because code cannot be pickled."""
+    return compile(code, "<expression>", "eval")
 
 
 class Expression:
@@ -76,7 +84,7 @@ class Expression:
         scope = {self._placeholders.of[name]: _widened(columns[name]) for name in self.names}
         try:
             with np.errstate(all="ignore"):
-                return eval(self._code, {"__builtins__": {}, **FUNCTIONS}, scope)
+                return eval(_compiled(self._code), {"__builtins__": {}, **FUNCTIONS}, scope)
         except NameError as error:
             find_name(str(error.name), self._placeholders.names, self._kind)
             raise DesignError(f"cannot evaluate {self.text!r}: {error}") from None

@@ -45,8 +45,21 @@ class Grading:
     """From M, the contrasts and H."""
     is_variance: bool = True
 
+    def of(
+        self, matrix: Pivoted, rows: Rationals, hint: Rationals
+    ) -> tuple[Fraction, Fraction, Rationals]:
+        """The bounds on φ and on its polar, and the witness that the second is for."""
+        contrasts = matrix.reached(self.contrasts)
+        if contrasts is None or not contrasts.any():
+            return Fraction(0), Fraction(0), hint
+        # If the candidates' weakest direction is only rounding, no proof may lean on it.
+        parts = np.array_split(rows, len(rows) // 100 + 1)
+        is_flat = all(matrix.reached(part) is not None for part in parts)
+        witness = matrix.confined(hint) if is_flat else hint
+        return *self.bounds(matrix, contrasts, witness), witness
 
-def _volume(matrix: Pivoted, contrasts: Rationals, witness: Rationals) -> Bounds:
+
+def volume(matrix: Pivoted, contrasts: Rationals, witness: Rationals) -> Bounds:
     """det(CM⁻¹Cᵀ)^(-1/q), and q det(CHᵀHCᵀ)^(1/q)."""
     count, mapped = len(contrasts), product(contrasts, witness.T)
     spread = determinant_bound(product(contrasts, product(matrix.inverse, contrasts.T)), 1)
@@ -54,14 +67,14 @@ def _volume(matrix: Pivoted, contrasts: Rationals, witness: Rationals) -> Bounds
     return 1 / root(spread, count) if spread else spread, count * root(polar, count)
 
 
-def _volume_on_span(matrix: Pivoted, _: Rationals, witness: Rationals) -> Bounds:
+def volume_on_span(matrix: Pivoted, _: Rationals, witness: Rationals) -> Bounds:
     """D is Ds for an orthonormal basis of the span. The basis's own volume cancels in the end."""
-    value, polar = _volume(matrix, matrix.basis, witness)
+    value, polar = volume(matrix, matrix.basis, witness)
     unit = root(determinant_bound(product(matrix.basis, matrix.basis.T), 1), matrix.rank)
     return value * unit, polar / unit
 
 
-def _summed(count: int, matrix: Pivoted, contrasts: Rationals, witness: Rationals) -> Bounds:
+def summed(count: int, matrix: Pivoted, contrasts: Rationals, witness: Rationals) -> Bounds:
     """The variances' sum over `count`. Any R gives the polar trace(RHCᵀ)² / ‖R‖₂², or more."""
     mapped = product(contrasts, witness.T)
     left, _, right = np.linalg.svd(approximate(mapped), full_matrices=False)
@@ -92,24 +105,24 @@ def grading_of(criterion: Any, features: FeatureRows, held: Rationals) -> Gradin
     parameters = exact(np.eye(features.rows.shape[1]))
     match criterion.upper() if isinstance(criterion, str) else criterion:
         case "D":
-            return Grading("D", np.vstack([features.rows, held]), _volume_on_span, False)
+            return Grading("D", np.vstack([features.rows, held]), volume_on_span, False)
         case DsOptimal(contrasts):
-            return Grading("Ds", features.numbers(contrasts), _volume, False)
+            return Grading("Ds", features.numbers(contrasts), volume, False)
         case "E":
             return Grading("E", parameters, _least_eigenvalue, False)
         case PhiOptimal(p):
             return Grading("phi", parameters, partial(_power_mean, exact(p).item()), False)
         case "A":
-            return Grading("A", parameters, partial(_summed, 1))
+            return Grading("A", parameters, partial(summed, 1))
         case COptimal(c):
-            return Grading("c", features.numbers(c), partial(_summed, 1))
+            return Grading("c", features.numbers(c), partial(summed, 1))
         case LOptimal(contrasts):
-            return Grading("L", features.numbers(contrasts), partial(_summed, 1))
+            return Grading("L", features.numbers(contrasts), partial(summed, 1))
         case "I" | IOptimal():
             region = getattr(criterion, "region", None)
             is_box = isinstance(region, str)
             rows = features.predictions(features.model().box_rows() if is_box else region)
-            return Grading("I", rows, partial(_summed, len(rows)))
+            return Grading("I", rows, partial(summed, len(rows)))
         case "G" | MinimaxVariance(None, pairwise=False):
             return Grading("G", features.rows, _worst)
         case MinimaxVariance(targets, pairwise=pairwise):

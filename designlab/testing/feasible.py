@@ -1,8 +1,10 @@
 """The designs that the constraints allow, in runs, and the most that they can score."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import linprog
@@ -23,14 +25,15 @@ class Rivals:
     `runs`. That can only raise the optimum.
     """
 
-    def __init__(self, design: Design | ExactDesign, given: Constraints) -> None:
-        self._is_whole = isinstance(design, ExactDesign)
-        runs = exact(design.counts if isinstance(design, ExactDesign) else design.weights)
+    def __init__(self, amounts: Any, n_runs: float, given: Constraints, is_whole: bool) -> None:
+        """`is_whole` rounds the limits inward, even where the `amounts` are a relaxation's."""
+        self._is_whole, runs = is_whole, exact(amounts)
+        self._slack = _RUN_SLACK if np.asarray(amounts).dtype.kind == "i" else _WEIGHT_SLACK
         if runs.min() < 0 or not runs.any():
             raise InfeasibleError("the design has a negative weight, or no positive one")
         self.is_sized = given.n_runs is not None or given.budget is None
-        require_same("number of runs", design.n_runs, given.n_runs or design.n_runs)
-        self.total = Fraction(float(given.n_runs or design.n_runs))
+        require_same("number of runs", n_runs, given.n_runs or n_runs)
+        self.total = Fraction(float(given.n_runs or n_runs))
         self.runs = runs = runs * (self.total / runs.sum())
 
         low = self._inward(self._each(given.min_weight, 0) * self.total, 1)
@@ -57,6 +60,26 @@ class Rivals:
         first = 0 if self.is_sized else 1
         self._matrix, self._limits = np.array(rows[first:]), np.array(limits[first:])
 
+    @classmethod
+    def of(cls, design: Design | ExactDesign, given: Constraints) -> Self:
+        if isinstance(design, ExactDesign):
+            return cls(design.counts, design.n_runs, given, is_whole=True)
+        return cls(design.weights, design.n_runs, given, is_whole=False)
+
+    def spaced_peak(self, scores: Rationals, places: Rationals, gap: Fraction) -> Fraction:
+        """The most that runs can score, if they lie this far apart and the sizes alone count."""
+        gap = max(gap * (1 - _WEIGHT_SLACK) - max(abs(places)) / 10**15, gap / 2)
+        own = np.sort(places.repeat(self.runs.astype(int)))
+        if (np.diff(own) < gap).any():
+            raise InfeasibleError("the design breaks the spacing")
+        order = sorted(np.flatnonzero(self._high), key=places.__getitem__)
+        before = np.searchsorted(places[order], places[order] - gap, "right")
+        totals: list[Any] = [Fraction(0)] * (len(order) + 1)
+        for _ in own:
+            ends = (totals[last] + scores[row] for row, last in zip(order, before, strict=True))
+            totals = list(itertools.accumulate(ends, max, initial=-math.inf))
+        return Fraction(totals[-1])
+
     def _each(self, values: Any, default: float) -> Rationals:
         """One for each candidate. No design nears 1e30 runs, so that stands in for infinity."""
         given = np.asarray(default if values is None else values, dtype=float)
@@ -71,7 +94,7 @@ class Rivals:
         return -side * Fraction(1) * ((runs / 10**9 - side * runs) // 1)
 
     def _require(self, excess: Fraction, size: Fraction | int, name: str) -> None:
-        if excess > size * (_RUN_SLACK if self._is_whole else _WEIGHT_SLACK):
+        if excess > size * self._slack:
             raise InfeasibleError(f"the design breaks {name}")
 
     def _linear(self, given: Constraints) -> Iterator[tuple[Rationals, Any, str]]:

@@ -1,6 +1,7 @@
 """The rows that a question is about, from each form in which a caller may give them."""
 
 from collections.abc import Mapping
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from designlab.errors import DesignError
 from designlab.models.candidates import Candidates
 from designlab.results import Design
-from designlab.testing.rational import Rationals, exact
+from designlab.testing.rational import Pivoted, Rationals, exact
 
 MAX_COLUMNS, MAX_ENTRIES = 40, 500_000
 
@@ -86,3 +87,27 @@ class FeatureRows:
         if self._model and (hasattr(given, "columns") or isinstance(given, Mapping)):
             given = self._model.transform(given)
         return self.numbers(given)
+
+
+def prior_of(features: FeatureRows, given: Any) -> Rationals:
+    size = features.rows.shape[1]
+    prior = features.numbers(np.zeros((size, size)) if given is None else given)
+    if len(prior) != size or min(prior.diagonal()) < 0:
+        raise DesignError("prior must be square and positive semidefinite")
+    return np.asarray((prior + prior.T) / 2)
+
+
+def mending(information: Rationals, prior: Rationals) -> Rationals:
+    """What a prior's diagonal lacks, if its rounding leaves the design's information indefinite."""
+    for share in (0, 1e-16, 1e-15, 1e-14):
+        mended = information + (lack := np.diag(prior.diagonal() * Fraction(share)))
+        if Pivoted(mended, exact(np.ones(len(prior)))).reached(mended, Fraction(0)) is not None:
+            return lack
+    raise DesignError("prior must be positive semidefinite")
+
+
+def require_proven(proven: float | None, stated: float, is_variance: bool) -> None:
+    """The witness must prove about what the result says it does."""
+    if proven is None or (proven < 0.999 * stated if is_variance else proven > 1.001 * stated):
+        found = "none" if proven is None else f"only {proven:.9g}"
+        raise another_question(f"its bound is {stated:.9g}, but here its witness proves {found}")

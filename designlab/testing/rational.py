@@ -153,7 +153,16 @@ def root(number: Fraction, degree: int) -> Fraction:
 def power_mean(values: Rationals, power: Fraction) -> Fraction:
     if (top := max(values)) == 0:
         return Fraction(0)
+    shares = np.full(len(values), Fraction(1, len(values)))
+    return Fraction(top, 1) * weighted_mean(values / top, shares, power)
+
+
+def weighted_mean(values: Rationals, shares: Rationals, power: Fraction) -> Fraction:
+    """For shares that add up to 1. A power of 0 gives the geometric mean."""
+    if power <= 0 and min(values) == 0:
+        return Fraction(0)
     with localcontext(_DIGITS):
-        powers = [(_decimal(each / top).ln() * _decimal(power)).exp() for each in values]
-        mean = sum(powers, Decimal(0)) / len(values)
-        return Fraction(top, 1) * Fraction((mean.ln() / _decimal(power)).exp())
+        logs, weights = [_decimal(each).ln() for each in values], map(_decimal, shares)
+        terms = logs if power == 0 else [(each * _decimal(power)).exp() for each in logs]
+        mean = sum(map(Decimal.__mul__, terms, weights), Decimal(0))
+        return Fraction((mean if power == 0 else mean.ln() / _decimal(power)).exp())

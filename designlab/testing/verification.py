@@ -17,11 +17,16 @@ from designlab.results import Design, ExactDesign
 from designlab.testing.bias import delta_efficiency, kappa_star_efficiency
 from designlab.testing.criteria import grading_of
 from designlab.testing.feasible import Rivals
-from designlab.testing.question import FeatureRows, another_question
+from designlab.testing.guesses import ensemble_efficiency, is_ensemble
+from designlab.testing.question import (
+    FeatureRows,
+    another_question,
+    mending,
+    prior_of,
+    require_proven,
+)
 from designlab.testing.rational import (
     POWER_ERROR,
-    Pivoted,
-    Rationals,
     exact,
     product,
     quadratic_forms,
@@ -41,14 +46,19 @@ def verify(
     Pass what the design was made with. The certificate is only a hint: the value, the feasibility
     and the bound are all recomputed, and a result that does not fit them raises `DesignError`.
     Whole runs are graded against their relaxation, and the options of `exact_design` go in
-    `constraints`. A Δ-optimal design brings its own gaps and target.
+    `constraints`. A Δ-optimal design brings its own gaps and target. With several guesses or rows,
+    or a spacing, a design over ranges is checked on the points that its proof covers.
 
     Limits are widened by up to 2e-9 to admit the design. Where rounding hides a linear relation,
     the bound is for contrasts or actions moved by up to 1e-12 of their size to restore it.
     """
     if not isinstance(constraints, Constraints | None):
         raise DesignError(f"constraints must be a Constraints, not {type(constraints).__name__}")
-    if isinstance(design, Design | ExactDesign):
+    if isinstance(design, Design | ExactDesign) and is_ensemble(candidates, criterion, constraints):
+        efficiency = ensemble_efficiency(
+            candidates, design, criterion, constraints or Constraints()
+        )
+    elif isinstance(design, Design | ExactDesign):
         features = FeatureRows(candidates, design.n_candidates)
         efficiency = _efficiency(features, design, criterion, constraints or Constraints())
     elif not isinstance(design, DeltaDesign | KappaStar):
@@ -68,23 +78,6 @@ def verify(
     return nearest if nearest <= efficiency else math.nextafter(nearest, 0)
 
 
-def _prior(features: FeatureRows, given: Any) -> Rationals:
-    size = features.rows.shape[1]
-    prior = features.numbers(np.zeros((size, size)) if given is None else given)
-    if len(prior) != size or min(prior.diagonal()) < 0:
-        raise DesignError("prior must be square and positive semidefinite")
-    return np.asarray((prior + prior.T) / 2)
-
-
-def _mending(information: Rationals, prior: Rationals) -> Rationals:
-    """What a prior's diagonal lacks, if its rounding leaves the design's information indefinite."""
-    for share in (0, 1e-16, 1e-15, 1e-14):
-        mended = information + (lack := np.diag(prior.diagonal() * Fraction(share)))
-        if Pivoted(mended, exact(np.ones(len(prior)))).reached(mended, Fraction(0)) is not None:
-            return lack
-    raise DesignError("prior must be positive semidefinite")
-
-
 def _efficiency(
     features: FeatureRows, design: Design | ExactDesign, criterion: Any, given: Constraints
 ) -> Fraction:
@@ -94,16 +87,16 @@ def _efficiency(
     if "random effects" in relaxation.criterion:
         raise DesignError("verify does not cover designs in plots")
     rows, existing = features.rows, features.runs(given.existing)
-    prior = _prior(features, given.prior)
+    prior = prior_of(features, given.prior)
     grading = grading_of(criterion, features, np.vstack([existing, prior]))
     if design.criterion.split()[0] != grading.name:
         raise another_question(f"its criterion is {design.criterion}, not {grading.name}")
-    rivals, held = Rivals(design, given), product(existing.T, existing) + prior
+    rivals, held = Rivals.of(design, given), product(existing.T, existing) + prior
     hint = features.numbers(relaxation.certificate.witness)
     used = rivals.runs > 0
     added = product(rows[used].T * rivals.runs[used], rows[used])
     if prior.any():
-        held += _mending(held + added, prior)
+        held += mending(held + added, prior)
     scale = abs(np.vstack([rows, existing, exact(prior.diagonal().astype(float) ** 0.5)])).max(0)
 
     def per_run(score: Fraction, n_runs: float) -> float:
@@ -113,13 +106,7 @@ def _efficiency(
 
     values = []
     for matrix in readings(held + added, scale):
-        contrasts, score, polar = matrix.reached(grading.contrasts), Fraction(0), Fraction(0)
-        if contrasts is not None and contrasts.any():
-            # If the candidates' weakest direction is only rounding, no proof may lean on it.
-            parts = np.array_split(rows, len(rows) // 100 + 1)
-            is_flat = all(matrix.reached(part) is not None for part in parts)
-            witness = matrix.confined(hint) if is_flat else hint
-            score, polar = grading.bounds(matrix, contrasts, witness)
+        score, polar, witness = grading.of(matrix, rows, hint)
         values.append(per_run(score, design.n_runs))
         if math.isclose(values[-1], design.value, rel_tol=1e-6):
             break
@@ -135,9 +122,6 @@ def _efficiency(
         return Fraction(score * matrix.rank, rivals.total)
     square = product(witness.T, witness)
     peak = rivals.peak(quadratic_forms(rows, square)) + (square * held).sum()
-    proven = per_run(polar and peak / polar, relaxation.n_runs)
-    stated = relaxation.certificate.bound
-    if not polar or (proven < 0.999 * stated if grading.is_variance else proven > 1.001 * stated):
-        found = f"only {proven:.9g}" if polar else "none"
-        raise another_question(f"its bound is {stated:.9g}, but here its witness proves {found}")
+    proven = per_run(peak / polar, relaxation.n_runs) if polar else None
+    require_proven(proven, relaxation.certificate.bound, grading.is_variance)
     return Fraction(score * polar, peak)

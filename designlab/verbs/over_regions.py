@@ -17,11 +17,12 @@ from designlab.models.region.scatter import WHOLE
 from designlab.regions.brief import Brief
 from designlab.regions.weights import design_of, relaxed, tidied
 from designlab.regions.worth import Runs
-from designlab.request import checked_constraints
+from designlab.request import checked_constraints, needs_ensemble
 from designlab.results import Design
 from designlab.sheets.designs import allocation_of
 from designlab.tables.columns import setting_text
 from designlab.threads import single_threaded_blas
+from designlab.verbs.ensembles import certified_on_ranges
 
 
 def weights_over(
@@ -87,7 +88,9 @@ def certified_over(
     brief = Brief.of(model, resolve_criterion(criterion), given)
     merged = Runs.of(points, runs.amounts * (given.n_runs or 1) / runs.amounts.sum()).merged()
     with Clock() as clock, single_threaded_blas():
+        if needs_ensemble(model.given._set, brief.criterion):
+            return certified_on_ranges(model.given._set, merged, brief.criterion, given, tol)
         problem = brief.posed(*brief.with_probe(merged.points))
         indices = len(model.probe) + np.arange(len(merged.points))
-        require_feasible(problem, indices, merged.amounts / problem.relaxation.unit)
+        require_feasible(problem.relaxation, indices, merged.amounts / problem.relaxation.unit)
         return design_of(relaxed(brief, tol, clock, is_bound=True), merged, tol)

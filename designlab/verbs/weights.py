@@ -8,18 +8,19 @@ from numpy.typing import ArrayLike
 from designlab.allocation import Allocated, Allocation, amounts_of, are_weights
 from designlab.appraisal import Appraisal, appraise
 from designlab.blocks import in_blocks, with_block_effects
-from designlab.certificate import grade, require_feasible, warn_if_short
-from designlab.checks import Floats, Indices, nonnegative_vector, proper_fraction
+from designlab.certificate import grade, warn_if_short
+from designlab.checks import nonnegative_vector, proper_fraction
 from designlab.clock import Clock
 from designlab.constraints.feasible import FeasibleSet
 from designlab.constraints.specification import Constraints
 from designlab.constraints.whole_runs import WholeRunSet
 from designlab.criteria.criterion import Criterion
+from designlab.criteria.registry import resolve_criterion
 from designlab.errors import DesignError, InfeasibleError, NotEstimableError
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
 from designlab.problem import Problem, Proposal
-from designlab.request import checked_constraints, posed
+from designlab.request import checked_constraints, in_polytope, needs_ensemble, posed
 from designlab.results import Design, WholeRuns
 from designlab.rows.pace import require_time_for
 from designlab.solvers.choice import propose
@@ -39,8 +40,10 @@ def optimal_design(
 ) -> Design:
     """Weights w on the k candidate rows a that optimise a criterion of M = Σ w aaᵀ.
 
-    candidates: a (k, d) array, memory map or Dask array, or a `Candidates`.
-    criterion: "D", "G", "A", "I", "E", or a criterion object.
+    candidates: a (k, d) array, memory map or Dask array; a (k, m, d) array, in which each
+        candidate brings m rows; or a `Candidates`.
+    criterion: "D", "G", "A", "I", "E", or a criterion object. With several rows or guesses it must
+        be D, Ds or a sum of variances. It is averaged over the guesses, unless it is a `Maximin`.
     tol: the status is "optimal" only if the proven efficiency is at least 1 - tol. Otherwise the
         best design found is returned, with a `ToleranceWarning`.
     solver: "auto", "frank-wolfe", "conic" (cvxpy with SCS), or "conic:NAME" for another of cvxpy's.
@@ -51,7 +54,12 @@ def optimal_design(
     tol = proper_fraction(tol, "tol")
 
     with Clock(time_limit, progress) as clock, single_threaded_blas():
-        given = CandidateSet.of(candidates)
+        given, criterion = CandidateSet.of_any(candidates), resolve_criterion(criterion)
+        if needs_ensemble(given, criterion):
+            from designlab.verbs.ensembles import ensemble_weights
+
+            limits = checked_constraints(constraints)
+            return ensemble_weights(given, criterion, limits, tol, solver, initial, clock)
         if given.over_region is not None:
             from designlab.verbs.over_regions import weights_over
 
@@ -101,13 +109,17 @@ def certify(
     scaled to spend it. A design in blocks is graded in them, but the result keeps only its weights.
     """
     tol = proper_fraction(tol, "tol")
-    candidates = CandidateSet.of(candidates)
+    candidates, criterion = CandidateSet.of_any(candidates), resolve_criterion(criterion)
     if isinstance(weights, Allocated) and weights._allocation.plots:
         raise DesignError("certify takes the runs as independent; for plots, use evaluate_design")
     if candidates.over_region is not None:
         from designlab.verbs.over_regions import certified_over
 
         return certified_over(candidates.over_region, weights, criterion, constraints, tol)
+    if is_ensemble := needs_ensemble(candidates, criterion):
+        from designlab.verbs import ensembles
+
+        candidates, weights = ensembles.with_runs(candidates, weights)
     if runs := weights._allocation if isinstance(weights, Allocated) else None:
         runs.require_made_on(candidates)
     amounts = nonnegative_vector(amounts_of(weights), "weights")
@@ -126,8 +138,13 @@ def certify(
         if constraints.n_runs is None and is_open and not (are_shares and (amounts % 1).any()):
             constraints = replace(constraints, n_runs=total)
     with Clock() as clock, single_threaded_blas():
+        if is_ensemble:
+            given = checked_constraints(constraints)
+            return ensembles.certified(
+                candidates, amounts, are_shares, criterion, given, tol, clock
+            )
         problem = posed(candidates, criterion, constraints)
-        (indices, shares), worth = _in_polytope(problem, amounts, are_shares), None
+        (indices, shares), worth = in_polytope(problem.relaxation, amounts, are_shares), None
         if constraints is not None and runs is not None and runs.blocks is not None:
             problem, worth = _blocked(problem, constraints, runs)
         accuracy = max(tol / 100, min(tol, 1e-9))
@@ -149,21 +166,3 @@ def _blocked(problem: Problem, given: Constraints, runs: Allocation) -> tuple[Pr
     )
     score = relaxed.objective.score_for(problem.objective.value(worth.score))
     return relaxed, replace(worth, score=score)
-
-
-def _in_polytope(problem: Problem, amounts: Floats, are_shares: bool) -> tuple[Indices, Floats]:
-    relaxation, polytope = problem.relaxation, problem.polytope
-    nonnegative_vector(amounts, "weights", problem.space.n_rows)
-    if polytope.prices is None:
-        shares = amounts / amounts.max()
-        shares /= shares.sum()
-    elif not are_shares:
-        shares = amounts / relaxation.unit
-    else:
-        crowding = 0.0 if polytope.upper is None else amounts / np.maximum(polytope.upper, 1e-300)
-        shares = amounts / min(max(amounts @ polytope.prices, np.max(crowding)), 1e9)
-    if relaxation.lower is not None:
-        shares = shares - relaxation.lower
-    indices = np.flatnonzero(shares)
-    require_feasible(problem, indices, shares[indices])
-    return indices, shares[indices]

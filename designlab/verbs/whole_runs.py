@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -32,7 +32,7 @@ from designlab.exact.wishes import Wishes
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
 from designlab.problem import Problem
-from designlab.request import checked_constraints, posed
+from designlab.request import checked_constraints, needs_ensemble, posed
 from designlab.results import COUNT, ROW, Design, ExactDesign
 from designlab.rows.pace import require_time_for
 from designlab.seeds import Seed, seed_of
@@ -62,6 +62,7 @@ def exact_design(
     quotas: Quotas | None = None,
     cost: Any = None,
     budget: float | None = None,
+    spacing: Mapping[str, float] | None = None,
     center_points: int = 0,
     replicates: int = 0,
     omitted: str | None = None,
@@ -91,6 +92,7 @@ def exact_design(
         is then D, A, I, c or L of XᵀV⁻¹X, and of the restrictions only `existing` applies.
     groups, quotas: k labels, and {label: runs or (lowest, highest)}.
     cost, budget: the cost of one run of each candidate, and the most that all may cost.
+    spacing: {factor: distance}, the least difference in it between any two of the new runs.
     center_points, replicates: so many of the runs are at the centre, and so many repeat another.
     omitted, sacrifice: a larger model, such as "quadratic", whose other terms are to bias the
         effects little; and the share of the best value found that may be given up for that.
@@ -110,6 +112,8 @@ def exact_design(
     rng: a seed or a NumPy generator. None is seed 0, so the same call gives the same design.
     progress: show a progress line. By default only long searches do, on a terminal.
 
+    With a spacing, several guesses or several rows for each candidate, the criterion is D, Ds or a
+    sum of variances, and there are no blocks, strata or special runs.
     Over a region, `groups` names a factor, `cost` is an expression or a function of a frame, and
     `max_repeats` is one number. Unless the steps are coarse, the bound is that of fractions of
     runs. The result's `proof_covers` says whether it holds for the whole region.
@@ -123,8 +127,8 @@ def exact_design(
     effort = None if time_limit is None else math.inf
     effort = effort if restarts is None else positive_integer(restarts, "restarts")
     options = {"n_runs": n_runs, "max_repeats": max_repeats, "existing": existing, "groups": groups}
-    options |= {"quotas": quotas, "cost": cost, "budget": budget}
-    candidates, chosen = CandidateSet.of(candidates), resolve_criterion(criterion)
+    options |= {"quotas": quotas, "cost": cost, "budget": budget, "spacing": spacing}
+    candidates, chosen = CandidateSet.of_any(candidates), resolve_criterion(criterion)
     if strata is not None:
         strata = checked_strata(strata)
         options["n_runs"] = sum(strata[0].sizes)
@@ -144,16 +148,19 @@ def exact_design(
     )
     in_runs = quotas is not None or (groups is not None and given.quotas is None)
     with Clock(progress=progress), single_threaded_blas():
+        others = {"blocks": blocks, "center_points": center_points or None, "omitted": omitted}
+        others |= {"replicates": replicates or None, "possible": possible}
+        if needs_ensemble(candidates, chosen) or given.spacing is not None:
+            from designlab.verbs.ensembles import ensemble_runs
+
+            _require_none("several guesses or rows, or a spacing,", others | {"strata": strata})
+            limit = time_limit and seconds
+            return ensemble_runs(candidates, chosen, given, wishes, in_runs, prove, limit)
         if strata is not None:
             from designlab.split_plots.design import runs_in_plots
 
-            others = {"blocks": blocks, "center_points": center_points or None, "omitted": omitted}
-            others |= {
-                "replicates": replicates or None,
-                "possible": possible,
-                "prove": prove or None,
-            }
-            _require_none(others | vars(replace(given, n_runs=None, existing=None)))
+            others |= {"prove": prove or None} | vars(replace(given, n_runs=None, existing=None))
+            _require_none("strata (whole plots or random blocks)", others)
             done = None if given.existing is None else earlier_runs(candidates, given.existing)
             return runs_in_plots(candidates, chosen, strata, done, wishes)
         if candidates.public is None and not wishes.are_special and possible is None:
@@ -172,10 +179,10 @@ def exact_design(
         return routed(candidates, chosen, given, wishes, in_runs, possible, listed, bool(prove))
 
 
-def _require_none(options: dict[str, Any]) -> None:
+def _require_none(subject: str, options: dict[str, Any]) -> None:
     for name, value in options.items():
         if value is not None:
-            raise DesignError(f"strata (whole plots or random blocks) do not go with {name}")
+            raise DesignError(f"{subject} do not go with {name}")
 
 
 def _listed(

@@ -75,8 +75,8 @@ class RegionModel:
 
     def exact_rows(self, points: Floats) -> Floats:
         if len(points) == 0:
-            return np.zeros((0, len(self.model.terms)))
-        return self.model.rows(self.region.frame(points))
+            return np.zeros((0, self.given.source.n_columns))
+        return self.model.rows(self.region.frame(points)).reshape(len(points), -1)
 
     def predictions(self, points: Floats) -> Floats:
         """The derivatives of the mean response, which no noise weighs."""

@@ -13,7 +13,7 @@ from designlab.models.box import MOST_POINTS, Rule, crossed, integrated, nodes_f
 from designlab.models.region.facets import Facets
 from designlab.models.region.pieces import MOST_PIECES, disjoint, pieces
 from designlab.models.region.region import Region
-from designlab.models.region.scatter import lattice, uniform
+from designlab.models.region.scatter import Probe, lattice, uniform
 
 _SAMPLE_SIZE = 2**15
 _MOST_CORNERS = 2000
@@ -76,6 +76,29 @@ def _on(axes: list[int], points: Floats, weights: Floats) -> Rule:
     return pd.DataFrame(points[:, axes], columns=axes), weights
 
 
+def _rules(
+    groups: list[list[int]], region: Region, inside: Floats, powers: Counts | None
+) -> tuple[list[Rule], bool]:
+    spread = functools.cache(lambda: uniform(region, _SAMPLE_SIZE))
+
+    rules, is_sampled = [], False
+    for group in groups:
+        parts = [part for part in region.parts if part[0] in group]
+        n_nodes = nodes_for(
+            len(set(group) & set(region.sliding)) - (0 in group and bool(region.components))
+        )
+        if powers is not None:
+            n_nodes = int(powers[:, np.intersect1d(group, region.sliding)].sum(axis=1).max()) + 1
+        found = [part_rule(region, part, n_nodes, inside) for part in parts]
+        known = [_on(part, *rule) for rule, part in zip(found, parts, strict=True) if rule]
+        if len(known) == len(parts) and math.prod(len(rule[1]) for rule in known) <= MOST_POINTS:
+            rules.append(functools.reduce(crossed, known))
+        else:
+            rules.append(_on(group, spread(), np.full(len(spread()), 1 / len(spread()))))
+            is_sampled = True
+    return rules, is_sampled
+
+
 def moment_rows(
     features: Callable[[Floats], Floats],
     groups: list[list[int]],
@@ -88,22 +111,15 @@ def moment_rows(
     Each feature is a product of one function for each of the `groups` of axes. With the `powers` of
     a polynomial, the quadrature is exact.
     """
-    spread = functools.cache(lambda: uniform(region, _SAMPLE_SIZE))
-
-    rules, is_sampled = [], False
-    for group in groups:
-        parts = [part for part in region.parts if part[0] in group]
-        n_nodes = nodes_for(
-            len(set(group) & set(region.sliding)) - (0 in group and bool(region.components))
-        )
-        if powers is not None:
-            n_nodes = int(powers[:, np.intersect1d(group, region.sliding)].sum(axis=1).max()) + 1
-        found = [part_rule(region, part, n_nodes, anchors[0]) for part in parts]
-        known = [_on(part, *rule) for rule, part in zip(found, parts, strict=True) if rule]
-        if len(known) == len(parts) and math.prod(len(rule[1]) for rule in known) <= MOST_POINTS:
-            rules.append(functools.reduce(crossed, known))
-        else:
-            rules.append(_on(group, spread(), np.full(len(spread()), 1 / len(spread()))))
-            is_sampled = True
+    rules, is_sampled = _rules(groups, region, anchors[0], powers)
     rows = integrated(lambda points: features(points.to_numpy()), rules, pd.DataFrame(anchors))
     return rows, is_sampled
+
+
+def region_rule(region: Region, probe: Probe) -> tuple[pd.DataFrame, Floats, bool]:
+    """Settings and weights for features in which all the axes meet, and whether they are drawn."""
+    if probe.is_whole:
+        return region.frame(probe.points), np.full(len(probe.points), 1 / len(probe.points)), False
+    axes = list(range(len(region.axes)))
+    ((points, weights),), is_sampled = _rules([axes], region, probe.points[0], None)
+    return region.frame(points[axes].to_numpy()), weights, is_sampled

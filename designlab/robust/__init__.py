@@ -1,0 +1,1 @@
+"""Designs for several guesses or models at once, and for candidates that bring several rows."""

@@ -1,0 +1,76 @@
+"""From a criterion and constraints to a problem on any list of candidates, and to its weights."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from designlab.clock import Clock, show
+from designlab.constraints.feasible import FeasibleSet
+from designlab.constraints.specification import Constraints
+from designlab.criteria.criterion import Asked, Criterion
+from designlab.errors import DesignError, NotEstimableError
+from designlab.models.candidate_set import CandidateSet
+from designlab.models.ensemble import Ensemble
+from designlab.robust.columns import Solution
+from designlab.robust.optima import local_optima
+from designlab.robust.problem import EnsembleProblem, LocalOptima
+from designlab.robust.support import sparse
+from designlab.robust.weights import Start, proposed
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """What stays the same while the list of candidates changes."""
+
+    ensemble: Ensemble
+    criterion: Criterion
+    asked: Asked
+    tol: float
+    clock: Clock
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, criterion: Criterion, tol: float, clock: Clock) -> Self:
+        if criterion._is_for_worst_guess:
+            ensemble = ensemble.restated(is_for_worst=True)
+        ensemble.require_solvable()
+        return cls(ensemble, criterion, criterion._under(ensemble), tol, clock)
+
+    def plain(
+        self, candidates: CandidateSet, given: Constraints, feasible: FeasibleSet
+    ) -> EnsembleProblem:
+        """With each guess's φ on its own scale."""
+        show("checking the candidates under every guess")
+        return EnsembleProblem.of(self.ensemble.on(candidates), self.asked, given, feasible)
+
+    def posed(
+        self,
+        candidates: CandidateSet,
+        given: Constraints,
+        feasible: FeasibleSet,
+        optima: LocalOptima | None = None,
+    ) -> EnsembleProblem:
+        """`optima` may stand in for the local optima on these candidates, for a search."""
+        problem = self.plain(candidates, given, feasible)
+        if not self.criterion._is_for_worst_guess:
+            return problem
+        if feasible.n_runs is None and not feasible.costs.all():
+            raise DesignError("for Maximin under a budget alone, every run must cost something")
+        optima = optima or local_optima(problem, self.tol / 5, self.clock)
+        if not np.isfinite(optima.low).all():
+            if self.clock.expired:
+                raise DesignError("time ran out before each guess was solved; raise time_limit")
+            raise NotEstimableError(
+                f"under {problem.ensemble.name(int(optima.low.argmin()))}, no design was found "
+                f"that meets the constraints and can estimate what {self.asked.description} "
+                "asks for"
+            )
+        return replace(
+            problem,
+            aim=problem.aim.relative_to(optima.low - np.log(problem.relaxation.unit)),
+            mean=replace(problem.mean, power=-np.inf),
+            optima=optima,
+        )
+
+    def solved(self, problem: EnsembleProblem, start: Start = None) -> Solution:
+        return sparse(problem, proposed(problem, start, self.tol / 4, self.clock), self.tol / 4)

@@ -1,0 +1,152 @@
+"""The verbs, for several guesses, several rows for each candidate, `Maximin` or a spacing."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from designlab.allocation import Allocated
+from designlab.certificate import warn_if_short
+from designlab.checks import Floats
+from designlab.clock import Clock
+from designlab.constraints.feasible import FeasibleSet
+from designlab.constraints.specification import Constraints
+from designlab.criteria.criterion import Criterion
+from designlab.errors import DesignError, InfeasibleError, NotEstimableError, warn
+from designlab.exact.wishes import Wishes
+from designlab.models.candidate_set import CandidateSet
+from designlab.request import in_polytope, warm_start
+from designlab.results import Design, ExactDesign
+from designlab.robust.grading import graded
+from designlab.robust.posing import Inquiry
+from designlab.robust.whole_runs import listed_whole_runs
+
+_NO_BLOCKS = "with several guesses or responses, runs cannot be graded in blocks or plots"
+
+
+def _ranges(inquiry: Inquiry, given: Constraints, quotas_in_runs: bool = False) -> Any:
+    from designlab.regions.brief import Brief
+    from designlab.robust.ranges import Ranges
+
+    model = inquiry.ensemble.candidates.described()._over_region
+    return Ranges(inquiry, Brief.of(model, inquiry.criterion, given, quotas_in_runs))
+
+
+def _require_no_spacing(given: Constraints) -> None:
+    FeasibleSet.of(Constraints(spacing=given.spacing), 1)
+
+
+@np.errstate(all="ignore")
+def ensemble_weights(
+    candidates: CandidateSet,
+    criterion: Criterion,
+    given: Constraints,
+    tol: float,
+    solver: str,
+    initial: Any,
+    clock: Clock,
+) -> Design:
+    if solver != "auto":
+        raise DesignError(f'with several guesses or rows the solver must be "auto", not {solver!r}')
+    _require_no_spacing(given)
+    inquiry, design = Inquiry.of(candidates.ensemble, criterion, tol, clock), None
+    if candidates.over_region is None:
+        problem = inquiry.posed(candidates, given, FeasibleSet.of(given, len(candidates)))
+        found = inquiry.solved(
+            problem, None if initial is None else warm_start(candidates, initial)
+        )
+    elif initial is not None:
+        raise DesignError("initial is a start among listed candidates; over a region, leave it out")
+    else:
+        solved = (ranges := _ranges(inquiry, given)).weights()
+        problem, found = solved.problem, solved.found
+    is_late = clock.expired
+    try:
+        design = graded(inquiry, problem, found, is_late)
+    except InfeasibleError as error:
+        raise DesignError(
+            f"the constraints can be met, but the solver failed to ({error})"
+        ) from None
+    if design.status == "not_estimable":
+        raise NotEstimableError(
+            f"no weights were found that meet the constraints and can estimate what "
+            f"{problem.asked.description} asks for" + "; raise time_limit" * is_late
+        )
+    warn_if_short(design.efficiency, tol, "time ran out" if is_late else "the solver stalled")
+    return design if candidates.over_region is None else ranges.covering(design)
+
+
+@np.errstate(all="ignore")
+def certified(
+    candidates: CandidateSet,
+    amounts: Floats,
+    are_shares: bool,
+    criterion: Criterion,
+    given: Constraints,
+    tol: float,
+    clock: Clock,
+) -> Design:
+    inquiry = Inquiry.of(candidates.ensemble, criterion, tol / 10, clock)
+    problem = inquiry.posed(candidates, given, FeasibleSet.of(given, len(candidates)))
+    indices, weights = in_polytope(problem.relaxation, amounts, are_shares)
+    found = replace(inquiry.solved(problem), indices=indices, weights=weights)
+    return graded(replace(inquiry, tol=tol), problem, found)
+
+
+@np.errstate(all="ignore")
+def certified_on_ranges(
+    candidates: CandidateSet, runs: Any, criterion: Criterion, given: Constraints, tol: float
+) -> Design:
+    _require_no_spacing(given)
+    design: Design = _ranges(
+        Inquiry.of(candidates.ensemble, criterion, tol, Clock()), given
+    ).certified(runs)
+    return design
+
+
+def with_runs(candidates: CandidateSet, design: Any) -> tuple[CandidateSet, Any]:
+    """Runs given by their settings follow the candidates, and become amounts on the longer list."""
+    own = design._allocation if isinstance(design, Allocated) else None
+    if own is not None and own.blocks is not None:
+        raise DesignError(_NO_BLOCKS)
+    is_foreign = own is not None and own.made_on and own.n_candidates != len(candidates)
+    if candidates.public is None or not (is_foreign or hasattr(design, "columns")):
+        return candidates, design
+    from designlab.models.domain import Extended
+    from designlab.models.features import feature_source
+    from designlab.sheets.designs import allocation_of
+    from designlab.tables.columns import checked_frame
+
+    runs, public = allocation_of(candidates, design), candidates.described()
+    if runs.blocks is not None or runs.plots:
+        raise DesignError(_NO_BLOCKS)
+    assert runs.settings is not None
+    domain = Extended(candidates.domain, checked_frame(runs.settings, candidates.model.columns))
+    extended = public._on(domain, feature_source(candidates.model, domain))._set
+    return extended, np.append(np.zeros(len(candidates)), runs.amounts)
+
+
+@np.errstate(all="ignore")
+def ensemble_runs(
+    candidates: CandidateSet,
+    criterion: Criterion,
+    given: Constraints,
+    wishes: Wishes,
+    quotas_in_runs: bool,
+    prove: bool | None,
+    seconds: float | None,
+) -> ExactDesign:
+    clock = Clock(seconds and seconds / 2, progress=None)
+    inquiry = Inquiry.of(candidates.ensemble, criterion, min(wishes.tol, 1e-6), clock)
+    over = candidates.over_region
+    if over is None:
+        return listed_whole_runs(inquiry, given, quotas_in_runs, wishes, prove)
+    ranges = _ranges(inquiry, given, quotas_in_runs)
+    if over.is_whole:
+        given, in_runs = ranges.brief.constraints(over.probe), ranges.brief.quotas_in_runs
+        design = listed_whole_runs(inquiry, given, in_runs, wishes, prove)
+        return replace(design, relaxation=ranges.covering(design.relaxation))
+    if prove:
+        warn("prove has no effect here: whole runs are proven the best only on listed levels")
+    found: ExactDesign = ranges.whole_runs(wishes)
+    return found
