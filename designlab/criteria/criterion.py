@@ -32,7 +32,8 @@ class Criterion(ABC):
     def _under(self, ensemble: Ensemble) -> Asked:
         raise DesignError(
             "with several guesses, several rows for each candidate, Maximin or a spacing, the "
-            "criterion must be D, Ds or a sum of variances (A, I, c, L)"
+            "criterion must be D, Ds or a sum of variances (A, I, c, L). Without constraints, "
+            "D also gives the least largest variance, as G would"
         )
 
     _is_for_worst_guess = False

@@ -9,7 +9,7 @@ from designlab import ties
 from designlab.checks import Floats, Indices
 from designlab.clock import Clock
 from designlab.robust.batch import Problems, gathered, scores_of
-from designlab.robust.newton import solve_batch
+from designlab.robust.newton import FAIR, solve_batch
 
 _MAX_ROUNDS = 200
 _STRETCHES = 128
@@ -133,7 +133,7 @@ def generate(
             is_stuck &= (own > level[:, None]).sum(axis=1) >= (net > level[:, None]).sum(axis=1)
             is_stuck &= (net >= level[:, None]).sum(axis=1) == (own >= level[:, None]).sum(axis=1)
         is_done = (accuracy <= fine) & ((gap <= tol) | is_stuck)
-        is_done |= clock.expired or not rounds_left
+        is_done |= (clock.expired & ((gap <= FAIR) | is_stuck)) | (not rounds_left)
         solution = Solution(active, found.weights, found.witness, found.multipliers)
         done.append((todo[is_done], solution[is_done]))
         if is_done.all():

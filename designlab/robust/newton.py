@@ -15,6 +15,8 @@ from designlab.clock import Clock
 from designlab.robust.aims import diagonal_matrices, squares
 from designlab.robust.batch import Problems, flat
 
+FAIR = 0.01
+"""The gap at which a solve may stop once time is up."""
 _MAX_STEPS = 100
 _PATIENCE = 8
 _LIFTED_ENTRIES = 2**19
@@ -256,8 +258,10 @@ def solve_batch(
     least, idle = np.nan_to_num(gap, nan=np.inf), np.zeros(len(batch))
     for _ in range(_MAX_STEPS):
         is_live = (least > accuracy) & (idle <= _PATIENCE) & np.isfinite(gap)
-        # Even when time is up, the weights must first meet the constraints.
-        if not is_live.any() or (clock.expired and batch.polytope.is_simplex):
+        # Even when time is up, the weights must first be fair, and meet the constraints.
+        if not is_live.any() or (
+            clock.expired and batch.polytope.is_simplex and least.max() < FAIR / 4
+        ):
             break
         try:
             path.step(np.nan_to_num(gap), is_live)

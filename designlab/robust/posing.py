@@ -58,8 +58,6 @@ class Inquiry:
             raise DesignError("for Maximin under a budget alone, every run must cost something")
         optima = optima or local_optima(problem, self.tol / 5, self.clock)
         if not np.isfinite(optima.low).all():
-            if self.clock.expired:
-                raise DesignError("time ran out before each guess was solved; raise time_limit")
             raise NotEstimableError(
                 f"under {problem.ensemble.name(int(optima.low.argmin()))}, no design was found "
                 f"that meets the constraints and can estimate what {self.asked.description} "

@@ -53,7 +53,7 @@ class EnsembleSearch:
         deadline: float,
     ) -> None:
         self.problem, self.allowed, self.spacing = problem, allowed, spacing
-        self.deadline, self.restarts = deadline, 0
+        self.deadline, self.restarts, self._record = deadline, 0, -np.inf
         self.best = Counted(problem.usable[:0], np.zeros(0, np.int64), -np.inf)
         self.rank_by(relaxed)
         cheapest = allowed.cheapest()
@@ -122,11 +122,11 @@ class EnsembleSearch:
             chosen = union(*(ties.leading(each, _WALK_GUESSES // 3) for each in merits))
         return replace(problem, mean=Mean(-np.inf, shares / shares.sum())).among(chosen)
 
-    def _near(self, design: Counted, count: int) -> Indices:
+    def _near(self, indices: Indices) -> Indices:
         listed, rows = self._compared
-        own = representatives(self.problem, 4).take(design.indices).reshape(-1, len(design.indices))
+        own = representatives(self.problem, 4).take(indices).reshape(-1, len(indices))
         closeness = 2 * own.T @ rows.T - squared_norms(rows) - squared_norms(own.T)[:, None]
-        return np.concatenate([listed[ties.leading(each, count, 1e-6)] for each in closeness[:64]])
+        return np.concatenate([listed[ties.leading(each, _NEIGHBOURS, 1e-6)] for each in closeness])
 
     def _exchanged(self, arena: Arena, design: Counted, leaving: int) -> Counted:
         """With one run of this candidate put to better use, if that is possible."""
@@ -150,10 +150,11 @@ class EnsembleSearch:
         """Exchange single runs while that helps under all the guesses, by the true value."""
         most, before = _POLISH_ENTRIES // self.problem.stored[..., 0].size, -np.inf
         while design.score > before and not self.is_late():
-            before, near = design.score, self._near(design, _NEIGHBOURS)
+            weakest = design.indices[ties.leading(-self.net[design.indices], _FEW_RUNS)]
+            before, near = design.score, self._near(weakest)
             pool = union(design.indices, near, others[:: 1 + len(others) // max(most, 16)])
             arena = Arena(self.problem, pool, self.allowed, self.spacing)
-            for leaving in np.searchsorted(pool, design.indices):
+            for leaving in np.searchsorted(pool, weakest):
                 design = design if self.is_late() else self._exchanged(arena, design, leaving)
         return design
 
@@ -170,29 +171,40 @@ class EnsembleSearch:
         starts[np.arange(WALKS), starts.argmax(axis=1)] -= starts.any(axis=1)
         return starts
 
+    def _walks(self, seed: int, is_hurried: bool) -> tuple[Indices, Counts]:
+        """A pool, and each walk's counts on it. Hurried walks only complete their starts."""
+        rng, few = np.random.default_rng([seed, self.restarts // WALKS]), self.few_guesses()
+        pool = self._promising(max(_WALK_ENTRIES // few.stored[..., 0].size, 128), rng)
+        size = min(self.problem.relaxation.unit, 3 * len(self.relaxed.indices), _FEW_RUNS)
+        fallback = None if self._fallback is None else self._fallback[pool]
+        arena, n_steps = Arena(few, pool, self.allowed, self.spacing), 30 + int(8 * size)
+        starts = self._starts(pool)
+        return pool, arena.annealed(
+            starts, fallback, 0 if is_hurried else n_steps, rng, self.is_late
+        )
+
     def run(self, effort: float, tol: float, seed: int) -> Stop:
         """Each round depends only on those before it, so more restarts are never worse."""
-        record = -np.inf
+        if not self.restarts:
+            pool, designs = self._walks(seed, is_hurried=True)
+            for counts in designs[:2]:
+                self.offer(pool, counts)
         while self.best.score < self.ceiling + math.log1p(-0.9 * tol):
             if self.restarts >= effort:
                 return "restarts"
-            if self.is_late() and self.restarts:
+            if self.is_late():
                 return "time_limit"
             show(f"{self.restarts} restarts done")
-            rng, few = np.random.default_rng([seed, self.restarts // WALKS]), self.few_guesses()
-            pool = self._promising(max(_WALK_ENTRIES // few.stored[..., 0].size, 128), rng)
-            arena = Arena(few, pool, self.allowed, self.spacing)
-            size = min(self.problem.relaxation.unit, 3 * len(self.relaxed.indices), _FEW_RUNS)
-            fallback = None if self._fallback is None else self._fallback[pool]
-            designs = arena.annealed(
-                self._starts(pool), fallback, 30 + int(10 * size), rng, self.is_late
-            )
+            pool, designs = self._walks(seed, is_hurried=False)
             # With many guesses polishing is dear, and only a walk that beats all others gets it.
-            if len(few.guesses) == len(self.problem.guesses):
-                record = -np.inf
+            if len(self.problem.guesses) <= _WALK_GUESSES:
+                self._record = -np.inf
             for counts in designs[: int(min(WALKS, effort - self.restarts))]:
                 self.restarts += 1
-                if counts.any() and (found := self.valued(pool, counts)).score > record + _GAIN:
-                    record, found = found.score, self.polished(found, pool)
+                if (
+                    counts.any()
+                    and (found := self.valued(pool, counts)).score > self._record + _GAIN
+                ):
+                    self._record, found = found.score, self.polished(found, pool)
                     self.offer(found.indices, found.counts)
         return "tolerance"

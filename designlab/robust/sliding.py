@@ -15,8 +15,8 @@ from designlab.robust.aims import diagonal_matrices
 from designlab.robust.batch import flat
 from designlab.robust.problem import EnsembleProblem
 
-_SOFTNESS = (3e-3, 1e-3, 1e-3, 1e-3)
-_STEPS = 20
+_SOFTNESS = (3e-3, 1e-3, 1e-3)
+_STEPS = 50
 
 
 def slid(problem: EnsembleProblem, region: Region, runs: Runs, deadline: float) -> Floats:

@@ -67,7 +67,7 @@ def on_all(problem: EnsembleProblem, start: Start, tol: float, clock: Clock) -> 
         net = polytope.net_scores(scores, found.multipliers)[usable]
         best = union(ties.leading(net, size // 8), stretch_leaders(net[None], size // 8)[0])
         is_closed = ceiling - problem.mean.of(logs_of(pooled, found)) <= tol
-        if is_closed or np.isin(usable[best], pooled.pool).all():
+        if is_closed or clock.expired or np.isin(usable[best], pooled.pool).all():
             break
         start = found.indices, found.weights
         pooled = problem.pooling(union(usable[best], found.indices, problem.anchors))
