@@ -39,8 +39,7 @@ _REMEDIES: dict[Obstacle, str] = {
     "loose": "this one is against fractions of runs, and the bound on those is loose for a region "
     "like this one",
     "plots": "this one is against fractions of runs and of plots, which whole ones seldom match",
-    "many": "this one is against fractions of runs, as more is proven here only for a fixed number "
-    "of up to 100 runs",
+    "many": "this one is against fractions of runs, as more is proven here only for up to 100 runs",
     "rounding": "rounding held up the proof, which coded factors or a larger tol may avoid",
 }
 _AIMS = {

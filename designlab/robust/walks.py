@@ -4,8 +4,10 @@ Several walks move in step, so that each call to NumPy serves them all.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from designlab.checks import Counts, Floats, Indices
 from designlab.constraints.whole_runs import BUDGET_SLACK, WholeRunSet
@@ -23,6 +25,12 @@ CAUTION = 0.01
 _COOLING = 300.0
 _SOFTNESS = 0.1
 _MOST_TAKEN = 12
+
+
+def _drawn(odds: NDArray[Any], rng: np.random.Generator) -> Indices:
+    """One position in each row."""
+    totals = odds.cumsum(axis=1)
+    return np.asarray((totals > rng.random((len(odds), 1)) * totals[:, -1:]).argmax(axis=1))
 
 
 class Arena:
@@ -98,9 +106,11 @@ class Arena:
         """With runs drawn by their merit for as long as any fits; and each design's merit."""
         counts, costs = counts.copy(), self.allowed.costs
         merits, caution = np.full(len(counts), np.nan), CAUTION * (np.arange(len(counts)) % 2)
-        thrift = 1.0
+        thrift = np.ones((len(counts), 1))
         if self.allowed.n_runs is None:
-            thrift = np.median(costs) / (costs + 1e-6 * costs.max() + 1e-300)
+            # Gain for cost is right for most runs, but a few dear ones may be needed too.
+            keenness = rng.uniform(0, 2, (len(counts), 1)).clip(max=1)
+            thrift = (np.median(costs) / (costs + 1e-6 * costs.max() + 1e-300) + 1e-300) ** keenness
         while (going := np.flatnonzero((is_open := self.room(counts)).any(axis=1))).size:
             now, logs, growth = self.additions(counts[going])
             appeal = self._softened(logs, shares[going])
@@ -108,9 +118,8 @@ class Arena:
                 appeal -= self._softened(now[..., None], shares[going])
             if not self.problem.aim.is_complete:
                 appeal += caution[going, None] * growth
-            appeal = np.where(is_open[going], appeal * thrift / heat[going, None], -np.inf)
-            chances = np.exp(appeal - appeal.max(axis=1, keepdims=True)).cumsum(axis=1)
-            chosen = (chances > rng.random((len(going), 1)) * chances[:, -1:]).argmax(axis=1)
+            appeal = np.where(is_open[going], appeal * thrift[going] / heat[going, None], -np.inf)
+            chosen = _drawn(np.exp(appeal - appeal.max(axis=1, keepdims=True)), rng)
             counts[going, chosen] += 1
             merits[going] = self.problem.mean.of(own := logs[np.arange(len(going)), :, chosen])
             # Each walk's shares shift to the guesses under which it does worst.
@@ -139,17 +148,23 @@ class Arena:
             most = int(min(costs.max() / (costs.min() + 1e-300), _MOST_TAKEN)) + 1
         counts, record = self._filled(starts, heat, shares, rng)
         counts[record == -np.inf] = 0 if fallback is None else fallback
-        best, each = counts.copy(), np.arange(WALKS)
+        best, now, each = counts.copy(), record.copy(), np.arange(WALKS)
         for step in range(n_steps):
             if is_late():
                 break
-            trial = counts.copy()
-            for _ in range(int((most + 1) ** rng.random())):
-                odds = np.sqrt(trial).cumsum(axis=1)
-                taken = (odds > rng.random((WALKS, 1)) * odds[:, -1:]).argmax(axis=1)
-                trial[each, taken] -= trial[each, taken] > 0
-            trial, merits = self._filled(trial, heat * _COOLING ** (-step / n_steps), shares, rng)
-            counts = np.where(merits[:, None] > -np.inf, trial, counts)
+            trial, warmth = counts.copy(), heat * _COOLING ** (-step / n_steps)
+            for _ in range(n_taken := int((most + 1) ** rng.random())):
+                trial[each, _drawn(np.sqrt(trial), rng)] -= trial.any(axis=1)
+            # Under a budget, the run that gains the most at once may leave too little for the rest.
+            if is_forced := self.allowed.budget is not None and n_taken > 1 and rng.random() < 0.6:
+                is_open = self.room(trial)
+                trial[each, _drawn(is_open, rng)] += is_open.any(axis=1)
+            trial, merits = self._filled(trial, warmth, shares, rng)
+            least = now + warmth * np.log(rng.random(WALKS)) if is_forced else -np.inf
+            counts, now = (
+                np.where((merits > least)[:, None], trial, counts),
+                np.where(merits > least, merits, now),
+            )
             is_record = merits > record + 1e-7
             best[is_record], record[is_record] = trial[is_record], merits[is_record]
         return best

@@ -40,7 +40,7 @@ def is_ensemble(candidates: Any, criterion: Any, given: Constraints | None) -> b
     return (
         candidates._set.is_ensemble
         if isinstance(candidates, Candidates)
-        else np.ndim(candidates) == 3
+        else np.shape(candidates)[2:] != () and np.shape(candidates)[1] > 1
     )
 
 

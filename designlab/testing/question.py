@@ -40,7 +40,8 @@ class FeatureRows:
     def __init__(self, candidates: Any, n_candidates: int) -> None:
         if isinstance(candidates, Candidates):
             candidates._set.require_listed("verify")
-        shape = np.shape(candidates)
+        if len(shape := np.shape(candidates)) == 3 and shape[1] == 1:
+            candidates, shape = np.asarray(candidates)[:, 0], shape[::2]
         if len(shape) != 2 or shape[0] != n_candidates:
             raise another_question(f"it has {n_candidates:,} candidates, not the shape {shape}")
         if shape[1] > MAX_COLUMNS:

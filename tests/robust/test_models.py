@@ -1,0 +1,192 @@
+"""Guesses, written means, derivatives and several responses: the rows that each gives."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import designlab as dl
+from benchmarks import guess_problems as problems
+from designlab.models import traced
+from designlab.models.curves import CURVES
+from tests.robust.oracles import DOSES, ED50, emax_candidates, emax_rows
+
+X = {"x": [0.0, 0.5, 1, 2, 4, 8]}
+
+
+def rows_of(candidates):
+    """(guesses, candidates, responses, terms)"""
+    ensemble = candidates._set.ensemble
+    return ensemble.take(np.arange(len(candidates)), np.arange(len(ensemble))).transpose(0, 3, 2, 1)
+
+
+def assert_like_each_guess_alone(model, table, **options):
+    together = dl.Candidates.from_factors(X, model, parameters=dl.Guesses(table), **options)
+    for rows, guess in zip(rows_of(together), pd.DataFrame(table).to_dict("records"), strict=True):
+        alone = np.asarray(dl.Candidates.from_factors(X, model, parameters=guess, **options))
+        assert rows.reshape(alone.shape) == pytest.approx(alone, rel=1e-6, abs=1e-8)
+    return together
+
+
+def test_exact_derivatives():
+    assert rows_of(emax_candidates()) == pytest.approx(np.array(emax_rows()), rel=1e-14)
+
+
+@pytest.mark.parametrize("name", traced._PARTIALS)
+def test_each_traced_function_has_its_derivative(name):
+    function, point = getattr(np, name, None) or getattr(special, name), np.array([0.7, 0.4])
+    found = function(*traced.Traced.parameters(point[None])[: function.nin])
+    for at, step in enumerate(1e-6 * np.eye(2)[: function.nin]):
+        ends = [function(*(point + sign * step)[: function.nin]) for sign in (1, -1)]
+        assert found.slopes[at].item() == pytest.approx((ends[0] - ends[1]) / 2e-6, abs=1e-8)
+
+
+@pytest.mark.parametrize("name", CURVES)
+def test_each_named_curve(name):
+    names = CURVES[name][0].split()
+    table = {each: [0.6 + at, 2.3 + at / 3] for at, each in enumerate(names)}
+    assert assert_like_each_guess_alone(name, table).terms == names
+
+
+def branching(x, a, k):
+    return a * x if k > 1.5 else a * np.exp(-math.sqrt(k) * x)
+
+
+def softmax(x, a, k):
+    odds = np.exp(np.column_stack([0 * x, a + k * x, k * x / 2]))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (lambda x, a, k: a / (1 + (k / x) ** 2), {}),
+        (lambda x, a, k: np.where(x > 1.5, a * k * x, a + k), {"variance": "1 + x"}),
+        (lambda x, a, k: np.array([a * math.exp(-k * each) for each in x]), {}),
+        (lambda x, a, k: branching(x, a, k) + k, {}),
+        ("k * (x - a)", {"family": "probit"}),
+        (softmax, {"family": "multinomial"}),
+        ("a * exp(-k*x), k * x", {"covariance": [[1, 0.5], [0.5, 2]]}),
+    ],
+)
+def test_many_guesses_give_the_rows_of_each(model, options):
+    assert_like_each_guess_alone(model, {"k": [0.1, 1.2, 2.0], "a": [1.0, -2.0, 3.0]}, **options)
+
+
+def test_a_family_with_coded_terms_takes_guesses_and_contrasts_at_each():
+    table = {"x": [0.5, 1.0], "Intercept": [-1.0, -3.0]}
+    together = assert_like_each_guess_alone("x", table, family="logistic")
+    weights, criterion = np.ones(6), dl.COptimal("-Intercept / x")
+    alone = [
+        dl.Candidates.from_factors(X, "x", family="logistic", parameters=guess)
+        for guess in pd.DataFrame(table).to_dict("records")
+    ]
+    values = [dl.certify(each, weights, criterion).value for each in alone]
+    assert dl.certify(together, weights, criterion).value == pytest.approx(np.mean(values))
+
+
+def test_the_covariance_weighs_the_responses():
+    covariance = np.array([[1, 0.6], [0.6, 4]])
+    plain, weighed = (np.asarray(problems.two_species(covariance=c)) for c in (None, covariance))
+    assert weighed.mT @ weighed == pytest.approx(plain.mT @ np.linalg.inv(covariance) @ plain)
+
+
+def test_two_outcomes_are_the_logistic_family():
+    def chances(x, a, b):
+        return special.expit(-a - b * x), special.expit(a + b * x)
+
+    pair = dl.Candidates.from_factors(
+        X, chances, family="multinomial", parameters={"a": -2, "b": 1}
+    )
+    plain = dl.Candidates.from_factors(X, "x", family="logistic", parameters=[-2, 1], coding="raw")
+    assert dl.optimal_design(pair, "A").value == pytest.approx(dl.optimal_design(plain, "A").value)
+
+
+def test_the_callers_derivatives_are_used_and_checked():
+    def mean(x, a, k):
+        return np.array([a * math.exp(-k * each) for each in x])
+
+    def slopes(x, a, k):
+        return {"k": -a * x * np.exp(-k * x), "a": np.exp(-k * x)}
+
+    guess, x = {"a": 2, "k": 0.5}, np.array(X["x"])
+    exact = np.column_stack([np.exp(-0.5 * x), -2 * x * np.exp(-0.5 * x)])
+    for given in slopes, "exp(-k*x), -a * x * exp(-k*x)":
+        assert np.array_equal(
+            dl.Candidates.from_factors(X, mean, parameters=guess, derivatives=given), exact
+        )
+    with pytest.raises(dl.DesignError, match="by k is not the slope"):
+        dl.Candidates.from_factors(
+            X, mean, parameters=guess, derivatives="exp(-k*x), a*x*exp(-k*x)"
+        )
+
+
+def test_quadrature_and_draws_have_the_priors_moments():
+    nodes = dl.Guesses.uniform({"a": (1, 3), "s": 2, "b": "0:1"}).to_frame()
+    assert nodes.eval("a**5 * b * s") @ nodes["probability"] == pytest.approx((3**6 - 1) / 12)
+    draws = dl.Guesses.from_distributions({"a": stats.norm(5, 2), "b": (0, 1)}).to_frame()
+    assert [*draws.mean()[:2], draws["a"].std()] == pytest.approx([5, 0.5, 2], abs=0.01)
+    assert len(dl.Guesses.uniform(dict.fromkeys("abcdefghij", (0, 1)))) == 1024
+
+
+def test_a_table_may_hold_its_probabilities():
+    table = dl.Guesses({"ed50": ED50, "Probability": [30, 0, 10]}).to_frame()
+    assert table.to_dict("index") == {
+        0: {"ed50": 1.5, "probability": 0.75},
+        2: {"ed50": 40, "probability": 0.25},
+    }
+
+
+def test_rivals_with_other_factors_and_sizes():
+    grid = {"a": [-1, 0, 1], "b": [-1, 0, 1]}
+    models = [dl.Candidates.from_factors(grid, text) for text in ("a + I(a**2)", "b")]
+    design = dl.optimal_design(dl.Candidates.any_of(models, [3, 1]))
+    alone = [dl.optimal_design(each).value for each in models]
+    assert design.value == pytest.approx(alone[0] ** 0.75 * alone[1] ** 0.25)
+    assert list(dl.run_sheet(dl.exact_design(dl.Candidates.any_of(models), 6))) == [
+        "run",
+        "a",
+        "b",
+        "response",
+    ]
+
+
+def curve(model, parameters, **options):
+    return dl.Candidates.from_factors(X, model, parameters=parameters, **options)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: dl.Guesses({"a": [1, 2]}, [1, 2, 3]), "must have 2 entries"),
+        (lambda: dl.Guesses({"a": [1, 2]}, [1, -1]), "negative"),
+        (lambda: dl.Guesses({"a": [1, np.nan]}), "column 'a'"),
+        (lambda: dl.Guesses.uniform({"a": (2, 1)}), "parameter a: a range must run upwards"),
+        (lambda: dl.Guesses.uniform(dict.fromkeys("abcdef", (0, 1)), nodes=9), "limit"),
+        (lambda: curve("decay", {"c0": 1, "k": (1, 2)}), r"Guesses\.uniform"),
+        (lambda: curve("emax", [1, 2]), "each of e0, emax, ed50"),
+        (lambda: curve("a * x", {"a": 1, "b": 2}), "no parameter 'b'"),
+        (lambda: curve("a * x", {"a": 1}, covariance=[1, 2]), "several columns"),
+        (lambda: curve("a * x, a", {"a": 1}, covariance=[[1, 1], [1, 1]]), "positive definite"),
+        (
+            lambda: dl.optimal_design(curve("a * x, a", {"a": 1}, family="multinomial")),
+            "add up to 1",
+        ),
+        (lambda: curve(lambda x, a: np.array([a * x, a + x]), {"a": 1}), r"shape \(2, 6\)"),
+        (lambda: dl.Candidates.any_of([emax_candidates(), emax_candidates(DOSES + 1)]), "model 2"),
+        (
+            lambda: dl.optimal_design(curve("log(x + a)", dl.Guesses({"a": [1, 2, 0]}))),
+            "under the guess a = 0, .* not finite at x = 0",
+        ),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(dl.DesignError, match=message):
+        call()
+
+
+def test_probabilities_in_place_of_log_odds_draw_a_warning():
+    with pytest.warns(dl.DesignWarning, match="look like probabilities"):
+        curve("1 / (1 + exp(a - x))", {"a": 2}, family="logistic")
