@@ -118,8 +118,11 @@ def curve_estimates(
         )
         if family.fixes_noise:
             predictor, rows = predict(found.x)
-            live = rows[family.slope_and_variance(predictor)[1] > 1e-9]
-            if not len(live) or Span.of(live).rank < Span.of(rows).rank:
+            slope, variance = family.slope_and_variance(predictor)
+            live, step = rows[variance > 1e-9], np.linalg.lstsq(jacobian(found.x), found.fun)[0]
+            # On the way to an infinite estimate, every step divides some small chances again.
+            is_going = abs(rows @ step * slope / np.maximum(variance, 1e-14)).max() > 0.1
+            if is_going or not len(live) or Span.of(live).rank < Span.of(rows).rank:
                 raise _unbounded(family)
         if found.success and np.isfinite(jacobian(found.x)).all():
             return np.asarray(found.x, dtype=float)

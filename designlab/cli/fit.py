@@ -76,6 +76,8 @@ def run(args: argparse.Namespace) -> Output:
     roles = [RESPONSE, *(name for name in (args.response, args.trials) if isinstance(name, str))]
     setup = Setup(args, roles, args.sheets)
     model, candidates = setup.candidates.model, setup.candidates.described()
+    if model.responses and (args.goal, args.top) != ("max", 3):
+        raise DesignError("--goal and --top are for one response; with several, use --predict")
     is_idle = args.parameters is not None and not model.is_curved
     echo = str(setup) + "\nThe guess plays no part in the fit." * is_idle
     named = values.names(args.response) if args.response and model.responses else args.response

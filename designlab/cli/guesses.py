@@ -27,7 +27,10 @@ def _guess(text: str) -> Any:
         except DesignError as error:
             raise argparse.ArgumentTypeError(str(error)) from None
 
-    return values.named(text, read) if "=" in text else values.guesses(text)
+    try:
+        return values.named(text, read) if "=" in text else values.guesses(text)
+    except argparse.ArgumentTypeError as error:
+        raise argparse.ArgumentTypeError(f"{error}; a list of guesses goes in a file") from None
 
 
 def _numbers(text: str) -> list[float]:

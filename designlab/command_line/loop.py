@@ -165,5 +165,6 @@ def _with_negative_values(arguments: Sequence[str]) -> list[str]:
         if joined and re.fullmatch(r"--[\w-]+", joined[-1]) and re.match(r"-(?!-|h$).", argument):
             joined[-1] += f"={argument}"
         else:
-            joined.append(argument)
+            # After another value, as in `--rival x -2,0.5`, a space does the same.
+            joined.append(" " * bool(re.match(r"-\.?\d.*,", argument)) + argument)
     return joined

@@ -69,8 +69,13 @@ def guesses(text: str) -> list[float] | dict[str, float]:
 def named(text: str, read: Callable[[str], Any]) -> dict[str, Any]:
     """Intercept=0.9,dose=0.8"""
     pairs = re.findall(r"(.+?)=([^,=\])]+)(?:,|$)", text)
-    if not pairs:
-        raise ArgumentTypeError(f"expected TERM=NUMBER,TERM=NUMBER, not {text!r}")
+    is_whole = ",".join(map("=".join, pairs)) == text.removesuffix(",")
+    if not is_whole or any(re.match(r"[\s\d.:eE+-]*,", name) for name, _ in pairs):
+        raise ArgumentTypeError(
+            f"expected TERM=NUMBER,TERM=NUMBER, with one value for each, not {text!r}"
+        )
+    if len({name.strip() for name, _ in pairs}) < len(pairs):
+        raise ArgumentTypeError(f"a name is given twice in {text!r}")
     return {name.strip(): read(value) for name, value in pairs}
 
 

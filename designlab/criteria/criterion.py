@@ -21,6 +21,8 @@ class Asked:
     contrasts: Floats | None
     """Of the shape (guesses, contrasts, terms). None stands for all the terms."""
     is_variance: bool
+    is_condensed: bool = False
+    """Whether the contrasts are a rounded factor of many rows."""
 
 
 class Criterion(ABC):

@@ -216,4 +216,4 @@ class IOptimal(Criterion):
         rows, words = ensemble.predictions(self.region)
         # A rotation keeps the sum, and leaves no row that is all rounding and so in no span.
         turn = np.linalg.qr(np.random.default_rng(0).standard_normal((rows.shape[1],) * 2))[0]
-        return Asked(f"I over {words}", turn @ rows, is_variance=True)
+        return Asked(f"I over {words}", turn @ rows, is_variance=True, is_condensed=True)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from designlab.models.conditions import Condition
     from designlab.models.domain import Domain
     from designlab.models.guesses import Guesses
+    from designlab.models.model import Model
     from designlab.models.region.model import RegionModel
 
     Where = Condition | Sequence[Condition] | None
@@ -86,22 +87,29 @@ class Candidates:
     @single_threaded_blas()
     def __init__(self, settings: Domain, model: ModelLike, options: Options) -> None:
         from designlab.models.features import estimable_features
-        from designlab.models.rivals import Rival, central_guess
+        from designlab.models.guessing import at_sound_guess, guesses_in
+        from designlab.models.rivals import Rival
         from designlab.models.specification import specified_model
 
         if unknown := set(options) - set(Options.__annotations__):
             raise TypeError(f"unknown option {listing(sorted(unknown))}")
         if len(settings) == 0:
             raise DesignError("there are no candidates: no row is given, or none meets `where`")
-        central, guesses = central_guess(options.get("parameters"))
+        parameters = options.get("parameters")
+        guesses = guesses_in(parameters, model, settings.names)
+
+        def built(guess: Any, may_drop: bool) -> tuple[Model, RowSource]:
+            specified = specified_model(settings, model, options | Options(parameters=guess))
+            with naming(
+                f"under the guess {specified.guess.words}" if guesses and specified.guess else ""
+            ):
+                return estimable_features(
+                    specified, settings, may_drop and options.get("drop_aliased", False)
+                )
+
+        self._model, source = at_sound_guess(guesses, built) if guesses else built(parameters, True)
+        guesses = guesses if guesses and len(guesses) > 1 else None
         self._domain, self._is_uncertain = settings, guesses is not None
-        specified = specified_model(settings, model, options | Options(parameters=central))
-        with naming(
-            f"under the guess {specified.guess.words}" if guesses and specified.guess else ""
-        ):
-            self._model, source = estimable_features(
-                specified, settings, options.get("drop_aliased", False)
-            )
         self._set = CandidateSet(source, self._model.terms, self)
         self._rivals = [Rival(self._set, guesses)]
 

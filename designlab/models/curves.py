@@ -1,11 +1,13 @@
 """A mean written as text: an expression in columns and parameters, or a usual curve by name."""
 
+import ast
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from designlab.errors import DesignError
 from designlab.names import find_name, matching_names, tidy
+from designlab.tables.elementwise import FUNCTIONS
 from designlab.tables.expressions import Expression
 from designlab.wording import listing
 
@@ -34,6 +36,12 @@ class WrittenMean:
         self.response = left.strip("`") or None
         self._expression = Expression(self.text, [*parameters, *columns], "name")
         self.mentioned = self._expression.names
+        for node in ast.walk(self._expression.tree):
+            if isinstance(node, ast.Name) and not (node.id.startswith("_") or node.id in FUNCTIONS):
+                raise DesignError(
+                    f"{node.id!r} in the mean is no column ({listing(columns)}) and no known "
+                    "function; if it is a parameter, it needs a guess"
+                )
         self.columns = [name for name in self.mentioned if name in columns]
 
     def __call__(self, /, **named: Any) -> Any:
@@ -47,6 +55,11 @@ def _curve_in(text: str, columns: Sequence[str]) -> tuple[str, str] | None:
         return None
     name = call[1].lower().replace("-", "_")
     return (name, (call[2] or "").strip(" `")) if name in CURVES else None
+
+
+def parameters_of_curve(text: str, columns: Sequence[str]) -> list[str]:
+    """Empty unless the text names a curve."""
+    return [] if (curve := _curve_in(text, columns)) is None else CURVES[curve[0]][0].split()
 
 
 def is_written_mean(model: object, parameters: object, columns: Sequence[str]) -> bool:

@@ -222,12 +222,24 @@ class Models(Ensemble):
 
     def of_runs(self, rows: Floats, settings: pd.DataFrame | None) -> Floats:
         if settings is not None:
-            return self.at(settings, np.arange(len(self)))
+            return self.of_settings(settings, np.arange(len(self)))
         if len(self) > 1:
             raise DesignError(
                 "a run's features differ from guess to guess, so give the runs by their settings"
             )
         return self.of_rows(rows)
+
+    def of_settings(self, done: pd.DataFrame, guesses: Indices) -> Floats:
+        """A response whose cell is empty brings nothing."""
+        rows = self.at(done, guesses)
+        for rival, start in zip(self.rivals, self._starts, strict=False):
+            if (count := len(rival.model.responses)) and hasattr(rival.model, "measured"):
+                is_own = (start <= guesses) & (guesses < start + len(rival.shares))
+                own = rows[is_own, :, :count]
+                rows[is_own, :, :count] = np.einsum(
+                    "nab,stbn->stan", rival.model.measured(done), own
+                )
+        return rows
 
     def contrasts(self, given: Any, name: str) -> Floats:
         parts = []

@@ -18,6 +18,7 @@ from designlab.errors import DesignError, naming
 from designlab.models.ranges import Range, as_range
 from designlab.names import matching_names, tidy
 from designlab.tables.columns import as_table, numbers_in
+from designlab.tables.series import by_label
 from designlab.wording import listing
 
 MAX_GUESSES = 100_000
@@ -26,6 +27,9 @@ PROBABILITY = "probability"
 _GAUSS_NODES = (1, 32, 16, 9, 7, 4, 3, 3)
 _EVEN_NODES = (1, 33, 11, 7, 5, 3, 3, 2, 2, 2, 2)
 _DRAWS = 1024
+_MOST_HALVED = 2500
+# Even steps over a wider range than this would leap over its lowest orders of magnitude.
+_WIDE = 8.0
 
 
 def assigned(names: list[str], values: Floats) -> str:
@@ -61,11 +65,12 @@ class _Continuum:
                 f"{count} nodes on each of {dimension} ranges are more than the limit of "
                 f"{MAX_GUESSES:,} guesses; use fewer nodes"
             )
-        count = max(count, 2 * self.is_for_worst) + self.is_finer
+        if self.is_finer:
+            count = 2 * count - 1 if (2 * count - 1) ** dimension <= _MOST_HALVED else count + 1
         size = " × ".join([str(count)] * dimension) or "1"
         if self.is_for_worst:
-            nodes, weights = np.linspace(0, 1, count), np.ones(count)
-            words = f"an even grid of {size} values, with the ends"
+            nodes, weights = np.linspace(0, 1, count), np.r_[0.5, np.ones(count - 2), 0.5]
+            words = f"a grid of {size} values, with the ends"
         else:
             nodes, weights = np.polynomial.legendre.leggauss(count)
             nodes, words = (nodes + 1) / 2, f"Gauss–Legendre quadrature on {size} nodes"
@@ -81,6 +86,12 @@ class _Continuum:
             if isinstance(part := columns[name], Range):
                 columns[name] = part.low * (1 - shares) + part.high * shares
                 words[name] = f"{name} from {part.low:g} to {part.high:g}"
+                sizes = sorted(map(abs, (part.low, part.high)))
+                if self.is_for_worst and part.low * part.high > 0 and sizes[1] > _WIDE * sizes[0]:
+                    powers = abs(part.low) ** (1 - shares) * abs(part.high) ** shares
+                    columns[name] = np.sign(part.low) * powers
+                    words[name] += " in geometric steps"
+                    weights = powers if weights is None else weights * powers
             else:
                 columns[name] = part.ppf(shares) if hasattr(part, "ppf") else part.icdf(shares)
                 words[name] = f"{name} from its distribution"
@@ -111,6 +122,18 @@ def _parts(given: object, may_be_drawn: bool) -> dict[str, Any]:
     return parts
 
 
+def _several(given: object, name: str) -> int:
+    if not 2 <= (count := positive_integer(given, name)) <= MAX_GUESSES:
+        raise DesignError(f"{name} must be from 2 to the limit of {MAX_GUESSES:,}, not {count:,}")
+    return count
+
+
+def _are_labels(cells: pd.Series[Any]) -> bool:
+    """Such as the names of scenarios, or remarks."""
+    is_text = cells.dtype.kind == "O" and cells.notna().any()
+    return bool(is_text and not cells.dropna().astype(str).str.match(r"\s*[-+−]?[.,]?\d").any())
+
+
 class Guesses:
     """Several guesses at a model's parameters, to be passed as `parameters=`.
 
@@ -132,6 +155,8 @@ class Guesses:
                 if probabilities is not None:
                     raise DesignError(f"the probabilities are given twice: {name!r} is a column")
                 probabilities = numbers_in(frame.pop(name))
+            probabilities = by_label(probabilities, frame.index, "probabilities")
+            frame = frame.loc[:, [not _are_labels(frame[name]) for name in frame]]
             self._names = list(frame.columns)
             table = np.reshape([numbers_in(frame[name]) for name in frame], frame.shape[::-1]).T
         values = finite_matrix(table, "the table of guesses")
@@ -148,10 +173,10 @@ class Guesses:
     def uniform(cls, ranges: Mapping[str, Any], *, nodes: int | None = None) -> Guesses:
         """Independent uniform priors: {name: (lowest, highest) or a known number}.
 
-        An average is taken by Gauss–Legendre quadrature, and a worst case over an even grid that
+        An average is taken by Gauss–Legendre quadrature, and a worst case over a grid that
         holds the ends. `nodes` is their number on each range; by default it falls with more ranges.
         """
-        count = None if nodes is None else positive_integer(nodes, "nodes")
+        count = None if nodes is None else _several(nodes, "nodes")
         return _Continuum(_parts(ranges, may_be_drawn=False), nodes=count).listed()
 
     @classmethod
@@ -160,8 +185,7 @@ class Guesses:
 
         The draws are quasi-random, and the same on every call.
         """
-        if (count := positive_integer(draws, "draws")) > MAX_GUESSES:
-            raise DesignError(f"{count:,} draws are more than the limit of {MAX_GUESSES:,}")
+        count = _several(draws, "draws")
         return _Continuum(_parts(priors, may_be_drawn=True), draws=count).listed()
 
     def __len__(self) -> int:
@@ -176,15 +200,24 @@ class Guesses:
         return self._words + f", by {self._rule}" * bool(self._rule)
 
     def _restated(self, **changes: Any) -> Guesses:
-        """Under another rule of quadrature, if they stand for a continuous prior."""
-        return self if self._continuum is None else replace(self._continuum, **changes).listed()
+        """Of a continuous prior: under another rule of quadrature."""
+        assert self._continuum is not None
+        return replace(self._continuum, **changes).listed()
+
+    def _without(self, names: list[str]) -> Guesses:
+        other = Guesses(self.to_frame().drop(columns=names))
+        other._rows = self._rows
+        return other
 
     @property
-    def _central(self) -> dict[str, float] | list[float]:
+    def _central(self) -> int:
         """The guess nearest to their mean, which itself may be no possible value."""
         offsets = self._values - self._shares @ self._values
         offsets /= np.where(np.ptp(self._values, axis=0), np.ptp(self._values, axis=0), np.inf)
-        row = self._values[ties.first_largest(-np.square(offsets).sum(axis=1), scale=1.0)].tolist()
+        return ties.first_largest(-np.square(offsets).sum(axis=1), scale=1.0)
+
+    def _one(self, at: int) -> Any:
+        row = self._values[at].tolist()
         return row if self._names is None else dict(zip(self._names, row, strict=True))
 
 

@@ -1,5 +1,6 @@
 """A run that returns several measurements, and so brings several rows of information."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from designlab.checks import Floats, real_array, require_finite
 from designlab.errors import DesignError
 from designlab.models.model import Model
+from designlab.names import matching_names
 from designlab.tables.columns import setting_text
 from designlab.wording import listing
 
@@ -28,9 +30,28 @@ class JointModel(Model):
         names, root = listing(self.responses), self.noise_root
         if root is None:
             return f"{super().__str__()}; the chances of {names}"
-        is_plain = np.array_equal(root, np.eye(len(root)))
-        noise = "independent noise of equal size" if is_plain else "the covariance given"
-        return f"{super().__str__()}; {names}, with {noise}"
+        covariance = root @ root.T
+        kind = "correlated" if np.tril(covariance, -1).any() else "independent"
+        variances = listing(f"{each:g}" for each in covariance.diagonal())
+        return f"{super().__str__()}; {names}, with {kind} noise of the variances {variances}"
+
+    def measured(self, table: pd.DataFrame) -> Floats:
+        """For each run that is done, the projection of its rows on the cells that are filled.
+
+        A run with none is a plan, and counts in full.
+        """
+        count = len(self.responses)
+        is_seen = np.ones((len(table), count), bool)
+        for at, name in enumerate(self.responses):
+            for column in matching_names(name, table.columns):
+                is_seen[:, at] = pd.to_numeric(table[column], errors="coerce").notna()
+        is_seen |= ~is_seen.any(axis=1, keepdims=True)
+        if self.noise_root is None:
+            return np.broadcast_to(np.eye(count), (len(table), count, count))
+        loadings = (
+            self.noise_root / np.linalg.norm(self.noise_root, axis=1)[:, None] * is_seen[..., None]
+        )
+        return np.asarray(np.linalg.pinv(loadings) @ loadings)
 
     def standardised(self, values: Floats, means: Floats, frame: pd.DataFrame) -> Floats:
         """In units of independent noise. The last two axes are the responses and the runs."""
@@ -54,8 +75,26 @@ class JointModel(Model):
         return np.ascontiguousarray((self.standardised(slopes, means, frame) / spread).T)
 
 
-def noise_root(covariance: Any, count: int) -> Floats:
+def _in_order(covariance: Any, names: Sequence[str]) -> Any:
+    """One that names the responses need not list them as the mean does."""
+    if isinstance(covariance, Mapping):
+        covariance = pd.Series(covariance)
+    for axis, labels in enumerate(getattr(covariance, "axes", ())):
+        if sorted(map(str, labels)) == sorted(names):
+            covariance = covariance.take(
+                [list(map(str, labels)).index(name) for name in names], axis=axis
+            )
+        elif labels.tolist() != list(range(len(labels))):
+            raise DesignError(
+                f"covariance is for {listing(labels)}, but the responses are {listing(names)}; to "
+                "match them by position, use .to_numpy()"
+            )
+    return covariance
+
+
+def noise_root(covariance: Any, names: Sequence[str]) -> Floats:
     """From a matrix, from one variance for each response, or from None for the identity."""
+    covariance, count = _in_order(covariance, names), len(names)
     given = real_array(np.ones(count) if covariance is None else covariance, "covariance")
     if given.shape not in ((count,), (count, count), (count * count,)):
         raise DesignError(

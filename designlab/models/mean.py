@@ -30,6 +30,14 @@ def thinned(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.iloc[:: 1 + len(frame) // 2000]
 
 
+def kink_doubt(setting: str, term: str) -> str:
+    return (
+        f"the mean function has a kink or a jump at {setting}, so it has no derivative by {term} "
+        "there, and a design with that run may fail right next to the guess. Move the guess to "
+        "between two candidates, or leave that one out (where=)"
+    )
+
+
 class MeanFunction(Predictor):
     """Rows ∂mean/∂θ. The function takes columns and parameters as named arguments."""
 
@@ -59,7 +67,7 @@ class MeanFunction(Predictor):
         sizes = np.where(self.guess, abs(self.guess), 1.0)
         lines = [self._along(axis, sample, self.guess) for axis in range(len(sizes))]
         with np.errstate(all="ignore"):
-            noise = max(map(noise_level, lines, sizes))
+            self.noise = noise = max(map(noise_level, lines, sizes))
             differences = list(map(Difference.best, lines, sizes, [noise] * len(sizes)))
             self.steps = np.array([difference.step for difference in differences])
             errors = np.maximum([d.error for d in differences], self._dependence(sample))
@@ -72,35 +80,56 @@ class MeanFunction(Predictor):
         self.accuracy = np.maximum(3 * errors, 1e-8)
         self.is_smooth = ~np.any(kinks, axis=0)
         """For each row of the reference."""
+        self._errors = errors
         if derivatives is not None:
-            self._adopt(derivatives, thinned(reference[self.is_smooth]), errors)
+            smooth = thinned(reference[self.is_smooth])
+            differenced, self._derivatives = self.gradients(smooth), derivatives
+            self.require_derivatives(smooth, self.guess, differenced)
             self.accuracy, errors = np.full(len(errors), 1e-12), 0 * errors
         self.doubts = list(self._doubts(errors, kinks, reference))
 
-    def _adopt(self, derivatives: Callable[..., Any], frame: pd.DataFrame, errors: Floats) -> None:
-        """The caller's derivatives, once differences have confirmed them as far as they can."""
-        differenced, self._derivatives = self.gradients(frame), derivatives
-        sizes = abs(np.nan_to_num(differenced)).reshape(-1, len(errors)).max(axis=0, initial=0)
-        is_off = abs(self.gradients(frame) - differenced) > (1e-5 + 100 * errors) * sizes + 1e-300
-        if (wrong := is_off.reshape(len(frame), -1, len(errors)).any(axis=1)).any():
+    @property
+    def has_derivatives(self) -> bool:
+        return self._derivatives is not None
+
+    def require_derivatives(self, frame: pd.DataFrame, values: Floats, differenced: Floats) -> None:
+        """The caller's own, if there are any, must be what differences give, within their error."""
+        if not self.has_derivatives:
+            return
+        shape = len(frame), -1, len(self.terms)
+        given, differenced = (
+            self.gradients(frame, values).reshape(shape),
+            differenced.reshape(shape),
+        )
+        sizes = abs(np.nan_to_num(differenced)).max(axis=(0, 1), initial=0)
+        leeway = np.minimum(1e-4 + 300 * self._errors.max(), 0.3) * sizes + 1e-300
+        if (wrong := (abs(given - differenced) > leeway).any(axis=1)).any():
             term = int(wrong.any(axis=0).argmax())
             raise DesignError(
                 f"derivatives: the one by {self.terms[term]} is not the slope of the mean at "
-                f"{setting_text(frame, wrong[:, term])}. They must be in the order "
-                f"{', '.join(self.terms)}, or in a mapping by those names"
+                f"{setting_text(frame, wrong[:, term])}. Check it, and their order "
+                f"({', '.join(self.terms)}). If the mean calls a solver, tighten its tolerances"
             )
 
     def _dependence(self, sample: pd.DataFrame) -> Floats:
         """A solver's result moves a little with the last time asked for, which counts as error."""
-        moved = dependence(self.gradients, sample)
-        if moved.max() > _GROSS_ERROR:
+
+        def movement() -> Floats:
+            """Against the largest of the responses' derivatives, as another may be all noise."""
+            sizes = abs(np.nan_to_num(self.gradients(sample), posinf=0, neginf=0)).max(axis=0)
+            moved = dependence(self.gradients, sample).reshape(sizes.shape)
+            if self.responses:
+                moved = (moved * sizes).max(axis=0) / (sizes.max(axis=0) + 1e-300)
+            return moved
+
+        if (moved := movement()).max() > _GROSS_ERROR:
             # odeint starts at the first time that it is given, so that row goes with any others.
             self._start = sample.iloc[:1]
-            moved = dependence(self.gradients, sample)
+            moved = movement()
             self._mean_at_start = self.at(sample, self.guess)[0]
         if moved.max() > _GROSS_ERROR:
             raise dependence_error("the mean function", ", or tighten its solver's tolerances")
-        return np.asarray(moved.reshape(-1, len(self.terms)).max(axis=0))
+        return moved
 
     def _doubts(self, errors: Floats, kinks: list[Any], reference: pd.DataFrame) -> Iterator[str]:
         rows = self.gradients(thinned(reference)).reshape(-1, len(self.terms))
@@ -115,12 +144,7 @@ class MeanFunction(Predictor):
             )
         for term, flagged in zip(self.terms, kinks, strict=True):
             if flagged.any():
-                yield (
-                    f"the mean function has a kink or a jump at {setting_text(reference, flagged)}"
-                    f", so it has no derivative by {term} there, and a design with that run may "
-                    "fail right next to the guess. Move the guess to between two candidates, or "
-                    "leave that one out (where=)"
-                )
+                yield kink_doubt(setting_text(reference, flagged), term)
 
     @staticmethod
     def columns_of(
@@ -193,27 +217,27 @@ class MeanFunction(Predictor):
         direction = np.eye(len(values))[axis]
         return lambda step: self.at(frame, values + step * direction).ravel()
 
-    def gradients(
-        self, frame: pd.DataFrame, values: Floats | None = None, stretches: Any = 1.0
-    ) -> Floats:
-        """At the guess, unless other `values` are given. `stretches` scale the steps."""
+    def gradients(self, frame: pd.DataFrame, values: Floats | None = None) -> Floats:
+        """At the guess, unless other `values` of the parameters are given."""
         at = self.guess if values is None else values
         if self._derivatives is not None:
-            read = partial(as_derivatives, self.terms, len(self.responses))
+            read = partial(as_derivatives, self.terms, self.responses)
             return np.asarray(self._applied(self._derivatives, frame, at, read))
         if self._mean_at_start is not None:  # a row before the start would move x - x.min()
             means = self.at(pd.concat([self._start, frame]), self.guess)
             if abs(means[0] - self._mean_at_start).max() > 1e-9 * abs(means).max():
                 raise dependence_error("the mean function")
-        steps = stretches * self.steps
         with np.errstate(all="ignore"):
-            columns = [derivative(self._along(i, frame, at), step) for i, step in enumerate(steps)]
+            columns = [
+                derivative(self._along(i, frame, at), step) for i, step in enumerate(self.steps)
+            ]
         shape = (len(self.responses),) * bool(self.responses)
-        return np.column_stack(columns).reshape(len(frame), *shape, len(steps))
+        return np.column_stack(columns).reshape(len(frame), *shape, len(self.terms))
 
     def traced(self, frame: pd.DataFrame, values: Floats) -> tuple[Floats, Floats]:
         """At many guesses: η (guesses, responses, runs), and (guesses, terms, responses, runs)."""
-        result = self._called(self._mean, frame, Traced.parameters(values))
+        units = np.ldexp(1.0, np.frexp(values)[1])
+        result = self._called(self._mean, frame, Traced.parameters(values, units))
         if isinstance(result, Mapping | tuple | list):
             result = stacked(list(result.values() if isinstance(result, Mapping) else result), -1)
         shape = len(values), len(frame), len(self.responses) or 1
@@ -223,5 +247,5 @@ class MeanFunction(Predictor):
             return np.broadcast_to(array.reshape(array.shape + (1,) * (3 - array.ndim)), shape).mT
 
         for at, slope in result.slopes.items():
-            slopes[:, at] = by_run(slope)
+            np.divide(by_run(slope), units[:, at, None, None], out=slopes[:, at])
         return by_run(result.value), slopes

@@ -142,6 +142,7 @@ class Model:
             wrong: Any = ~np.isfinite(rows).reshape(len(rows), -1, rows.shape[-1]).all(axis=1)
             flagged = wrong.any(axis=1)
             term = self.predictor.terms[wrong[flagged.argmax()].argmax()]
+            term = f"the mean or its derivative by {term}" if self.is_curved else term
             row = f"{place(frame, flagged)}: " * self.cites_rows
             raise DesignError(f"{row}{term} is not finite at {setting_text(frame, flagged)}")
         return rows[..., self.kept]

@@ -1,6 +1,6 @@
 """What a caller's mean function returns, in any of its usual forms, as arrays by run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,7 +43,7 @@ def response_names(result: Any, n_runs: int) -> list[str]:
     return [f"response_{at + 1}" for at in range(columns.shape[1])]
 
 
-def as_derivatives(terms: list[str], n_responses: int, result: Any, n_runs: int) -> Floats:
+def as_derivatives(terms: list[str], responses: Sequence[str], result: Any, n_runs: int) -> Floats:
     """With the terms as the last axis. Each derivative takes the same form as the mean."""
     if not (_is_named(result) or isinstance(result, tuple | list)):
         result = list(np.moveaxis(np.atleast_1d(result), -1, 0))
@@ -52,7 +52,13 @@ def as_derivatives(terms: list[str], n_responses: int, result: Any, n_runs: int)
             f"derivatives must return one for each of {', '.join(terms)}: in a tuple, in a "
             "mapping by name, or along the last axis of an array"
         )
-    shape = (n_runs, n_responses) if n_responses else (n_runs,)
+    shape = (n_runs, len(responses)) if responses else (n_runs,)
     parts = [result[term] for term in terms] if _is_named(result) else result
+    parts = [
+        {name: part[name] for name in responses}
+        if _is_named(part) and set(part) == set(responses)
+        else part
+        for part in parts
+    ]
     columns = [as_columns(part, n_runs).T for part in parts]
     return np.stack([np.broadcast_to(each, shape[::-1]).T for each in columns], axis=-1)

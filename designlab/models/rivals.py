@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from designlab.checks import Floats, Indices
-from designlab.errors import DesignError, naming, warn
+from designlab.errors import DesignError, naming
 from designlab.linalg import RANK_TOLERANCE
 from designlab.models.candidate_set import CandidateSet
-from designlab.models.derivatives import derivative
 from designlab.models.family import NORMAL
 from designlab.models.guesses import PROBABILITY, Guesses, assigned, checked_shares
 from designlab.models.joint import JointModel
-from designlab.models.mean import NOTABLE_ERROR, MeanFunction, thinned
+from designlab.models.mean import MeanFunction
 from designlab.models.model import Model
+from designlab.models.slopes import Slopes
 from designlab.models.terms import find_term, read_contrast
 from designlab.names import matching_names
 from designlab.tables.columns import setting_text
@@ -58,8 +57,15 @@ class Rival:
         assert isinstance(self.model.predictor, MeanFunction)
         return self.model.predictor
 
+    @cached_property
+    def _slopes(self) -> Slopes:
+        reference = self.candidates.domain.reference(self.model.factors)
+        return Slopes(self._function, self._values, reference)
+
     def restated(self, **changes: bool) -> Self:
-        return replace(self, guesses=self.guesses and self.guesses._restated(**changes))
+        if self.guesses is None or self.guesses._continuum is None:
+            return self
+        return replace(self, guesses=self.guesses._restated(**changes))
 
     @cached_property
     def _values(self) -> Floats:
@@ -136,7 +142,7 @@ class Rival:
     @property
     def accuracy(self) -> float:
         """The relative size below which a direction among the rows may be only error."""
-        is_rough = self.model.is_curved and not self._is_traced
+        is_rough = self.model.is_curved and not self._slopes.is_traced
         return float(np.max(self._function.accuracy)) if is_rough else RANK_TOLERANCE
 
     def rows(
@@ -199,97 +205,9 @@ class Rival:
             for start in range(0, len(chosen), size := max(_BLOCK // len(part), 1)):
                 values = self._values[chosen[some := slice(start, start + size)]]
                 if isinstance(function, MeanFunction):
-                    yield some, runs, *self._differentiated(function, part, values)
+                    yield some, runs, *self._slopes.at(part, values)
                 else:
                     yield some, runs, (values @ natural)[:, None], features[None, :, None]
-
-    def _differentiated(
-        self, function: MeanFunction, frame: pd.DataFrame, values: Floats
-    ) -> tuple[Floats, Floats]:
-        if not self._is_traced:
-            return self._one_by_one(function, frame, values)
-        means, slopes = function.traced(frame, values)
-        # The chain rule can meet 0 × ∞ where the function itself is smooth, as at a dose of 0.
-        if not np.isfinite(slopes.sum()):
-            wrong: Any = ~np.isfinite(slopes).all(axis=(1, 2))
-            guesses, runs = np.flatnonzero(wrong.any(axis=1)), np.flatnonzero(wrong.any(axis=0))
-            mended = self._differenced(function, frame.iloc[runs], values[guesses])
-            at = guesses[:, None], slice(None), slice(None), runs
-            slopes[at] = np.where(np.isfinite(slopes[at]), slopes[at], np.moveaxis(mended, 3, 1))
-        return means, slopes
-
-    def _differenced(self, function: MeanFunction, frame: pd.DataFrame, values: Floats) -> Floats:
-        """Like `_one_by_one`'s derivatives, but for all the guesses at once."""
-        steps, columns = function.steps * self._stretches(values), []
-        for axis in np.eye(values.shape[1]):
-
-            def moved(share: float, axis: Floats = axis) -> Floats:
-                return function.traced(frame, values + share * steps * axis)[0]
-
-            columns.append(derivative(moved, 1.0) / (steps @ axis)[:, None, None])
-        return np.stack(columns, axis=1)
-
-    def _stretches(self, values: Floats) -> Floats:
-        """A parameter that keeps its sign gets steps in proportion to its size."""
-        return np.asarray(np.where(self._keeps_sign, values / self._function.guess, 1.0))
-
-    @cached_property
-    def _keeps_sign(self) -> Any:
-        return (self._values > 0).all(axis=0) | (self._values < 0).all(axis=0)
-
-    def _one_by_one(
-        self, function: MeanFunction, frame: pd.DataFrame, values: Floats, stretch: float = 1.0
-    ) -> tuple[Floats, Floats]:
-        means = [function.at(frame, row) for row in values]
-        slopes = [function.gradients(frame, row, stretch * self._stretches(row)) for row in values]
-        shape = len(values), len(frame), -1
-        return (
-            np.reshape(means, shape).transpose(0, 2, 1),
-            np.reshape(slopes, (*shape, values.shape[1])).transpose(0, 3, 2, 1),
-        )
-
-    @cached_property
-    def _is_traced(self) -> bool:
-        """Whether tracing agrees with the function's own results, at the most extreme guesses."""
-        function = self._function
-        frame = thinned(self.candidates.domain.reference(self.model.factors))
-        values = self._values[np.union1d(self._values.argmin(axis=0), self._values.argmax(axis=0))]
-        with np.errstate(all="ignore"):
-            means, slopes = self._one_by_one(function, frame, values)
-            with suppress(Exception):  # the caller's code may raise anything at a traced value
-                traced = function.traced(frame, values)
-                if _apart(means, traced[0], 1.0) < 1e-9 and _apart(slopes, traced[1], 0.9) < 1e-4:
-                    return True
-            error = _apart(slopes, self._one_by_one(function, frame, values, 2.0)[1], 1.0)
-        if error > NOTABLE_ERROR and not function.doubts:
-            warn(
-                f"under some guesses the mean function's derivatives have a relative error of "
-                f"about {error:.0e}, which a proven efficiency does not allow for. It may have a "
-                "kink; if it calls a solver, tighten its tolerances, or give derivatives="
-            )
-        return False
-
-
-def _apart(first: Floats, second: Floats, share: float) -> float:
-    """The relative difference within which this share of the runs lie, the last axis."""
-    is_finite = np.isfinite(first) & np.isfinite(second)
-    sizes = abs(np.where(is_finite, first, 0)).max(axis=(-2, -1), keepdims=True)
-    gaps = np.where(is_finite, abs(first - second), 0) / np.where(sizes, sizes, 1)
-    return float(np.quantile(gaps, share, axis=-1).max())
-
-
-def central_guess(parameters: Any) -> tuple[Any, Guesses | None]:
-    """What the model is built at, and the guesses if there are several."""
-    if isinstance(parameters, pd.DataFrame) or (
-        isinstance(parameters, Mapping) and any(map(np.ndim, parameters.values()))
-    ):
-        raise DesignError(
-            "parameters holds one number for each parameter; for several guesses pass "
-            "Guesses(table), or Guesses.uniform({name: (lowest, highest)})"
-        )
-    if not isinstance(parameters, Guesses):
-        return parameters, None
-    return parameters._central, parameters if len(parameters) > 1 else None
 
 
 def checked_rivals(models: list[list[Rival]], probabilities: Any) -> list[Rival]:

@@ -112,7 +112,7 @@ def _curved(
         for name in curve.responses:
             if matching_names(name, [column.name for column in model.columns]):
                 raise DesignError(f"{name} is a factor, so it cannot be a response too")
-        root = None if is_choice else noise_root(covariance, len(curve.responses))
+        root = None if is_choice else noise_root(covariance, curve.responses)
         return JointModel(**vars(model), noise_root=root)
     if covariance is not None or is_choice:
         raise DesignError(

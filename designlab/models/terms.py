@@ -29,7 +29,12 @@ def _by_spelling(terms: Sequence[str]) -> dict[str, str]:
 
 def find_term(text: str, terms: Sequence[str]) -> str:
     known = _by_spelling(terms)
-    return known.get(text.strip()) or find_name(text.strip(), terms, "term")
+    known = {spelling.replace(" ", ""): term for spelling, term in known.items()} | known
+    return (
+        known.get(text.strip())
+        or known.get(text.replace(" ", ""))
+        or find_name(text.strip(), terms, "term")
+    )
 
 
 def _vocabulary(terms: Sequence[str], columns: Sequence[Column]) -> dict[str, int | None]:

@@ -51,6 +51,7 @@ _PARTIALS: dict[str, tuple[Partial, ...]] = {
     "ndtr": (lambda y, x: np.exp(-x * x / 2) / math.sqrt(2 * math.pi),),
 }
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+_BRANCHES = (*_COMPARISONS, "maximum", "minimum", "absolute")
 
 
 class Traced(NDArrayOperatorsMixin):
@@ -63,9 +64,9 @@ class Traced(NDArrayOperatorsMixin):
         """`slopes` holds the derivative by each parameter that matters, in a shape to broadcast."""
 
     @classmethod
-    def parameters(cls, values: Floats) -> list[Traced]:
-        """From a row for each guess."""
-        return [cls(column, {at: np.ones(1)}) for at, column in enumerate(values.T)]
+    def parameters(cls, values: Floats, units: Floats) -> list[Traced]:
+        """From a row for each guess. The slopes are per unit, which is about each one's size."""
+        return [cls(column, {at: units[:, at]}) for at, column in enumerate(values.T)]
 
     @classmethod
     def of(cls, given: Any) -> Traced:
@@ -105,12 +106,32 @@ class Traced(NDArrayOperatorsMixin):
             for at, slope in part.slopes.items():
                 term = slope if isinstance(factor, int) and factor == 1 else factor * slope
                 slopes[at] = slopes[at] + term if at in slopes else term
-        return Traced(value, slopes)
+        found = Traced(value, slopes)
+        return found._doubted(_at_edge(*parts)) if name in _BRANCHES else found
+
+    def _doubted(self, doubts: dict[int, Any]) -> Traced:
+        """With slopes of NaN wherever these are, which the caller replaces by differences."""
+        return Traced(
+            self.value,
+            self.slopes | {at: self.slopes.get(at, 0) + each for at, each in doubts.items()},
+        )
 
     def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
         known: dict[Any, Any] = {np.where: _where, np.stack: stacked, np.sum: Traced.sum}
         known[np.column_stack] = lambda columns: stacked(columns, 1)
         return known[function](*arguments, **options) if function in known else NotImplemented
+
+
+def _at_edge(first: Traced, second: Traced | None = None) -> dict[int, Any]:
+    """NaN where a parameter decides a tie between these, or with 0: a branch has one slope only."""
+    other, doubts = Traced.of(0.0) if second is None else second, {}
+    for at in first.slopes.keys() | other.slopes.keys():
+        apart, slope = (
+            abs(first.value - other.value),
+            first.slopes.get(at, 0) - other.slopes.get(at, 0),
+        )
+        doubts[at] = np.where(apart >= 1e-6 * abs(slope), 0.0, np.nan)
+    return doubts
 
 
 def _aligned(inputs: Sequence[Any]) -> list[Traced]:
@@ -142,4 +163,4 @@ def stacked(arrays: Sequence[Any], axis: int = 0) -> Traced:
 
 def _where(condition: Any, first: Any, second: Any) -> Traced:
     mask, *choices = _aligned([condition, first, second])
-    return _joined(choices, lambda parts: np.where(mask.value, *parts))
+    return _joined(choices, lambda parts: np.where(mask.value, *parts))._doubted(mask.slopes)

@@ -52,6 +52,8 @@ class Coordinate:
 
 def coordinates(candidates: CandidateSet) -> list[Coordinate]:
     """Numbers first, then categories. An array's constant columns are left out."""
+    if candidates.public is None and candidates.depth > 1:
+        raise DesignError("an array with several rows for each candidate has no factor to draw")
     if candidates.public is None:
         varying = np.flatnonzero(np.ptp(candidates.sample_rows, axis=0))
         return [

@@ -1,14 +1,15 @@
 """What weights are worth under each guess, and what a witness proves. No solver is trusted."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
-from designlab.checks import Floats
-from designlab.linalg import CHOLESKY_LIMIT, EPS
+from designlab.checks import Floats, Indices
+from designlab.linalg import CHOLESKY_LIMIT, EPS, Span
 from designlab.robust.aims import diagonal_matrices, squares
-from designlab.robust.batch import compressed, flat
+from designlab.robust.batch import compressed, flat, gathered
 from designlab.robust.problem import EnsembleProblem
 
 
@@ -24,39 +25,71 @@ def _prior_effect(problem: EnsembleProblem, witness: Floats) -> Floats:
     """The most that the part of a prior which its rows leave out can add to trace(H M Hᵀ)."""
     if (prior := problem.prior) is None:
         return np.zeros(len(witness))
-    sizes, rows = abs(witness @ problem.whitening.matrices), abs(prior.rows.head)
-    left_out = prior.remainder + 2 * EPS * rows.T @ rows
-    return np.asarray((sizes @ left_out * sizes).sum(axis=(1, 2)) / problem.relaxation.unit)
+    sizes = abs(witness @ problem.whitening.matrices)
+    return np.asarray((sizes @ prior.remainder * sizes).sum(axis=(1, 2)) / problem.relaxation.unit)
 
 
-def _turns(weighted: Floats, contrasts: Floats, noise: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each guess: a turn; whether a contrast is outside its range; the error of the turn."""
-    count, rank = weighted.shape[:2]
+def _own_rank(problem: EnsembleProblem, at: int, indices: Indices) -> int:
+    """The rank of a design's rows as they were given, or 0 if they miss what is asked.
+
+    Whitening can shrink the part of a contrast that they miss until it looks like rounding.
+    """
+    guess, asked = problem.guesses[at], problem.asked.contrasts
+    width, runs = (
+        problem.ensemble.widths[guess],
+        flat(problem.ensemble.take(indices, np.array([guess]))),
+    )
+    if not (rows := np.hstack([runs[0], problem.known[at]])[:width].T).any():
+        return 0
+    span, most = Span.of(rows), int(problem.whitening.ranks[at])
+    is_enough = span.rank >= most or (
+        asked is not None and span.contains(asked[guess, :, :width]).all()
+    )
+    return min(span.rank, most) * bool(is_enough)
+
+
+def _turns(
+    problem: EnsembleProblem, weighted: Floats, support: Callable[[int], Indices]
+) -> tuple[Floats, Floats]:
+    """For each guess a turn, or NaN if too little can be estimated; and the error of the turn."""
+    (count, rank), noise = weighted.shape[:2], problem.whitening.noise
     turn, conditions = np.zeros((count, rank, rank)), np.full(count, np.inf)
     with suppress(np.linalg.LinAlgError):
         turn = np.linalg.inv(np.linalg.cholesky(weighted @ weighted.mT))
         conditions = squares(turn) * squares(weighted)
-    is_lost, hard = (
-        np.zeros(count),
-        np.flatnonzero(~(conditions < (rank * CHOLESKY_LIMIT) ** 2 / 100)),
-    )
-    if len(hard):
+    if len(hard := np.flatnonzero(~(conditions < (rank * CHOLESKY_LIMIT) ** 2 / 100))):
         _, strengths, axes = np.linalg.svd(compressed(weighted[hard]).mT)
-        is_real, own = strengths > noise[hard, None] * strengths[:, :1], contrasts[hard]
-        turn[hard], conditions[hard] = axes / np.where(is_real, strengths, np.inf)[..., None], 0.0
+        is_real, own = strengths > noise[hard, None] * strengths[:, :1], problem.aim.contrasts[hard]
         outside = np.linalg.norm(own @ (axes * ~is_real[..., None]).mT, axis=2)
-        is_lost[hard] = (outside > 10 * noise[hard, None] * np.linalg.norm(own, axis=2)).any(axis=1)
-    return turn, is_lost, 4 * EPS * conditions
+        is_lost = (outside > 10 * noise[hard, None] * np.linalg.norm(own, axis=2)).any(axis=1)
+        for at in np.flatnonzero(~is_lost & ~is_real.all(axis=1)):
+            found = _own_rank(problem, hard[at], support(hard[at]))
+            is_lost[at], is_real[at] = (
+                not found,
+                np.arange(rank) < found + problem.aim.vacant[hard[at]].sum(),
+            )
+        turn[hard], conditions[hard] = axes / np.where(is_real, strengths, np.inf)[..., None], 0.0
+        turn[hard[is_lost]] = np.nan
+    return turn, 4 * EPS * conditions
 
 
-def standing(problem: EnsembleProblem, rows: Floats, weights: Floats) -> Standing:
-    """Of whitened rows with these weights, which may differ from guess to guess."""
+def standing(problem: EnsembleProblem, indices: Indices, weights: Floats) -> Standing:
+    """Of weights on these candidates. With a first axis, each guess has a design of its own."""
+    if indices.ndim == 1:
+        indices, weights = indices[weights > 0], weights[weights > 0]
+        rows = problem.take(indices)
+    else:
+        rows = gathered(problem.stored, np.arange(len(indices)), problem.pool.searchsorted(indices))
     aim, weighted = problem.aim, flat(rows * np.sqrt(weights)[..., None, None, :])
     size = np.sqrt(squares(weighted) + squares(problem.held))
     weighted = np.concatenate([weighted, problem.held, diagonal_matrices(aim.vacant)], axis=2)
-    turn, is_lost, squared = _turns(weighted, aim.contrasts, problem.whitening.noise)
+    turn, squared = _turns(
+        problem, weighted, lambda at: indices[at][weights[at] > 0] if indices.ndim > 1 else indices
+    )
+    is_lost = ~np.isfinite(turn).all(axis=(1, 2))
+    turn[is_lost] = np.eye(turn.shape[1])
     logs, direction = aim.tangent(turn)
-    logs = np.where((is_lost > 0) | ~np.isfinite(logs), -np.inf, logs)
+    logs = np.where(is_lost | ~np.isfinite(logs), -np.inf, logs)
     witness = np.nan_to_num(direction @ turn) * (1 - aim.vacant)[:, None]
     # A row is off by a share of its length, however small its score is.
     slip = problem.errors * size

@@ -4,7 +4,7 @@ import numpy as np
 
 from designlab.certificate import checked_weights, proven_efficiency, status_of
 from designlab.checks import Floats, Indices
-from designlab.results import Certificate, Design, LocalProofs
+from designlab.results import Certificate, Design
 from designlab.robust.bounds import log_ceiling, standing
 from designlab.robust.columns import Solution
 from designlab.robust.outlook import GuessOutlook
@@ -20,7 +20,7 @@ def description(problem: EnsembleProblem) -> str:
 
 def worth(problem: EnsembleProblem, indices: Indices, weights: Floats) -> tuple[float, float]:
     """The log of the mean, and a lower bound on it. Local optima are known only within limits."""
-    found = standing(problem, problem.take(indices), weights)
+    found = standing(problem, indices, weights)
     if (optima := problem.optima) is not None:
         least = float((found.assured - (optima.high - optima.low)).min())
         return least, least
@@ -36,15 +36,6 @@ def ceiling_of(
     if spacing is not None:
         most = min(most, spacing.most(problem, scores, found.multipliers))
     return log_ceiling(problem, found.witness, most)
-
-
-def _local_proofs(problem: EnsembleProblem) -> LocalProofs | None:
-    if problem.optima is None:
-        return None
-    designs, relaxation = problem.optima.designs, problem.relaxation
-    floors = None if relaxation.lower is None else relaxation.lower * relaxation.unit
-    witnesses = designs.witness @ problem.whitening.matrices
-    return LocalProofs(designs.indices, designs.weights * relaxation.unit, floors, witnesses)
 
 
 def graded(
@@ -73,7 +64,7 @@ def graded(
         witness=(found.witness @ problem.whitening.matrices)[own],
         contrasts=None if problem.asked.contrasts is None else problem.asked.contrasts[own],
         peak=peak * relaxation.unit / (n_runs + problem.n_existing),
-        _local=_local_proofs(problem),
+        _local=None if problem.optima is None else problem.optima.proofs,
         _charges=polytope.admissible(found.multipliers) @ polytope.matrix if spacing else None,
     )
     return Design(
@@ -90,5 +81,5 @@ def graded(
         scans=len(problem.scanned),
         candidates=ensemble.candidates.public,
         _scope=ensemble.scope,
-        _outlook=GuessOutlook.of(inquiry, problem, indices, weights, n_runs, value),
+        _outlook=GuessOutlook.of(inquiry, problem, support, shares * n_runs, value),
     )

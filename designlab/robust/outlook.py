@@ -35,9 +35,8 @@ class GuessOutlook:
     given: Constraints
     feasible: FeasibleSet
     optima: LocalOptima | None
-    indices: Indices
-    weights: Floats
-    n_runs: float
+    support: Indices
+    runs: Floats
     value: float
 
     @classmethod
@@ -45,16 +44,14 @@ class GuessOutlook:
         cls,
         inquiry: Inquiry,
         problem: EnsembleProblem,
-        indices: Indices,
-        weights: Floats,
-        n_runs: float,
+        support: Indices,
+        runs: Floats,
         value: float,
     ) -> GuessOutlook | None:
-        if len(problem.guesses) == 1 and not problem.ensemble.is_continuous:
+        if len(problem.guesses) == 1:
             return None
         inquiry = replace(inquiry, ensemble=problem.ensemble, tol=_TOL, clock=Clock())
-        parts = problem.given, problem.feasible, problem.optima, indices, weights, n_runs, value
-        return cls(inquiry, *parts)
+        return cls(inquiry, problem.given, problem.feasible, problem.optima, support, runs, value)
 
     @property
     def is_for_worst(self) -> bool:
@@ -65,7 +62,9 @@ class GuessOutlook:
 
     def _under(self, inquiry: Inquiry) -> tuple[EnsembleProblem, Floats]:
         problem = inquiry.plain(inquiry.ensemble.candidates, self.given, self.feasible)
-        return problem, standing(problem, problem.take(self.indices), self.weights).assured
+        weights, lower = self.runs / problem.relaxation.unit, problem.relaxation.lower
+        weights = weights - (0 if lower is None else lower[self.support] * (1 + 1e-12))
+        return problem, standing(problem, self.support, weights).assured
 
     def _efficiencies(
         self, problem: EnsembleProblem, logs: Floats, optima: LocalOptima | None
@@ -95,4 +94,4 @@ class GuessOutlook:
             return np.inf
         if self.is_for_worst:
             return max(1 - float(self._efficiencies(problem, logs, None).min()) / self.value, 0.0)
-        return abs(problem.value(float(problem.mean.of(logs)), self.n_runs) / self.value - 1)
+        return abs(problem.value(float(problem.mean.of(logs)), self.runs.sum()) / self.value - 1)

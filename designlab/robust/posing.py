@@ -8,8 +8,9 @@ import numpy as np
 from designlab.clock import Clock, show
 from designlab.constraints.feasible import FeasibleSet
 from designlab.constraints.specification import Constraints
+from designlab.constraints.whole_runs import WholeRunSet
 from designlab.criteria.criterion import Asked, Criterion
-from designlab.errors import DesignError, NotEstimableError
+from designlab.errors import NotEstimableError
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.ensemble import Ensemble
 from designlab.robust.columns import Solution
@@ -49,14 +50,25 @@ class Inquiry:
         given: Constraints,
         feasible: FeasibleSet,
         optima: LocalOptima | None = None,
+        whole: WholeRunSet | None = None,
     ) -> EnsembleProblem:
-        """`optima` may stand in for the local optima on these candidates, for a search."""
-        problem = self.plain(candidates, given, feasible)
+        """`optima` may stand in for the local optima on these candidates, for a search.
+
+        With the `whole` runs among the feasible ones, the problem is their relaxation. The local
+        optima are still those of the limits as they were given, and not as they are rounded.
+        """
+        problem = self.plain(candidates, given, whole or feasible)
+        # Free runs have no relaxation of their own, but only that of whole runs.
+        if feasible.n_runs is not None or feasible.costs.all():
+            problem = replace(problem, feasible=feasible)
         if not self.criterion._is_for_worst_guess:
             return problem
-        if feasible.n_runs is None and not feasible.costs.all():
-            raise DesignError("for Maximin under a budget alone, every run must cost something")
-        optima = optima or local_optima(problem, self.tol / 5, self.clock)
+        if optima is None:
+            is_rounded = whole is not None and (
+                feasible.is_coupled or feasible.is_capped or feasible.floors is not None
+            )
+            own = self.plain(candidates, given, feasible) if is_rounded else problem
+            optima = local_optima(own, self.tol / 5, self.clock)
         if not np.isfinite(optima.low).all():
             raise NotEstimableError(
                 f"under {problem.ensemble.name(int(optima.low.argmin()))}, no design was found "

@@ -13,12 +13,12 @@ from designlab.constraints.relaxation import Relaxation, relaxation_of
 from designlab.constraints.specification import Constraints
 from designlab.criteria.criterion import Asked
 from designlab.errors import DesignError
-from designlab.linalg import independent_rows
+from designlab.linalg import EPS, independent_rows
 from designlab.models.ensemble import Ensemble
 from designlab.prior import Prior
+from designlab.results import LocalProofs
 from designlab.robust.aims import Aim, Mean
 from designlab.robust.batch import Problems, compressed, flat, scores_of
-from designlab.robust.columns import Solution
 from designlab.robust.whitening import Whitening
 from designlab.rows.scan import union
 from designlab.sheets.existing import earlier_runs
@@ -34,8 +34,8 @@ class LocalOptima:
 
     low: Floats
     high: Floats
-    designs: Solution
-    """They reach `low`, and their witnesses prove `high`."""
+    proofs: LocalProofs
+    """Its designs reach `low`, and its witnesses prove `high`."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,10 @@ class EnsembleProblem:
     whitening: Whitening
     aim: Aim
     mean: Mean
+    known: Floats
+    """The rows that no weight changes: earlier runs, a prior and the lower bounds."""
     held: Floats
+    """The same, whitened."""
     errors: Floats
     """An allowance for the relative error of a whitened row or contrast."""
     pool: Indices
@@ -92,18 +95,25 @@ class EnsembleProblem:
         aim, magnified = whitening.aim(ensemble, asked, may_lack_rank=is_plain)
         whitening.warn_of_doubts(ensemble)
         held = whitening.whiten(known)
+        if prior is not None:
+            tail = prior.rows.tail.T[None].repeat(len(every), axis=0) / np.sqrt(relaxation.unit)
+            held[..., : tail.shape[2]] += whitening.whiten(tail)
         if held.shape[2] > held.shape[1]:
             held = compressed(held)
+        errors = whitening.errors * magnified
+        if asked.is_condensed or relaxation.lower is not None:
+            # Rows that were combined before whitening have their rounding magnified by it.
+            errors += EPS * whitening.conditions
         question = ensemble, asked, given, feasible, relaxation, usable, anchors, n_existing, prior
         mean = Mean(-float(asked.is_variance), ensemble.shares)
-        each = every, whitening, aim, mean, held, whitening.errors * magnified
+        each = every, whitening, aim, mean, known, held, errors
         return cls(*question, *each, pool, _whitened(whitening, rows))
 
     def among(self, chosen: Indices) -> Self:
         """With only the guesses at these positions."""
         if len(chosen) == len(self.guesses):
             return self
-        names = "guesses", "whitening", "aim", "mean", "held", "errors", "stored"
+        names = "guesses", "whitening", "aim", "mean", "known", "held", "errors", "stored"
         parts = {name: getattr(self, name)[chosen] for name in names}
         return replace(self, scanned=[], _scores=[], **parts)
 
@@ -201,7 +211,7 @@ def _known(
                 "a prior is on one model's terms; for rivals, give the runs as existing"
             )
         prior = Prior.of(candidates.aligned(given.prior), ensemble.width)
-        parts.append(prior.rows.head.T[None].repeat(len(every), axis=0))
+        parts.insert(0, prior.rows.head.T[None].repeat(len(every), axis=0))
     parts = [part / np.sqrt(relaxation.unit) for part in parts]
     if (lower := relaxation.lower) is not None:
         floored = np.flatnonzero(lower)

@@ -149,8 +149,9 @@ class Ranges:
         if (optima := solved.problem.optima) is None:
             return solved.points[:0]
         polars = solved.problem.aim.log_polar(solved.found.witness).clip(-1e9)
-        designs = optima.designs[ties.leading(polars, _HARDEST_GUESSES)]
-        heavy = np.unique(designs.indices[designs.weights > 0.02 * designs.weights.max()])
+        hardest = ties.leading(polars, _HARDEST_GUESSES)
+        indices, runs = optima.proofs.indices[hardest], optima.proofs.runs[hardest]
+        heavy = np.unique(indices[runs > 0.02 * runs.max()])
         return self._around(solved.points[heavy])
 
     def weights(self) -> Solved:
@@ -184,6 +185,8 @@ class Ranges:
     def certified(self, runs: Runs) -> Design:
         best = self.weights()
         points, indices = self._leading_with(runs, best.points)
+        if self.model.is_whole:  # a second copy of a setting would double its cap
+            points, indices = best.points, self._positions(runs.points, best.points)
         solved = self.solved(points, best.runs)
         weights = runs.amounts / solved.problem.relaxation.unit
         found = replace(solved.found, indices=indices, weights=weights)
@@ -198,14 +201,23 @@ class Ranges:
 
     def _settings(self, *parts: Floats) -> Floats:
         """As they can be dialled, and with those that lie just one spacing away."""
-        points = np.vstack(parts)
-        if (spacing := self.brief.given.spacing) is not None:
-            name, gap = spaced_factor(spacing, self.model.given._set)
-            offset = gap * np.eye(len(self.region.axes))[self.region.axis_of(name)]
-            shifts = [parts[0] + times * offset for times in range(-4, 5)]
-            points = np.vstack([points, *shifts])
-        points, inside = settled(self.region, points, DIGITS)
-        return points[inside]
+        points, inside = settled(self.region, np.vstack(parts), DIGITS)
+        if (spacing := self.brief.given.spacing) is None:
+            return points[inside]
+        name, gap = spaced_factor(spacing, self.model.given._set)
+        axis, own = self.region.axis_of(name), points[: len(parts[0])]
+        shifts = (
+            gap
+            * np.eye(len(self.region.axes))[axis]
+            * np.arange(int(self.brief.given.n_runs or 1))[:, None, None]
+        )
+        # Runs that only just fit lie in a chain from one end.
+        ends = [
+            np.where(shifts[-1] > 0, end, own[:1]) for end in (self.region.low, self.region.high)
+        ]
+        chains = [own + shifts[:5], own - shifts[:5], ends[0] + shifts, ends[1] - shifts]
+        chained = np.vstack([each.reshape(-1, own.shape[1]) for each in chains])
+        return np.vstack([points[inside], usable(self.region, chained)])
 
     def _balanced(self, attempt: Attempt, runs: Runs, wishes: Wishes) -> Runs:
         """A least efficiency has a kink at its peak, so rounding costs more than elsewhere."""

@@ -79,7 +79,7 @@ class EnsembleSearch:
 
     def valued(self, indices: Indices, counts: Counts) -> Counted:
         problem, (indices, counts) = self.problem, (indices[counts > 0], counts[counts > 0])
-        logs = standing(problem, problem.take(indices), counts / problem.relaxation.unit).assured
+        logs = standing(problem, indices, counts / problem.relaxation.unit).assured
         return Counted(indices, counts, float(problem.mean.of(logs)))
 
     def allows(self, indices: Indices, counts: Counts) -> bool:
@@ -117,7 +117,7 @@ class EnsembleSearch:
         shares, chosen = np.exp(polars - polars.max()) + _LEAST_SHARE, np.arange(len(polars))
         if len(polars) > _WALK_GUESSES:
             weights = self.best.counts / problem.relaxation.unit
-            worst = -standing(problem, problem.take(self.best.indices), weights).logs.clip(-1e9)
+            worst = -standing(problem, self.best.indices, weights).logs.clip(-1e9)
             merits = worst, polars, ties.handicaps(len(worst))
             chosen = union(*(ties.leading(each, _WALK_GUESSES // 3) for each in merits))
         return replace(problem, mean=Mean(-np.inf, shares / shares.sum())).among(chosen)

@@ -45,8 +45,7 @@ def sparse(problem: EnsembleProblem, found: Solution, tol: float) -> Solution:
     face, rows = problem.relaxation.polytope.restrict(found.indices), problem.take(found.indices)
 
     def assured(weights: Floats) -> float:
-        used = weights > 0
-        return float(problem.mean.of(standing(problem, rows[..., used], weights[used]).assured))
+        return float(problem.mean.of(standing(problem, found.indices, weights).assured))
 
     least, weights = assured(found.weights) - tol, found.weights
     for threshold in (0.02, *PRUNING_THRESHOLDS):

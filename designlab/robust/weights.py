@@ -36,7 +36,7 @@ def representatives(problem: EnsembleProblem, count: int) -> EnsembleProblem:
 
 
 def logs_of(problem: EnsembleProblem, found: Solution) -> Floats:
-    return standing(problem, problem.take(found.indices), found.weights).logs
+    return standing(problem, found.indices, found.weights).logs
 
 
 def _on_pool(problem: EnsembleProblem, start: Start, tol: float, clock: Clock) -> Solution:

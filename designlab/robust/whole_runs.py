@@ -21,7 +21,7 @@ from designlab.results import ExactDesign, Obstacle, Stop
 from designlab.robust.bounds import standing
 from designlab.robust.columns import Solution
 from designlab.robust.enumeration import USUAL_WORK, Enumeration
-from designlab.robust.grading import description, graded, worth
+from designlab.robust.grading import ceiling_of, description, graded, worth
 from designlab.robust.outlook import GuessOutlook
 from designlab.robust.posing import Inquiry
 from designlab.robust.problem import EnsembleProblem, LocalOptima
@@ -66,13 +66,15 @@ class Attempt:
         """With the relaxation solved, and the search ready to run."""
         asked: Any = given.spacing
         given = replace(given, spacing=None)
-        whole = WholeRunSet.within(FeasibleSet.of(given, len(candidates), quotas_in_runs))
+        whole = WholeRunSet.within(
+            feasible := FeasibleSet.of(given, len(candidates), quotas_in_runs)
+        )
         if asked is not None and (whole.n_runs is None or whole.floors is not None):
             raise DesignError("a spacing needs n_runs, and does not go with min_weight")
         if (allowed := whole.beyond_floors()).n_runs != 0:
             allowed.require_feasible()
         spacing = None if asked is None else Spacing.of(asked, candidates, whole.n_runs)
-        problem = inquiry.posed(candidates, given, whole := whole.tightened(), optima)
+        problem = inquiry.posed(candidates, given, feasible, optima, whole := whole.tightened())
         _require_enough(problem, allowed.n_runs)
         relaxed = inquiry.solved(problem, start)
         # However long the preparations took, a rounded relaxation is no fair answer.
@@ -127,17 +129,19 @@ class Attempt:
 
         problem = search.problem
         is_least = problem.mean.is_least
-        search.rank_by(
-            for_worst(problem, solve, None, tol, clock) if is_least else solve(problem, None)
-        )
+        found = for_worst(problem, solve, None, tol, clock) if is_least else solve(problem, None)
+        if ceiling_of(problem, found, spacing)[0] < search.ceiling + tol:
+            search.rank_by(found)
         for design in designs[1:] if may_improve else ():
             search.offer(design, np.ones_like(design))
 
     def _none_found(self) -> NotEstimableError:
         search, problem = self.search, self.search.problem
         size = "" if self.whole.n_runs is None else f" of {counted(self.whole.n_runs, 'run')}"
-        rows, where = problem.take(search.best.indices), ""
-        logs = standing(problem, rows, search.best.counts / problem.relaxation.unit).logs
+        where = ""
+        logs = standing(
+            problem, search.best.indices, search.best.counts / problem.relaxation.unit
+        ).logs
         if len(logs) > 1 and len(search.best.indices):
             where = f" under every guess, such as {problem.ensemble.name(int(logs.argmin()))}"
         return NotEstimableError(
@@ -166,7 +170,7 @@ class Attempt:
         indices, counts, spacing = search.best.indices, search.best.counts, search.spacing
         if len(indices) and not search.allows(indices, counts):
             raise RuntimeError("the search broke a restriction; please report this")
-        score, assured = worth(problem, indices, weights := counts / problem.relaxation.unit)
+        score, assured = worth(problem, indices, counts / problem.relaxation.unit)
         efficiency = proven_efficiency(float(np.exp(assured - search.ceiling)), 0.0)
         every = (
             np.zeros(len(self.whole.caps), np.int64)
@@ -201,7 +205,9 @@ class Attempt:
             repeatable=self.stopped not in ("time_limit", "interrupted"),
             nodes=nodes,
             _obstacle=obstacle or "effort",
-            _outlook=GuessOutlook.of(inquiry, problem, indices, weights, n_runs, value),
+            _outlook=GuessOutlook.of(
+                inquiry, problem, support, every[support].astype(float), value
+            ),
         )
 
 
@@ -212,12 +218,7 @@ def listed_whole_runs(
         inquiry, inquiry.ensemble.candidates, given, quotas_in_runs, wishes.deadline
     )
     # With time to spare the search would never end, so the proof comes after the usual effort.
-    attempt.improve(
-        wishes,
-        min(wishes.restarts or DEFAULT_RESTARTS, DEFAULT_RESTARTS)
-        if wishes.restarts == math.inf
-        else None,
-    )
+    attempt.improve(wishes, DEFAULT_RESTARTS if wishes.restarts == math.inf else None)
     obstacle, nodes = attempt.proven(prove)
     if wishes.restarts == math.inf and attempt.stopped == "restarts":
         attempt.stopped = attempt.search.run(math.inf, wishes.tol, wishes.seed)

@@ -85,11 +85,18 @@ def joined_plots(parts: list[Allocation]) -> Grouping | None:
     return whole and replace(whole, factors=None)
 
 
+def settings_of(candidates: CandidateSet, table: pd.DataFrame) -> pd.DataFrame:
+    """The model's columns, and any of several responses, whose empty cells matter."""
+    names = ((name, matching_names(name, table.columns)) for name in candidates.model.responses)
+    results = {name: table[found[0]].to_numpy() if found else 0.0 for name, found in names}
+    return checked_frame(table, candidates.model.columns).assign(**results)
+
+
 def joined(candidates: CandidateSet, parts: list[Allocation]) -> Allocation:
     """One after another, without blocks or plots. They have settings only if all have."""
     tables, settings = [part.settings for part in parts if part.settings is not None], None
     if len(tables) == len(parts):
-        settings = pd.concat([checked_frame(table, candidates.model.columns) for table in tables])
+        settings = pd.concat([settings_of(candidates, table) for table in tables])
     rows = np.concatenate([part.rows for part in parts])
     return Allocation(
         np.concatenate([part.amounts for part in parts]), rows=rows, settings=settings

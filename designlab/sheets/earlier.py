@@ -30,6 +30,13 @@ def _own(name: str, candidates: CandidateSet, table: pd.DataFrame) -> list[str]:
     return [other for other in _others(candidates, table) if plain_name(other) == name]
 
 
+def _several(candidates: CandidateSet, table: pd.DataFrame) -> list[str]:
+    """The columns of a model's several responses."""
+    return [
+        own for name in candidates.model.responses for own in matching_names(name, table.columns)
+    ]
+
+
 def _are_numbers(cells: "pd.Series[Any]") -> NDArray[np.bool_]:
     if cells.dtype.kind in "biuf":
         return cells.notna().to_numpy()
@@ -49,6 +56,8 @@ def without_response(candidates: CandidateSet, runs: Any) -> tuple[str | None, N
     It is `response` or the formula's left side, and otherwise the last numbers that were added.
     """
     table = as_table(runs)
+    if several := _several(candidates, table):
+        return " or ".join(several), np.all([_are_blank(table[name]) for name in several], axis=0)
     known = [*bookkeeping(table), *candidates.domain.names, RUN, BLOCK_COLUMN, *REPEATS]
     added = [
         name
@@ -109,6 +118,11 @@ def counted_runs(
     else:
         warn_of_blank_responses(candidates, sheet, source)
     runs = sheet.drop(columns=_others(candidates, sheet)) if candidates.model.columns else sheet
+    if several := _several(candidates, sheet):
+        is_plan = without_response(candidates, sheet)[1]
+        runs = runs.assign(
+            **{name: np.where(_are_blank(sheet[name]) & ~is_plan, np.nan, 0) for name in several}
+        )
     plots = plot_columns(candidates, sheet)
     if (grouping := grouping_in(candidates, sheet, list(plots.values()), BLOCK_COLUMN)) is None:
         return runs

@@ -14,7 +14,7 @@ from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import Candidates, Options
 from designlab.models.conditions import Conditions
 from designlab.models.curves import is_written_mean
-from designlab.models.rivals import central_guess
+from designlab.models.guesses import Guesses
 from designlab.names import find_name, folded, matching_names
 from designlab.sheets.columns import (
     MOVED_ASIDE,
@@ -108,7 +108,8 @@ def _factors(
     loose = options | Options(
         drop_aliased=True, coding="raw", family=None, parameters=None, exclude=roles
     )
-    if is_written_mean(model, guess := central_guess(options.get("parameters"))[0], names):
+    guess = options.get("parameters")
+    if is_written_mean(model, guess._one(0) if isinstance(guess, Guesses) else guess, names):
         loose |= Options(family=options.get("family"), parameters=guess)
     found = _read_as_model(partial(Candidates.from_table, sheet, model, **loose), where)
     formula = found._model.predictor.formula

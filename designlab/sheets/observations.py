@@ -261,8 +261,8 @@ def joint_observations(
     if model.noise_root is None:
         if (wrong := ~((values >= 0) & (values % 1 == 0)).all(axis=1)).any():
             raise DesignError(
-                f"{place(done, wrong)}: a multinomial run needs the count of every outcome, with 0 "
-                "for one that did not occur"
+                f"{place(done, wrong)}: a multinomial run needs the count of every outcome: a "
+                "whole number and not a share, and 0 for one that did not occur"
             )
         values = values / (sizes := values.sum(axis=1))[:, None]
     name, missing = listing(model.responses), labels[~is_filled].tolist()

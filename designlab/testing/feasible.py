@@ -26,9 +26,7 @@ class Rivals:
     """
 
     def __init__(self, amounts: Any, n_runs: float, given: Constraints, is_whole: bool) -> None:
-        """`is_whole` rounds the limits inward, even where the `amounts` are a relaxation's."""
         self._is_whole, runs = is_whole, exact(amounts)
-        self._slack = _RUN_SLACK if np.asarray(amounts).dtype.kind == "i" else _WEIGHT_SLACK
         if runs.min() < 0 or not runs.any():
             raise InfeasibleError("the design has a negative weight, or no positive one")
         self.is_sized = given.n_runs is not None or given.budget is None
@@ -94,7 +92,7 @@ class Rivals:
         return -side * Fraction(1) * ((runs / 10**9 - side * runs) // 1)
 
     def _require(self, excess: Fraction, size: Fraction | int, name: str) -> None:
-        if excess > size * self._slack:
+        if excess > size * (_RUN_SLACK if self._is_whole else _WEIGHT_SLACK):
             raise InfeasibleError(f"the design breaks {name}")
 
     def _linear(self, given: Constraints) -> Iterator[tuple[Rationals, Any, str]]:
@@ -156,4 +154,4 @@ class Rivals:
         if solved.status != 0:
             return none
         marginals = exact(np.maximum(-solved.ineqlin.marginals[-len(none) :], 0))
-        return np.asarray(marginals * max(scores) / sizes[1:])
+        return np.asarray(marginals * max(abs(scores)) / sizes[1:])

@@ -63,7 +63,7 @@ class GuessedRows:
             self._existing,
         )
         if self.n_existing and hasattr(done, "columns") and models is not None:
-            done = models.at(done, one)[0, :width].T  # type: ignore[attr-defined]
+            done = models.of_settings(done, one)[0, :width].T  # type: ignore[attr-defined]
         existing = exact(np.reshape(done if self.n_existing else [], (-1, width)))
         prior = prior_of(self._columns, self.constraints.prior)[:width, :width]
         if models is None:

@@ -90,12 +90,12 @@ class _OneGuess:
 
 
 def _standards(
-    one: _OneGuess, local: Any, guess: int, given: Constraints, is_whole: bool, reading: int
+    one: _OneGuess, local: Any, guess: int, given: Constraints, reading: int
 ) -> tuple[Fraction, Fraction]:
     """Below and above the best φ under this guess."""
     amounts = np.bincount(local.indices[guess], local.runs[guess], len(one._blocks))
     amounts = amounts + (0 if local.floors is None else local.floors)
-    own = Rivals(amounts, float(amounts.sum()), given, is_whole)
+    own = Rivals(amounts, float(amounts.sum()), given, is_whole=False)
     score, polar, scores, held = one.bounds(own.runs, local.witnesses[guess], reading)
     if not polar:
         raise another_question(f"it has no proof of the best design for guess {guess}")
@@ -105,7 +105,7 @@ def _standards(
 def ensemble_efficiency(
     candidates: Any, design: Design | ExactDesign, criterion: Any, given: Constraints
 ) -> Fraction:
-    is_whole, is_worst = isinstance(design, ExactDesign), isinstance(criterion, Maximin)
+    is_worst = isinstance(criterion, Maximin)
     relaxation = design.relaxation if isinstance(design, ExactDesign) else design
     source, certificate = GuessedRows(candidates, design, given, is_worst), relaxation.certificate
     given, inner = source.constraints, criterion.criterion if is_worst else criterion
@@ -135,7 +135,7 @@ def ensemble_efficiency(
                 raise another_question(f"its criterion is {design.criterion}, not {grading.name}")
             phi, polar, own_scores, own_held = one.bounds(rivals.runs, hint, reading)
             if is_worst:
-                low, high = _standards(one, certificate._local, guess, given, is_whole, reading)
+                low, high = _standards(one, certificate._local, guess, given, reading)
                 phi, polar = phi / high, polar * low
             phis, polars = [*phis, phi], [*polars, polar]
             scores, held = scores + own_scores, held + own_held

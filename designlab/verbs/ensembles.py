@@ -1,5 +1,6 @@
 """The verbs, for several guesses, several rows for each candidate, `Maximin` or a spacing."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from designlab.results import Design, ExactDesign
 from designlab.robust.grading import graded
 from designlab.robust.posing import Inquiry
 from designlab.robust.whole_runs import listed_whole_runs
+from designlab.verbs.routes import RESTRICTIONS
 
 _NO_BLOCKS = "with several guesses or responses, runs cannot be graded in blocks or plots"
 
@@ -49,7 +51,7 @@ def ensemble_weights(
     if solver != "auto":
         raise DesignError(f'with several guesses or rows the solver must be "auto", not {solver!r}')
     _require_no_spacing(given)
-    inquiry, design = Inquiry.of(candidates.ensemble, criterion, tol, clock), None
+    inquiry = Inquiry.of(candidates.ensemble, criterion, tol, clock)
     if candidates.over_region is None:
         problem = inquiry.posed(candidates, given, FeasibleSet.of(given, len(candidates)))
         found = inquiry.solved(
@@ -104,26 +106,43 @@ def certified_on_ranges(
     return design
 
 
-def with_runs(candidates: CandidateSet, design: Any) -> tuple[CandidateSet, Any]:
-    """Runs given by their settings follow the candidates, and become amounts on the longer list."""
+def with_runs(
+    candidates: CandidateSet, design: Any, given: Constraints
+) -> tuple[CandidateSet, Any]:
+    """Runs given by their settings become amounts. Any that are no candidates follow those."""
     own = design._allocation if isinstance(design, Allocated) else None
     if own is not None and own.blocks is not None:
         raise DesignError(_NO_BLOCKS)
-    is_foreign = own is not None and own.made_on and own.n_candidates != len(candidates)
-    if candidates.public is None or not (is_foreign or hasattr(design, "columns")):
+    if candidates.public is None or (own is None and not hasattr(design, "columns")):
         return candidates, design
+    if own is not None:
+        with suppress(DesignError):
+            own.require_made_on(candidates)
+            return candidates, design
     from designlab.models.domain import Extended
     from designlab.models.features import feature_source
     from designlab.sheets.designs import allocation_of
-    from designlab.tables.columns import checked_frame
+    from designlab.tables.columns import checked_frame, setting_text
 
-    runs, public = allocation_of(candidates, design), candidates.described()
+    runs, model = allocation_of(candidates, design), candidates.model
     if runs.blocks is not None or runs.plots:
         raise DesignError(_NO_BLOCKS)
     assert runs.settings is not None
-    domain = Extended(candidates.domain, checked_frame(runs.settings, candidates.model.columns))
-    extended = public._on(domain, feature_source(candidates.model, domain))._set
-    return extended, np.append(np.zeros(len(candidates)), runs.amounts)
+    frame = checked_frame(runs.settings, model.columns).reset_index(drop=True)
+    listed = checked_frame(candidates.public.settings(), model.columns).reset_index(drop=True)
+    places = listed.reset_index(names=" ").drop_duplicates(list(frame), keep=False)
+    positions = np.array(frame.merge(places, how="left")[" "], dtype=float)
+    if (is_new := np.isnan(positions)).any():
+        if any(getattr(given, name) is not None for name in RESTRICTIONS):
+            raise DesignError(
+                f"the run at {setting_text(frame, is_new)} is not exactly one of the candidates, "
+                "so the restrictions on those say nothing of it; give the design as counts"
+            )
+        positions[is_new] = len(candidates) + np.arange(is_new.sum())
+        domain = Extended(candidates.domain, frame[is_new])
+        domain.scope += " and the design's own runs"
+        candidates = candidates.public._on(domain, feature_source(model, domain))._set
+    return candidates, np.bincount(positions.astype(np.intp), runs.amounts, len(candidates))
 
 
 @np.errstate(all="ignore")

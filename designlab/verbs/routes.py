@@ -13,7 +13,7 @@ from designlab.models.candidate_set import CandidateSet
 from designlab.results import ExactDesign
 from designlab.wording import counted
 
-_RESTRICTIONS = (
+RESTRICTIONS = (
     "max_repeats",
     "min_weight",
     "max_weight",
@@ -61,7 +61,7 @@ def routed(
         words = f"{design.criterion} with a prior on {counted(count, 'possible term')}"
         return replace(design, criterion=words, _conventional=None, _aliasing=None)
     public = candidates.described("each of center_points, replicates and omitted")
-    restrictions = [name for name in _RESTRICTIONS if getattr(given, name) is not None]
+    restrictions = [name for name in RESTRICTIONS if getattr(given, name) is not None]
     region = candidates.over_region
     if wishes.are_special and (restrictions or (region is not None and region.region.has_units)):
         raise DesignError(

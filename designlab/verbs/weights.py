@@ -119,7 +119,9 @@ def certify(
     if is_ensemble := needs_ensemble(candidates, criterion):
         from designlab.verbs import ensembles
 
-        candidates, weights = ensembles.with_runs(candidates, weights)
+        candidates, weights = ensembles.with_runs(
+            candidates, weights, checked_constraints(constraints)
+        )
     if runs := weights._allocation if isinstance(weights, Allocated) else None:
         runs.require_made_on(candidates)
     amounts = nonnegative_vector(amounts_of(weights), "weights")

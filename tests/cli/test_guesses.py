@@ -45,9 +45,32 @@ def test_several_responses_from_the_sheet_to_the_fit(shell):
     assert [each["estimate"] for each in fitted] == pytest.approx([0.4, 3])
 
 
+def test_existing_runs_with_empty_cells(shell):
+    shell.write("done.csv", "t,A,B\n1,0.6,\n4,,1.7\n2,,\n")
+    data = shell.json(
+        f"solve --factor t=1:8:8 {PAIR} --runs 1 --restarts 1 --existing done.csv --drop-blank"
+    )
+    pair = dl.Candidates.from_factors(
+        {"t": "1:8:8"}, "{'A': exp(-k*t), 'B': c*(1 - exp(-k*t))}", parameters={"k": 0.5, "c": 2}
+    )
+    assert (
+        data["value"]
+        == dl.exact_design(pair, 1, existing=pd.read_csv("done.csv")[:2], restarts=1).value
+    )
+
+
+def test_a_rivals_guess_may_be_negative(shell):
+    text = shell.text(
+        "solve --factor x=0:9:4 --model x --family logistic --parameters -3,1 --rival log(x+1) -2,1"
+    )
+    assert "Intercept = -2, log(x + 1) = 1" in text
+
+
 def test_an_array_of_several_rows(shell):
     np.save("blocks.npy", blocks := np.random.default_rng(0).standard_normal((9, 2, 3)))
-    assert shell.json("solve blocks.npy")["value"] == dl.optimal_design(blocks).value
+    assert (
+        shell.json("solve blocks.npy --report a.html")["value"] == dl.optimal_design(blocks).value
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,6 +79,9 @@ def test_an_array_of_several_rows(shell):
         ("--parameters 0,1,25 --maximin", "needs several guesses"),
         ("--parameters 0,1,3:100", "name every parameter"),
         ("--parameters e0=0,emax=1,ed50=9:3", "must run upwards"),
+        ("--parameters e0=0,emax=1,ed50=5,25", "one value for each"),
+        ("--parameters e0=0,emax=1,5,ed50=25", "one value for each"),
+        ("--parameters e0=0,emax=1,ed50=5,ed50=25", "given twice"),
         ("--parameters 0,1,25 --nodes 3", "goes with ranges"),
         ("--parameters 0,1,25 --rival dose --chances 1", "one for each --rival"),
         ("--parameters 0,1,25 --rival decay", "model 2: decay is"),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.optimize import curve_fit
+from scipy.special import expit
 
 import designlab as dl
 from benchmarks import guess_problems as problems
@@ -55,3 +56,16 @@ def test_a_family_on_a_function_and_two_outcomes_are_the_generalised_linear_mode
         dl.fit_model(curved, sheet.assign(yes=[0, 0, 10, 10, 10]), response="yes", trials="n")
     with pytest.raises(dl.DesignError, match="count of every outcome"):
         dl.fit_model(pair, sheet.assign(no=0.5))
+
+
+def test_outcomes_that_the_doses_separate_have_no_estimates():
+    def grades(x, low, high, slope):
+        some, much = expit(slope * (x - low)), expit(slope * (x - high))
+        return 1 - some, some - much, much
+
+    doses, guess = {"x": [0, 25, 50, 75, 100]}, {"low": 35, "high": 65, "slope": 0.1}
+    candidates = dl.Candidates.from_factors(doses, grades, family="multinomial", parameters=guess)
+    with pytest.raises(dl.DesignError, match="no finite estimates"):
+        dl.fit_model(
+            candidates, doses, response=[[4, 0, 0], [4, 0, 0], [1, 1, 2], [0, 0, 4], [0, 0, 4]]
+        )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
+from scipy.integrate import solve_ivp
 
 import designlab as dl
 from benchmarks import guess_problems as problems
@@ -37,7 +38,7 @@ def test_exact_derivatives():
 @pytest.mark.parametrize("name", traced._PARTIALS)
 def test_each_traced_function_has_its_derivative(name):
     function, point = getattr(np, name, None) or getattr(special, name), np.array([0.7, 0.4])
-    found = function(*traced.Traced.parameters(point[None])[: function.nin])
+    found = function(*traced.Traced.parameters(point[None], np.ones((1, 2)))[: function.nin])
     for at, step in enumerate(1e-6 * np.eye(2)[: function.nin]):
         ends = [function(*(point + sign * step)[: function.nin]) for sign in (1, -1)]
         assert found.slopes[at].item() == pytest.approx((ends[0] - ends[1]) / 2e-6, abs=1e-8)
@@ -73,6 +74,57 @@ def softmax(x, a, k):
 )
 def test_many_guesses_give_the_rows_of_each(model, options):
     assert_like_each_guess_alone(model, {"k": [0.1, 1.2, 2.0], "a": [1.0, -2.0, 3.0]}, **options)
+
+
+def test_a_branch_for_one_value_of_a_parameter_keeps_its_derivative():
+    def box_cox(x, b, power):
+        return b * np.where(abs(power) < 1e-9, np.log(1 + x), ((1 + x) ** power - 1) / power)
+
+    rows = rows_of(curve(box_cox, dl.Guesses({"b": 1, "power": [-0.5, 0, 0.4, 0.5, 0.6, 1]})))
+    logs = np.log1p(X["x"])
+    assert rows[1, :, 0] == pytest.approx(np.c_[logs, logs**2 / 2], abs=1e-7)
+
+
+@pytest.mark.parametrize("lagged", [np.maximum, lambda a, b: np.clip(a, b, None)])
+def test_a_kink_under_any_guess_draws_a_warning(lagged):
+    guesses = dl.Guesses({"a": 1, "lag": [0.7, 1, 1.2, 1.3, 1.7]})
+    candidates = curve(lambda x, a, lag: a * np.tanh(lagged(x - lag, 0)), guesses)
+    with pytest.warns(dl.DesignWarning, match=r"lag = 1, the mean function has a kink .* x = 1,"):
+        dl.optimal_design(candidates)
+
+
+def test_a_solver_whose_first_output_ignores_a_parameter():
+    def chain(x, k1, k2):
+        def rates(_, amounts):
+            return -k1 * amounts[0], k1 * amounts[0] - k2 * amounts[1]
+
+        return solve_ivp(rates, (0, x.max()), [1, 0], "DOP853", x, rtol=1e-10, atol=1e-12).y.T
+
+    solved = dl.Candidates.from_factors(
+        {"x": [0.5, 1, 1.5]}, chain, parameters={"k1": 0.7, "k2": 0.2}
+    )
+    assert np.asarray(solved) == pytest.approx(np.asarray(problems.two_species())[:3], abs=1e-6)
+
+
+def test_labels_are_matched_by_name():
+    plain = np.asarray(problems.two_species(covariance=[[1, 0.5], [0.5, 25]]))
+    frame = pd.DataFrame([[25, 0.5], [0.5, 1]], ["B", "A"], ["B", "A"])
+    assert np.array_equal(problems.two_species(covariance=frame), plain)
+    assert np.array_equal(
+        *(problems.two_species(covariance=c) for c in ({"B": 25, "A": 1}, [1, 25]))
+    )
+    table, shares = pd.DataFrame({"k": [1, 2]}, ["slow", "fast"]), pd.Series({"fast": 3, "slow": 1})
+    assert dl.Guesses(table, shares).to_frame()["probability"].tolist() == [0.25, 0.75]
+    slopes = "{'B': 0*x, 'A': x}, {'B': x*x, 'A': 0*x}"
+    assert curve("{'A': a*x, 'B': b*x*x}", {"a": 1, "b": 1}, derivatives=slopes).shape == (6, 2, 2)
+
+
+def test_draws_may_hold_other_columns():
+    draws = {"name": ["low", "high"], "k": [0.1, 1], "c0": 1, "lp__": [-3, -4]}
+    with pytest.warns(dl.DesignWarning, match="no parameter lp__"):
+        assert rows_of(curve("decay", dl.Guesses(draws))).shape == (2, 6, 1, 2)
+    with pytest.raises(dl.DesignError, match="call it 'probability'"):
+        curve("decay", dl.Guesses(draws | {"weight": [1, 2]}))
 
 
 def test_a_family_with_coded_terms_takes_guesses_and_contrasts_at_each():
@@ -123,6 +175,12 @@ def test_the_callers_derivatives_are_used_and_checked():
         )
 
 
+def test_the_callers_derivatives_are_checked_away_from_the_central_guess():
+    guesses = dl.Guesses({"c0": [0.5, 1, 1.5], "k": 1})
+    with pytest.raises(dl.DesignError, match=r"c0 = 0.5, k = 1: derivatives: the one by k"):
+        dl.optimal_design(curve("decay", guesses, derivatives="exp(-k*x), -x*exp(-k*x)"))
+
+
 def test_quadrature_and_draws_have_the_priors_moments():
     nodes = dl.Guesses.uniform({"a": (1, 3), "s": 2, "b": "0:1"}).to_frame()
     assert nodes.eval("a**5 * b * s") @ nodes["probability"] == pytest.approx((3**6 - 1) / 12)
@@ -166,6 +224,8 @@ def curve(model, parameters, **options):
         (lambda: dl.Guesses.uniform({"a": (2, 1)}), "parameter a: a range must run upwards"),
         (lambda: dl.Guesses.uniform(dict.fromkeys("abcdef", (0, 1)), nodes=9), "limit"),
         (lambda: curve("decay", {"c0": 1, "k": (1, 2)}), r"Guesses\.uniform"),
+        (lambda: dl.Guesses.uniform({"a": (1, 2)}, nodes=1), "from 2"),
+        (lambda: curve("a * exp(-k*x)", {"a": 1}), "'k' in the mean .* needs a guess"),
         (lambda: curve("emax", [1, 2]), "each of e0, emax, ed50"),
         (lambda: curve("a * x", {"a": 1, "b": 2}), "no parameter 'b'"),
         (lambda: curve("a * x", {"a": 1}, covariance=[1, 2]), "several columns"),

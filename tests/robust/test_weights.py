@@ -98,6 +98,12 @@ def test_a_singular_optimum_is_found_and_proven():
     assert (design.value, design.support.tolist()) == (pytest.approx(1), [0, 20])
 
 
+def test_whitening_does_not_hide_what_a_design_cannot_estimate():
+    blocks = np.array([[[1e7, 1e7], [0, 0]], [[1, -1], [0, 0]]])
+    assert dl.certify(blocks, [0, 1], "A").status == "not_estimable"
+    assert dl.exact_design(blocks, 10, "A", restarts=1).counts.tolist() == [1, 9]
+
+
 @pytest.mark.parametrize("is_variance", [False, True])
 def test_several_rows(is_variance):
     design = checked(BLOCKS, "A" if is_variance else "D")
@@ -163,6 +169,20 @@ def test_the_quadrature_error_is_about_the_true_one():
     assert "with the ends" in str(worst)
 
 
+def test_the_worst_case_over_orders_of_magnitude_holds_between_the_nodes():
+    def decays(guesses):
+        return dl.Candidates.from_factors(
+            {"t": np.geomspace(0.01, 200, 60)}, "exp(-k*t)", parameters=guesses
+        )
+
+    design = dl.optimal_design(decays(dl.Guesses.uniform({"k": (0.01, 10)})), dl.Maximin("D"))
+    fine = dl.certify(
+        decays(dl.Guesses({"k": np.geomspace(0.01, 10, 300)})), design, dl.Maximin("D")
+    )
+    assert 1 - fine.value / design.value == pytest.approx(design.quadrature_error, abs=0.005)
+    assert fine.value > 0.98 * design.value
+
+
 def test_a_dip_between_the_nodes_is_reported():
     guesses = dl.Guesses.uniform({"a": (-4, 4), "b": 3}, nodes=2)
     options = {"family": "logistic", "parameters": guesses}
@@ -212,6 +232,13 @@ def test_certify_takes_runs_that_are_not_candidates():
     value = np.prod(under_each(emax_rows(runs["x"]), np.full(4, 0.25)) ** SHARES)
     assert graded.value == pytest.approx(value)
     assert verify(EMAX, graded) == pytest.approx(graded.efficiency, abs=1e-6)
+    once, listed = dl.Constraints(max_repeats=1), pd.DataFrame({"x": [0, 2, 7, 60]})
+    by_counts = dl.certify(EMAX, np.isin(DOSES, listed["x"]) * 1, constraints=once)
+    assert dl.certify(EMAX, listed, constraints=once).efficiency == by_counts.efficiency
+    with pytest.raises(dl.InfeasibleError):
+        dl.certify(EMAX, listed.replace(2, 7), constraints=once)
+    with pytest.raises(dl.DesignError, match="x = 3 is not exactly one of the candidates"):
+        dl.certify(EMAX, runs, constraints=once)
     assert dl.certify(EMAX, np.eye(9)[:2].sum(axis=0)).status == "not_estimable"
 
 
@@ -249,7 +276,7 @@ def test_verify_notices_another_question_or_a_forged_result():
 
 
 def test_a_guess_under_which_nothing_can_be_estimated_is_named():
-    guesses = dl.Guesses({"e0": 0, "emax": [1, 1.1, 0], "ed50": 5})
+    guesses = dl.Guesses({"e0": 0, "emax": [1, -1, 0], "ed50": 5})
     flat = dl.Candidates.from_factors({"x": DOSES}, "emax", parameters=guesses)
     with pytest.raises(dl.NotEstimableError, match=r"emax = 0, ed50 = 5, no design .* of ed50"):
         dl.optimal_design(flat)
@@ -279,3 +306,16 @@ def test_a_guess_under_which_nothing_can_be_estimated_is_named():
 def test_refusals(call, message):
     with pytest.raises(dl.DesignError, match=message):
         call()
+
+
+def test_an_existing_run_brings_only_the_responses_that_it_has():
+    covariance = np.array([[1, 0.6], [0.6, 4]])
+    candidates, blocks = (
+        problems.two_species(covariance=covariance),
+        np.asarray(problems.two_species()),
+    )
+    done = pd.DataFrame({"t": [1.5, 6.5], "A": [0.3, np.nan], "B": [np.nan, 0.4]})
+    rows = np.array([blocks[2, 0], blocks[12, 1] / 2])
+    design = checked(candidates, "D", dl.Constraints(n_runs=1, existing=done))
+    alike = dl.optimal_design(candidates, constraints=dl.Constraints(prior=rows.T @ rows))
+    assert 3 * design.value == pytest.approx(alike.value, rel=1e-6)

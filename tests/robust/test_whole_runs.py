@@ -148,3 +148,26 @@ def test_ctrl_c_gives_the_best_design_so_far(monkeypatch):
     design = dl.exact_design(EMAX, 7)
     assert (design.stopped, design.n_runs) == ("interrupted", 7)
     assert design.efficiency > 0.8
+
+
+def test_local_optima_keep_the_quotas_as_given_and_not_as_rounded():
+    given = dl.Constraints(n_runs=4, groups=DOSES > 10, quotas={True: (0.3, 0.7)})
+    for criterion in "D", dl.Maximin("D"):
+        design = dl.exact_design(EMAX, None, criterion, constraints=given, restarts=1)
+        graded = dl.certify(EMAX, design.counts, criterion, constraints=given)
+        assert design.by_guess.to_numpy() == pytest.approx(graded.by_guess.to_numpy(), abs=1e-4)
+        assert verify(EMAX, design, criterion, constraints=given) > 0.9
+
+
+def test_verify_takes_a_spacing_beside_a_lower_quota():
+    given = dl.Constraints(n_runs=4, groups=DOSES > 15, quotas={True: (0.75, 1)}, spacing={"x": 1})
+    design = dl.exact_design(EMAX, constraints=given, restarts=1)
+    assert verify(EMAX, design, constraints=given) == pytest.approx(
+        design.value / design.relaxation.value, abs=1e-5
+    )
+
+
+def test_runs_that_only_just_fit_a_range():
+    line = dl.Candidates.from_factors({"t": "0:100"}, "t")
+    times = dl.exact_design(line, 7, spacing={"t": 16.66}, restarts=1).to_frame()["t"]
+    assert np.diff(times).min() > 16.66 - 1e-7
