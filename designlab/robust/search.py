@@ -38,7 +38,9 @@ class Counted:
     indices: Indices
     counts: Counts
     score: float
-    """The log of the mean."""
+    """The log of the mean, less what rounding may have added."""
+    error: float = 0.0
+    """How much higher it may be."""
 
 
 class EnsembleSearch:
@@ -55,6 +57,8 @@ class EnsembleSearch:
         self.problem, self.allowed, self.spacing = problem, allowed, spacing
         self.deadline, self.restarts, self._record = deadline, 0, -np.inf
         self.best = Counted(problem.usable[:0], np.zeros(0, np.int64), -np.inf)
+        self.highest = -np.inf
+        """The most that any design offered so far may be worth."""
         self.rank_by(relaxed)
         cheapest = allowed.cheapest()
         if spacing is not None:
@@ -79,8 +83,9 @@ class EnsembleSearch:
 
     def valued(self, indices: Indices, counts: Counts) -> Counted:
         problem, (indices, counts) = self.problem, (indices[counts > 0], counts[counts > 0])
-        logs = standing(problem, indices, counts / problem.relaxation.unit).assured
-        return Counted(indices, counts, float(problem.mean.of(logs)))
+        found = standing(problem, indices, counts / problem.relaxation.unit)
+        high, low = (float(problem.mean.of(logs)) for logs in (found.logs, found.assured))
+        return Counted(indices, counts, low, 2 * (high - low) if high > -np.inf else 0.0)
 
     def allows(self, indices: Indices, counts: Counts) -> bool:
         if self.spacing is not None and self.spacing.on(indices).crowding(counts[None]).max() > 1:
@@ -92,6 +97,7 @@ class EnsembleSearch:
         indices, counts = indices[counts > 0], counts[counts > 0]
         if len(indices) and self.allows(indices, counts):
             found = self.valued(indices, counts)
+            self.highest = max(self.highest, found.score + found.error)
             if found.score > self.best.score + _GAIN or not len(self.best.indices):
                 self.best = found
 

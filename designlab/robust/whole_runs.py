@@ -66,9 +66,8 @@ class Attempt:
         """With the relaxation solved, and the search ready to run."""
         asked: Any = given.spacing
         given = replace(given, spacing=None)
-        whole = WholeRunSet.within(
-            feasible := FeasibleSet.of(given, len(candidates), quotas_in_runs)
-        )
+        feasible = FeasibleSet.of(given, len(candidates), quotas_in_runs)
+        whole = WholeRunSet.within(feasible)
         if asked is not None and (whole.n_runs is None or whole.floors is not None):
             raise DesignError("a spacing needs n_runs, and does not go with min_weight")
         if (allowed := whole.beyond_floors()).n_runs != 0:
@@ -149,40 +148,35 @@ class Attempt:
             f"{problem.asked.description} asks for{where}; allow more runs"
         )
 
-    def proven(self, prove: bool | None) -> tuple[Obstacle | None, int]:
+    def proven(self, prove: bool | None, tol: float) -> tuple[Obstacle | None, int]:
         """What stands in the way of a proof, and the nodes that the attempt took."""
         if self.stopped in ("tolerance", "interrupted") or prove is False:
             return "effort", 0
-        enumeration = Enumeration(self.search, self.inquiry.tol / 2)
+        enumeration = Enumeration(search := self.search, tol / 2)
         try:
             obstacle = enumeration.run(math.inf if prove else USUAL_WORK)
         except KeyboardInterrupt:
             obstacle, self.stopped = "time", "interrupted"
         if obstacle is None:
-            self.search.ceiling = min(self.search.ceiling, enumeration.ceiling)
+            proven = max(enumeration.ceiling + search.best.error, search.highest)
+            search.ceiling = min(search.ceiling, proven)
             self.stopped = "tolerance"
         elif obstacle == "time" and self.stopped == "restarts":
             self.stopped = "time_limit"
         return obstacle, enumeration.nodes
 
-    def result(self, obstacle: Obstacle | None, nodes: int = 0) -> ExactDesign:
+    def result(self, tol: float, obstacle: Obstacle | None, nodes: int = 0) -> ExactDesign:
         search, inquiry, problem = self.search, self.inquiry, self.search.problem
         indices, counts, spacing = search.best.indices, search.best.counts, search.spacing
         if len(indices) and not search.allows(indices, counts):
             raise RuntimeError("the search broke a restriction; please report this")
         score, assured = worth(problem, indices, counts / problem.relaxation.unit)
         efficiency = proven_efficiency(float(np.exp(assured - search.ceiling)), 0.0)
-        every = (
-            np.zeros(len(self.whole.caps), np.int64)
-            if self.whole.floors is None
-            else self.whole.floors.copy()
-        )
-        every[indices] += counts
+        every = np.bincount(indices, counts, len(self.whole.caps)).astype(np.int64)
+        every += 0 if self.whole.floors is None else self.whole.floors
         support, n_runs = np.flatnonzero(every), int(every.sum())
-        value, relaxation = (
-            problem.value(score, n_runs),
-            graded(inquiry, problem, search.relaxed, spacing=spacing),
-        )
+        value = problem.value(score, n_runs)
+        relaxation = graded(inquiry, problem, search.relaxed, spacing=spacing)
         if spacing is not None:
             words = f", with runs at least {spacing.gap:g} apart in {spacing.name}"
             relaxation = replace(relaxation, _scope=f"{relaxation._scope}{words}")
@@ -191,7 +185,7 @@ class Attempt:
             n_candidates=len(every),
             candidates=relaxation.candidates,
             efficiency=efficiency,
-            status=status_of(efficiency, inquiry.tol, is_whole=True),
+            status=status_of(efficiency, tol, is_whole=True),
             stopped=self.stopped,
             criterion=description(problem),
             value=value,
@@ -219,7 +213,7 @@ def listed_whole_runs(
     )
     # With time to spare the search would never end, so the proof comes after the usual effort.
     attempt.improve(wishes, DEFAULT_RESTARTS if wishes.restarts == math.inf else None)
-    obstacle, nodes = attempt.proven(prove)
+    obstacle, nodes = attempt.proven(prove, wishes.tol)
     if wishes.restarts == math.inf and attempt.stopped == "restarts":
         attempt.stopped = attempt.search.run(math.inf, wishes.tol, wishes.seed)
-    return attempt.result(obstacle, nodes)
+    return attempt.result(wishes.tol, obstacle, nodes)

@@ -45,6 +45,12 @@ class Grading:
     """From M, the contrasts and H."""
     is_variance: bool = True
 
+    def per_run(self, score: Fraction, n_runs: Fraction) -> float:
+        """A score of all the runs, as results state it."""
+        return float(
+            (n_runs / score if score else math.inf) if self.is_variance else score / n_runs
+        )
+
     def of(
         self, matrix: Pivoted, rows: Rationals, hint: Rationals
     ) -> tuple[Fraction, Fraction, Rationals]:

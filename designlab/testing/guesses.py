@@ -117,10 +117,8 @@ def ensemble_efficiency(
     rivals, values = Rivals.of(design, given), []
 
     def stated(score: Fraction, n_runs: float) -> float:
-        if is_worst:
-            return float(score)
-        score /= Fraction(n_runs) + source.n_existing
-        return float((1 / score if score else math.inf) if grading.is_variance else score)
+        total = Fraction(n_runs) + source.n_existing
+        return float(score) if is_worst else grading.per_run(score, total)
 
     for reading in range(3):
         phis, polars, scores, held = (

@@ -100,9 +100,7 @@ def _efficiency(
     scale = abs(np.vstack([rows, existing, exact(prior.diagonal().astype(float) ** 0.5)])).max(0)
 
     def per_run(score: Fraction, n_runs: float) -> float:
-        """A score of all the runs, as results state it."""
-        score /= Fraction(n_runs) + len(existing)
-        return float((1 / score if score else math.inf) if grading.is_variance else score)
+        return grading.per_run(score, Fraction(n_runs) + len(existing))
 
     values = []
     for matrix in readings(held + added, scale):

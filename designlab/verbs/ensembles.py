@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,15 +23,19 @@ from designlab.robust.posing import Inquiry
 from designlab.robust.whole_runs import listed_whole_runs
 from designlab.verbs.routes import RESTRICTIONS
 
+if TYPE_CHECKING:
+    from designlab.regions.worth import Runs
+    from designlab.robust.range_runs import RangeSearch
+
 _NO_BLOCKS = "with several guesses or responses, runs cannot be graded in blocks or plots"
 
 
-def _ranges(inquiry: Inquiry, given: Constraints, quotas_in_runs: bool = False) -> Any:
+def _ranges(inquiry: Inquiry, given: Constraints, quotas_in_runs: bool = False) -> "RangeSearch":
     from designlab.regions.brief import Brief
-    from designlab.robust.ranges import Ranges
+    from designlab.robust.range_runs import RangeSearch
 
     model = inquiry.ensemble.candidates.described()._over_region
-    return Ranges(inquiry, Brief.of(model, inquiry.criterion, given, quotas_in_runs))
+    return RangeSearch(inquiry, Brief.of(model, inquiry.criterion, given, quotas_in_runs))
 
 
 def _require_no_spacing(given: Constraints) -> None:
@@ -97,13 +101,11 @@ def certified(
 
 @np.errstate(all="ignore")
 def certified_on_ranges(
-    candidates: CandidateSet, runs: Any, criterion: Criterion, given: Constraints, tol: float
+    candidates: CandidateSet, runs: "Runs", criterion: Criterion, given: Constraints, tol: float
 ) -> Design:
     _require_no_spacing(given)
-    design: Design = _ranges(
-        Inquiry.of(candidates.ensemble, criterion, tol, Clock()), given
-    ).certified(runs)
-    return design
+    inquiry = Inquiry.of(candidates.ensemble, criterion, tol, Clock())
+    return _ranges(inquiry, given).certified(runs)
 
 
 def with_runs(
@@ -167,5 +169,4 @@ def ensemble_runs(
         return replace(design, relaxation=ranges.covering(design.relaxation))
     if prove:
         warn("prove has no effect here: whole runs are proven the best only on listed levels")
-    found: ExactDesign = ranges.whole_runs(wishes)
-    return found
+    return ranges.whole_runs(wishes)

@@ -171,3 +171,9 @@ def test_runs_that_only_just_fit_a_range():
     line = dl.Candidates.from_factors({"t": "0:100"}, "t")
     times = dl.exact_design(line, 7, spacing={"t": 16.66}, restarts=1).to_frame()["t"]
     assert np.diff(times).min() > 16.66 - 1e-7
+
+
+def test_a_loose_tol_ends_the_search_and_sets_the_status():
+    design = dl.exact_design(EMAX, 7, tol=0.2)
+    assert (design.status, design.stopped, design.nodes) == ("optimal", "tolerance", 0)
+    assert 0.8 < design.efficiency < 0.999
