@@ -36,11 +36,9 @@ class JointFit(Fit):
     """
 
     def __init__(self, model: JointModel, seen: Observations, confidence: float) -> None:
-        is_seen, frame, root = (
-            ~np.isnan(seen.responses),
-            model.checked(seen.table),
-            model.noise_root,
-        )
+        is_seen = ~np.isnan(seen.responses)
+        frame = model.checked(seen.table)
+        root = model.noise_root
         own = model
         if root is None:
             # Counts with a fixed total have the likelihood of independent Poisson counts.
@@ -94,10 +92,8 @@ class JointFit(Fit):
 
     def predict(self, settings: pd.DataFrame | Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Each response's mean at these settings, with std_error and the interval low to high."""
-        table, names = (
-            self._settings() if settings is None else as_table(settings),
-            self._model.responses,
-        )
+        table = self._settings() if settings is None else as_table(settings)
+        names = self._model.responses
         if table.empty:
             raise DesignError("there are no settings to predict")
         means, rows = self._predictor(table)

@@ -98,10 +98,8 @@ class Setup:
         """Every file read so far. None of them may be overwritten."""
         self.quantities: set[str] = set()
         """The columns that an option has used as numbers."""
-        self._roles, self._n_sheets = (
-            [name for name in (*roles, *(args.random or ())) if name],
-            len(sheets),
-        )
+        self._roles = [name for name in (*roles, *(args.random or ())) if name]
+        self._n_sheets = len(sheets)
         tables = {path: self._table(path) for path in sheets if not is_array_file(path)}
         self.is_implied = bool(sheets) and not (args.table or args.factor or args.mixture)
         if self.is_implied and len(tables) < len(set(sheets)):

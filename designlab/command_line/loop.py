@@ -162,9 +162,11 @@ def _with_negative_values(arguments: Sequence[str]) -> list[str]:
     """argparse takes the value in `--parameters -2,0.5` for an option, unless = joins them."""
     joined: list[str] = []
     for argument in arguments:
-        if joined and re.fullmatch(r"--[\w-]+", joined[-1]) and re.match(r"-(?!-|h$).", argument):
+        is_negative = re.match(r"-(?!-|h$).", argument)
+        if is_negative and "--rival" in joined[-2:]:
+            joined.append(f" {argument}")  # = would cut off its second value; a space does not
+        elif is_negative and joined and re.fullmatch(r"--[\w-]+", joined[-1]):
             joined[-1] += f"={argument}"
         else:
-            # After another value, as in `--rival x -2,0.5`, a space does the same.
-            joined.append(" " * bool(re.match(r"-\.?\d.*,", argument)) + argument)
+            joined.append(argument)
     return joined

@@ -69,7 +69,7 @@ def guesses(text: str) -> list[float] | dict[str, float]:
 def named(text: str, read: Callable[[str], Any]) -> dict[str, Any]:
     """Intercept=0.9,dose=0.8"""
     pairs = re.findall(r"(.+?)=([^,=\])]+)(?:,|$)", text)
-    is_whole = ",".join(map("=".join, pairs)) == text.removesuffix(",")
+    is_whole = ",".join(map("=".join, pairs)).rstrip() == text.rstrip(", \t")
     if not is_whole or any(re.match(r"[\s\d.:eE+-]*,", name) for name, _ in pairs):
         raise ArgumentTypeError(
             f"expected TERM=NUMBER,TERM=NUMBER, with one value for each, not {text!r}"

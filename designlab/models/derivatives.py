@@ -35,7 +35,9 @@ def noise_level(function: Section, size: float) -> float:
     centre, radius = function(0.0), size / 8
     spread = _largest(centre - np.median(centre)) or _largest(centre)
     for _ in range(24):
-        if _largest(function(radius) - function(-radius)) <= 0.4 * spread:
+        up, down = function(radius), function(-radius)
+        # The two ends also agree when a peak has left the candidates on either side.
+        if max(_largest(up - down), _largest(up + down - 2 * centre)) <= 0.4 * spread:
             break
         radius /= 2
     nodes = chebyshev.chebpts1(24)

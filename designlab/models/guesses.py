@@ -84,7 +84,9 @@ class _Continuum:
         words = {name: f"{name} = {part:g}" for name, part in columns.items() if name not in varied}
         for name, shares in zip(varied, points.T, strict=True):
             if isinstance(part := columns[name], Range):
-                columns[name] = part.low * (1 - shares) + part.high * shares
+                even = part.low * (1 - shares) + part.high * shares
+                # A mean may treat exactly 0 apart, which rounding must not miss.
+                columns[name] = np.where(abs(even) < 1e-14 * min(-part.low, part.high), 0, even)
                 words[name] = f"{name} from {part.low:g} to {part.high:g}"
                 sizes = sorted(map(abs, (part.low, part.high)))
                 if self.is_for_worst and part.low * part.high > 0 and sizes[1] > _WIDE * sizes[0]:

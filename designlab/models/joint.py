@@ -41,7 +41,7 @@ class JointModel(Model):
         A run with none is a plan, and counts in full.
         """
         count = len(self.responses)
-        is_seen = np.ones((len(table), count), bool)
+        is_seen = np.zeros((len(table), count), bool)
         for at, name in enumerate(self.responses):
             for column in matching_names(name, table.columns):
                 is_seen[:, at] = pd.to_numeric(table[column], errors="coerce").notna()

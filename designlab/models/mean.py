@@ -80,7 +80,8 @@ class MeanFunction(Predictor):
         self.accuracy = np.maximum(3 * errors, 1e-8)
         self.is_smooth = ~np.any(kinks, axis=0)
         """For each row of the reference."""
-        self._errors = errors
+        self.errors = errors
+        """Of the differences at the guess, relative to the largest."""
         if derivatives is not None:
             smooth = thinned(reference[self.is_smooth])
             differenced, self._derivatives = self.gradients(smooth), derivatives
@@ -97,12 +98,10 @@ class MeanFunction(Predictor):
         if not self.has_derivatives:
             return
         shape = len(frame), -1, len(self.terms)
-        given, differenced = (
-            self.gradients(frame, values).reshape(shape),
-            differenced.reshape(shape),
-        )
+        given = self.gradients(frame, values).reshape(shape)
+        differenced = differenced.reshape(shape)
         sizes = abs(np.nan_to_num(differenced)).max(axis=(0, 1), initial=0)
-        leeway = np.minimum(1e-4 + 300 * self._errors.max(), 0.3) * sizes + 1e-300
+        leeway = np.minimum(1e-4 + 300 * self.errors.max(), 0.3) * sizes + 1e-300
         if (wrong := (abs(given - differenced) > leeway).any(axis=1)).any():
             term = int(wrong.any(axis=0).argmax())
             raise DesignError(
@@ -234,9 +233,11 @@ class MeanFunction(Predictor):
         shape = (len(self.responses),) * bool(self.responses)
         return np.column_stack(columns).reshape(len(frame), *shape, len(self.terms))
 
-    def traced(self, frame: pd.DataFrame, values: Floats) -> tuple[Floats, Floats]:
+    def traced(
+        self, frame: pd.DataFrame, values: Floats, least_sizes: Floats
+    ) -> tuple[Floats, Floats]:
         """At many guesses: η (guesses, responses, runs), and (guesses, terms, responses, runs)."""
-        units = np.ldexp(1.0, np.frexp(values)[1])
+        units = np.ldexp(1.0, np.frexp(np.maximum(abs(values), least_sizes))[1])
         result = self._called(self._mean, frame, Traced.parameters(values, units))
         if isinstance(result, Mapping | tuple | list):
             result = stacked(list(result.values() if isinstance(result, Mapping) else result), -1)

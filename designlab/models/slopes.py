@@ -1,6 +1,5 @@
 """A mean function and its derivatives at many guesses: traced where possible, else differenced."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +10,7 @@ from designlab.checks import Floats
 from designlab.errors import naming, warn
 from designlab.models.guesses import assigned
 from designlab.models.mean import NOTABLE_ERROR, MeanFunction, kink_doubt, thinned
+from designlab.models.stencil import Means, Stencil, Steps
 from designlab.tables.columns import setting_text
 
 
@@ -20,7 +20,9 @@ class Slopes:
     def __init__(self, function: MeanFunction, guesses: Floats, reference: pd.DataFrame) -> None:
         """Tracing is used if it agrees with the function's own results at the extreme guesses."""
         self._function, self.is_traced, self._has_warned = function, False, True
-        self._keeps_sign = (guesses > 0).all(axis=0) | (guesses < 0).all(axis=0)
+        keeps_sign = (guesses > 0).all(axis=0) | (guesses < 0).all(axis=0)
+        self._steps = Steps(function, keeps_sign, reference)
+        self._least_sizes = np.where(keeps_sign, 0.0, abs(guesses).max(axis=0))
         frame = thinned(reference)
         values = guesses[np.union1d(guesses.argmin(axis=0), guesses.argmax(axis=0))]
         with np.errstate(all="ignore"):
@@ -30,14 +32,14 @@ class Slopes:
                 with naming(f"under the guess {assigned(function.terms, row)}"):
                     function.require_derivatives(frame, row, np.where(flagged, np.nan, own).T)
             with suppress(Exception):  # the caller's code may raise anything at a traced value
-                traced = function.traced(frame, values)
+                traced = function.traced(frame, values, self._least_sizes)
                 self.is_traced = _apart(means, traced[0], 1.0) < 1e-9
                 self.is_traced &= _apart(slopes, traced[1], 0.9) < 1e-4
             self._has_warned = bool(function.doubts)
             if self.is_traced or function.has_derivatives or self._has_warned:
                 return
-            coarser = self._differenced(self._one_by_one, frame, values, 2.0)[0]
-            error = _apart(np.where(kinks, np.nan, slopes), coarser, 1.0)
+            finer = self._differenced(self._one_by_one, frame, values, 0.5)[0]
+            error = _apart(np.where(kinks, np.nan, slopes), finer, 1.0)
         if error > NOTABLE_ERROR:
             warn(
                 f"under some guesses the mean function's derivatives have a relative error of "
@@ -46,59 +48,45 @@ class Slopes:
             )
 
     def at(self, frame: pd.DataFrame, values: Floats) -> tuple[Floats, Floats]:
-        function = self._function
         if not self.is_traced:
-            means = self._one_by_one(frame, values)
-            if not function.has_derivatives:
-                return means, self._differenced(self._one_by_one, frame, values)[0]
-            slopes = np.array([function.gradients(frame, row) for row in values])
-            return means, slopes.reshape(*means.mT.shape, -1).transpose(0, 3, 2, 1)
-        means, slopes = function.traced(frame, values)
-        # Tracing gives up at the edge of a branch, and meets 0 × ∞ at a dose of 0.
+            return self._one_by_one(frame, values), self._untraced(self._one_by_one, frame, values)
+        means, slopes = self._function.traced(frame, values, self._least_sizes)
+        # Tracing gives up at the edge of a branch and next to 0/0, and meets 0 × ∞ at a dose of 0.
         if not np.isfinite(slopes.sum()):
             wrong: Any = ~np.isfinite(slopes).all(axis=(1, 2))
             guesses, runs = np.flatnonzero(wrong.any(axis=1)), np.flatnonzero(wrong.any(axis=0))
-            mended = self._differenced(self._traced, frame.iloc[runs], values[guesses])[0]
+            mended = self._untraced(self._traced, frame.iloc[runs], values[guesses])
             at = guesses[:, None], slice(None), slice(None), runs
             slopes[at] = np.where(np.isfinite(slopes[at]), slopes[at], np.moveaxis(mended, 3, 1))
         return means, slopes
 
+    def _untraced(self, means: Means, frame: pd.DataFrame, values: Floats) -> Floats:
+        if not self._function.has_derivatives:
+            return self._differenced(means, frame, values)[0]
+        slopes = np.array([self._function.gradients(frame, row) for row in values])
+        return slopes.reshape(len(values), len(frame), -1, len(values.T)).transpose(0, 3, 2, 1)
+
     def _traced(self, frame: pd.DataFrame, values: Floats) -> Floats:
-        return self._function.traced(frame, values)[0]
+        return self._function.traced(frame, values, self._least_sizes)[0]
 
     def _one_by_one(self, frame: pd.DataFrame, values: Floats) -> Floats:
         means = [self._function.at(frame, row) for row in values]
         return np.reshape(means, (len(values), len(frame), -1)).mT
 
     def _differenced(
-        self,
-        means: Callable[[pd.DataFrame, Floats], Floats],
-        frame: pd.DataFrame,
-        values: Floats,
-        stretch: float = 1.0,
+        self, means: Means, frame: pd.DataFrame, values: Floats, stretch: float = 1.0
     ) -> tuple[Floats, Any]:
-        """As in `derivatives`, with the kinks. A parameter of one sign steps by its own size."""
-        function, centre = self._function, means(frame, values)[:, None]
-        steps = stretch * function.steps * np.where(self._keeps_sign, values / function.guess, 1.0)
-        up, down, above, below = (
-            np.stack(
-                [means(frame, values + share * steps * axis) for axis in np.eye(len(steps.T))], 1
-            )
-            for share in (1, -1, 2, -2)
-        )
-        changes = (8 * (up - down) - (above - below)) / 12
-        bends = abs(4 * (up + down) - (above + below) - 6 * centre) / 2
-        largest = np.nan_to_num(abs(changes), posinf=0).max(axis=(2, 3), keepdims=True)
-        kinks = (
-            bends > 0.02 * largest + 1e-9 * abs(np.nan_to_num(centre)).max() + 30 * function.noise
-        )
+        """The slopes, and where there are kinks."""
+        function, steps = self._function, stretch * self._steps.at(means, values)
+        stencil = Stencil.of(means, frame, values, steps)
+        kinks = stencil.kinks(function.noise)
         if kinks.any() and not self._has_warned:
             self._has_warned, (guess, term) = True, np.argwhere(kinks)[0, :2]
             doubt = kink_doubt(
                 setting_text(frame, kinks[guess, term].any(axis=0)), function.terms[term]
             )
             warn(f"under the guess {assigned(function.terms, values[guess])}, {doubt}")
-        return changes / steps[..., None, None], kinks
+        return stencil.changes / steps[..., None, None], kinks
 
 
 def _apart(first: Floats, second: Floats, share: float) -> float:

@@ -107,6 +107,8 @@ class Traced(NDArrayOperatorsMixin):
                 term = slope if isinstance(factor, int) and factor == 1 else factor * slope
                 slopes[at] = slopes[at] + term if at in slopes else term
         found = Traced(value, slopes)
+        if name == "divide":  # next to 0/0, the terms of the quotient rule cancel
+            return found._doubted(_at_edge(parts[1], within=1e-4))
         return found._doubted(_at_edge(*parts)) if name in _BRANCHES else found
 
     def _doubted(self, doubts: dict[int, Any]) -> Traced:
@@ -122,15 +124,15 @@ class Traced(NDArrayOperatorsMixin):
         return known[function](*arguments, **options) if function in known else NotImplemented
 
 
-def _at_edge(first: Traced, second: Traced | None = None) -> dict[int, Any]:
+def _at_edge(
+    first: Traced, second: Traced | None = None, *, within: float = 1e-6
+) -> dict[int, Any]:
     """NaN where a parameter decides a tie between these, or with 0: a branch has one slope only."""
-    other, doubts = Traced.of(0.0) if second is None else second, {}
-    for at in first.slopes.keys() | other.slopes.keys():
-        apart, slope = (
-            abs(first.value - other.value),
-            first.slopes.get(at, 0) - other.slopes.get(at, 0),
-        )
-        doubts[at] = np.where(apart >= 1e-6 * abs(slope), 0.0, np.nan)
+    gap, doubts = first if second is None else first - second, {}
+    reach = abs(gap.value) / within
+    for at, slope in gap.slopes.items():
+        if not (is_clear := reach >= abs(slope)).all():
+            doubts[at] = np.where(is_clear, 0.0, np.nan)
     return doubts
 
 

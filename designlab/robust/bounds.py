@@ -35,10 +35,8 @@ def _own_rank(problem: EnsembleProblem, at: int, indices: Indices) -> int:
     Whitening can shrink the part of a contrast that they miss until it looks like rounding.
     """
     guess, asked = problem.guesses[at], problem.asked.contrasts
-    width, runs = (
-        problem.ensemble.widths[guess],
-        flat(problem.ensemble.take(indices, np.array([guess]))),
-    )
+    width = problem.ensemble.widths[guess]
+    runs = flat(problem.ensemble.take(indices, np.array([guess])))
     if not (rows := np.hstack([runs[0], problem.known[at]])[:width].T).any():
         return 0
     span, most = Span.of(rows), int(problem.whitening.ranks[at])
@@ -64,10 +62,8 @@ def _turns(
         is_lost = (outside > 10 * noise[hard, None] * np.linalg.norm(own, axis=2)).any(axis=1)
         for at in np.flatnonzero(~is_lost & ~is_real.all(axis=1)):
             found = _own_rank(problem, hard[at], support(hard[at]))
-            is_lost[at], is_real[at] = (
-                not found,
-                np.arange(rank) < found + problem.aim.vacant[hard[at]].sum(),
-            )
+            is_lost[at] = not found
+            is_real[at] = np.arange(rank) < found + problem.aim.vacant[hard[at]].sum()
         turn[hard], conditions[hard] = axes / np.where(is_real, strengths, np.inf)[..., None], 0.0
         turn[hard[is_lost]] = np.nan
     return turn, 4 * EPS * conditions

@@ -89,10 +89,8 @@ class Enumeration:
             or (most := int(self._size / self._prices[usable].min() + 1e-6)) > _MOST_RUNS
         ):
             return "many"
-        losses, entries = (
-            self._prices * (self._top - search.net),
-            search.problem.stored[..., 0].size,
-        )
+        losses = self._prices * (self._top - search.net)
+        entries = search.problem.stored[..., 0].size
         pool = usable[losses[usable] <= self._slack]
         if len(pool) * entries > _MOST_ENTRIES:
             return "size"

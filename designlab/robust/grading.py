@@ -46,16 +46,12 @@ def graded(
     spacing: Spacing | None = None,
 ) -> Design:
     """Check weights against the constraints, and their proof against every candidate and guess."""
-    relaxation, polytope, ensemble = (
-        problem.relaxation,
-        problem.relaxation.polytope,
-        problem.ensemble,
-    )
+    relaxation = problem.relaxation
+    polytope = problem.relaxation.polytope
+    ensemble = problem.ensemble
     indices, weights = checked_weights(relaxation, found.indices, found.weights)
-    (ceiling, peak), (score, assured) = (
-        ceiling_of(problem, found, spacing),
-        worth(problem, indices, weights),
-    )
+    (ceiling, peak) = ceiling_of(problem, found, spacing)
+    (score, assured) = worth(problem, indices, weights)
     support, shares, n_runs = relaxation.in_all(indices, weights)
     efficiency = proven_efficiency(float(np.exp(assured - ceiling)), 0.0)
     value, own = problem.value(score, n_runs), 0 if len(ensemble) == 1 else slice(None)

@@ -45,11 +45,9 @@ def local_optima(problem: EnsembleProblem, tol: float, clock: Clock) -> LocalOpt
         some: Indices = np.arange(start, min(start + size, count))
         parts.append(_solved(problem.among(some).pooling(problem.usable), tol, clock))
     lows, highs, each = zip(*parts, strict=True)
-    unit, lower, designs = (
-        problem.relaxation.unit,
-        problem.relaxation.lower,
-        Solution.joined(list(each)),
-    )
+    unit = problem.relaxation.unit
+    lower = problem.relaxation.lower
+    designs = Solution.joined(list(each))
     low, high = (np.concatenate(ends) + np.log(unit) for ends in (lows, highs))
     if (gaps := np.where(np.isfinite(low), high - low, 0.0)).max() > 2 * FAIR:
         warn(

@@ -59,7 +59,7 @@ class Inquiry:
         """
         problem = self.plain(candidates, given, whole or feasible)
         # Free runs have no relaxation of their own, but only that of whole runs.
-        if feasible.n_runs is not None or feasible.costs.all():
+        if is_limited := feasible.n_runs is not None or feasible.costs.all():
             problem = replace(problem, feasible=feasible)
         if not self.criterion._is_for_worst_guess:
             return problem
@@ -67,7 +67,7 @@ class Inquiry:
             is_rounded = whole is not None and (
                 feasible.is_coupled or feasible.is_capped or feasible.floors is not None
             )
-            own = self.plain(candidates, given, feasible) if is_rounded else problem
+            own = self.plain(candidates, given, feasible) if is_rounded and is_limited else problem
             optima = local_optima(own, self.tol / 5, self.clock)
         if not np.isfinite(optima.low).all():
             raise NotEstimableError(

@@ -161,10 +161,8 @@ class Arena:
                 trial[each, _drawn(is_open, rng)] += is_open.any(axis=1)
             trial, merits = self._filled(trial, warmth, shares, rng)
             least = now + warmth * np.log(rng.random(WALKS)) if is_forced else -np.inf
-            counts, now = (
-                np.where((merits > least)[:, None], trial, counts),
-                np.where(merits > least, merits, now),
-            )
+            counts = np.where((merits > least)[:, None], trial, counts)
+            now = np.where(merits > least, merits, now)
             is_record = merits > record + 1e-7
             best[is_record], record[is_record] = trial[is_record], merits[is_record]
         return best

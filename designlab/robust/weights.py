@@ -88,10 +88,8 @@ def for_worst(
             break
         worse = worse[ties.descending(-logs[worse], scale=1.0)]
         spread = worse[:: 1 + len(worse) // _ADDED_GUESSES]
-        chosen, start = (
-            union(chosen, worse[:_ADDED_GUESSES], spread),
-            (found.indices, found.weights),
-        )
+        chosen = union(chosen, worse[:_ADDED_GUESSES], spread)
+        start = (found.indices, found.weights)
     witness = np.zeros((count, *found.witness.shape[1:]))
     witness[chosen] = found.witness
     return replace(found, witness=witness)

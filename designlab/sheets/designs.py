@@ -88,7 +88,7 @@ def joined_plots(parts: list[Allocation]) -> Grouping | None:
 def settings_of(candidates: CandidateSet, table: pd.DataFrame) -> pd.DataFrame:
     """The model's columns, and any of several responses, whose empty cells matter."""
     names = ((name, matching_names(name, table.columns)) for name in candidates.model.responses)
-    results = {name: table[found[0]].to_numpy() if found else 0.0 for name, found in names}
+    results = {name: table[found[0]].to_numpy() if found else np.nan for name, found in names}
     return checked_frame(table, candidates.model.columns).assign(**results)
 
 

@@ -50,6 +50,11 @@ def _are_blank(cells: "pd.Series[Any]") -> NDArray[np.bool_]:
     return (cells.isna() | (cells.astype(str).str.strip() == "")).to_numpy()
 
 
+def _empty_cells(table: pd.DataFrame, several: list[str]) -> NDArray[np.bool_]:
+    """For each response. A number in any of them makes the words in all of them blanks."""
+    return _are_blank(pd.concat([table[name] for name in several])).reshape(len(several), -1)
+
+
 def without_response(candidates: CandidateSet, runs: Any) -> tuple[str | None, NDArray[np.bool_]]:
     """The column of results, if there is one, and the rows that it leaves blank.
 
@@ -57,7 +62,7 @@ def without_response(candidates: CandidateSet, runs: Any) -> tuple[str | None, N
     """
     table = as_table(runs)
     if several := _several(candidates, table):
-        return " or ".join(several), np.all([_are_blank(table[name]) for name in several], axis=0)
+        return " or ".join(several), np.asarray(_empty_cells(table, several).all(axis=0))
     known = [*bookkeeping(table), *candidates.domain.names, RUN, BLOCK_COLUMN, *REPEATS]
     added = [
         name
@@ -80,6 +85,10 @@ def without_response(candidates: CandidateSet, runs: Any) -> tuple[str | None, N
 def warn_of_blank_responses(candidates: CandidateSet, runs: Any, source: str) -> None:
     """A sheet that is all blank is a plan. Blanks beside results are likely to be failures."""
     name, blank = without_response(candidates, runs)
+    columns = as_table(runs).columns
+    absent = [each for each in candidates.model.responses if not matching_names(each, columns)]
+    if absent and _several(candidates, as_table(runs)) and not blank.all():
+        warn(f"{source}: there is no column {listing(absent)}, so that counts as not measured")
     if blank.any() and not blank.all():
         rows = f"row{'s' * int(blank.sum() > 1)} {listing(as_table(runs).index[blank], 8)}"
         warn(
@@ -119,10 +128,8 @@ def counted_runs(
         warn_of_blank_responses(candidates, sheet, source)
     runs = sheet.drop(columns=_others(candidates, sheet)) if candidates.model.columns else sheet
     if several := _several(candidates, sheet):
-        is_plan = without_response(candidates, sheet)[1]
-        runs = runs.assign(
-            **{name: np.where(_are_blank(sheet[name]) & ~is_plan, np.nan, 0) for name in several}
-        )
+        cells = np.where(_empty_cells(sheet, several), np.nan, 0)
+        runs = runs.assign(**dict(zip(several, cells, strict=True)))
     plots = plot_columns(candidates, sheet)
     if (grouping := grouping_in(candidates, sheet, list(plots.values()), BLOCK_COLUMN)) is None:
         return runs

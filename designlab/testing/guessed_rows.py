@@ -56,12 +56,10 @@ class GuessedRows:
 
     def under(self, guess: int) -> tuple[Rationals, Rationals, Rationals]:
         """The candidates' rows (candidates, rows, terms); those of the earlier runs; the prior."""
-        width, models, one, done = (
-            self._width(guess),
-            self._models,
-            np.array([guess]),
-            self._existing,
-        )
+        width = self._width(guess)
+        models = self._models
+        one = np.array([guess])
+        done = self._existing
         if self.n_existing and hasattr(done, "columns") and models is not None:
             done = models.of_settings(done, one)[0, :width].T  # type: ignore[attr-defined]
         existing = exact(np.reshape(done if self.n_existing else [], (-1, width)))

@@ -121,12 +121,10 @@ def ensemble_efficiency(
         return float(score) if is_worst else grading.per_run(score, total)
 
     for reading in range(3):
-        phis, polars, scores, held = (
-            list[Fraction](),
-            list[Fraction](),
-            0 * rivals.runs,
-            Fraction(0),
-        )
+        phis = list[Fraction]()
+        polars = list[Fraction]()
+        scores = 0 * rivals.runs
+        held = Fraction(0)
         for guess, hint in enumerate(hints):
             grading = (one := _OneGuess(source, guess, inner)).grading
             if design.criterion.split(",")[0].split()[0] != grading.name:

@@ -24,6 +24,8 @@ from designlab.robust.whole_runs import listed_whole_runs
 from designlab.verbs.routes import RESTRICTIONS
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from designlab.regions.worth import Runs
     from designlab.robust.range_runs import RangeSearch
 
@@ -108,6 +110,12 @@ def certified_on_ranges(
     return _ranges(inquiry, given).certified(runs)
 
 
+def _only_matches(runs: "pd.DataFrame", listed: "pd.DataFrame") -> Floats:
+    """For each run, the position of the one equal row, or NaN."""
+    places = listed.reset_index(names=" ").drop_duplicates(list(runs), keep=False)
+    return np.array(runs.merge(places, how="left")[" "], dtype=float)
+
+
 def with_runs(
     candidates: CandidateSet, design: Any, given: Constraints
 ) -> tuple[CandidateSet, Any]:
@@ -131,9 +139,16 @@ def with_runs(
         raise DesignError(_NO_BLOCKS)
     assert runs.settings is not None
     frame = checked_frame(runs.settings, model.columns).reset_index(drop=True)
-    listed = checked_frame(candidates.public.settings(), model.columns).reset_index(drop=True)
-    places = listed.reset_index(names=" ").drop_duplicates(list(frame), keep=False)
-    positions = np.array(frame.merge(places, how="left")[" "], dtype=float)
+    settings = candidates.public.settings().reset_index(drop=True)
+    listed = checked_frame(settings, model.columns)
+    positions = _only_matches(frame, listed)
+    if others := [name for name in settings if name in runs.settings and name not in frame]:
+        # Candidates that the model cannot tell apart may differ in another column.
+        closer = _only_matches(
+            frame.join(runs.settings[others].reset_index(drop=True).astype(str)),
+            listed.join(settings[others].astype(str)),
+        )
+        positions = np.fmax(positions, closer)
     if (is_new := np.isnan(positions)).any():
         if any(getattr(given, name) is not None for name in RESTRICTIONS):
             raise DesignError(

@@ -90,3 +90,18 @@ def test_an_array_of_several_rows(shell):
 )
 def test_refusals(shell, options, message):
     assert message in shell.refusal(f"solve {DOSES} {options}")
+
+
+@pytest.mark.parametrize(("header", "cell"), [(",B", ",NA"), (",B", ",failed"), ("", "")])
+def test_a_response_that_was_never_measured_brings_nothing(shell, header, cell):
+    solve = f"solve --factor t=1:8:8 {PAIR} --runs 2 --restarts 1 --existing done.csv"
+    shell.write("done.csv", "t,A,B\n1,0.6,\n5,0.1,\n")
+    blank = shell.json(solve)["value"]
+    shell.write("done.csv", f"t,A{header}\n1,0.6{cell}\n5,0.1{cell}\n")
+    assert shell.json(solve)["value"] == pytest.approx(blank)
+
+
+def test_a_rival_may_begin_with_a_minus(shell):
+    solve = "solve --factor x=0:1:5 --family logistic --model x --parameters 'Intercept=-1, x=2, '"
+    minus, zero = (shell.json(f"{solve} --rival {each}") for each in ("-1+x -2e-1", "0+x -0.2"))
+    assert minus["value"] == zero["value"]

@@ -250,3 +250,64 @@ def test_refusals(call, message):
 def test_probabilities_in_place_of_log_odds_draw_a_warning():
     with pytest.warns(dl.DesignWarning, match="look like probabilities"):
         curve("1 / (1 + exp(a - x))", {"a": 2}, family="logistic")
+
+
+TIMES = np.linspace(0, 10, 21)
+
+
+def slopes_by_second(mean, guesses, x=TIMES, **options):
+    candidates = dl.Candidates.from_factors({"x": x}, mean, parameters=guesses, **options)
+    return rows_of(candidates)[:, :, 0, 1]
+
+
+@pytest.mark.parametrize("rates", [[-0.1, -1.4e-17, 1e-9, 0.3], [1e-14, 1e-9, 0.1, 0.2, 0.3]])
+def test_slopes_are_right_next_to_zero_over_zero(rates):
+    rows = slopes_by_second(
+        lambda x, a, k: a * np.expm1(k * x) / k, dl.Guesses({"a": 1, "k": rates})
+    )
+    series = [
+        TIMES**n * (n - 1) / math.factorial(n) * np.c_[rates] ** (n - 2) for n in range(2, 40)
+    ]
+    assert rows == pytest.approx(sum(series), rel=1e-5)
+
+
+@pytest.mark.parametrize("mean", ["a*(exp(k*x) - 1)/k", "a*(exp(-x) - exp(-(1 + k)*x))/k"])
+def test_a_mean_that_is_lost_in_rounding_is_refused(mean):
+    with pytest.raises(dl.DesignError, match="0/0 but for rounding"):
+        slopes_by_second(mean, dl.Guesses({"a": 1, "k": [-0.2, 3e-17, 0.1, 0.5, 0.6]}))
+
+
+def test_a_range_meets_zero_exactly():
+    def box_cox(x, a, k):
+        return a * np.where(k == 0, np.log(x), (x**k - 1) / k)
+
+    guesses = dl.Guesses.uniform({"a": 1, "k": (-0.1, 0.3)}, nodes=5)
+    candidates = dl.Candidates.from_factors({"x": TIMES[1:]}, box_cox, parameters=guesses)
+    assert 0 in dl.optimal_design(candidates, dl.Maximin("D")).by_guess["k"].tolist()
+
+
+@pytest.mark.parametrize("plain", [lambda k: k, float], ids=["traced", "differenced"])
+@pytest.mark.parametrize("is_given", [False, True])
+@pytest.mark.parametrize(
+    ("rates", "x"), [([1e-14, 0.2, 0.4], TIMES), ([0, 1e-3, 1, 3], np.geomspace(0.1, 1e4, 30))]
+)
+def test_each_guess_gets_steps_of_its_own(plain, is_given, rates, x):
+    def slopes(x, a, k):
+        return np.exp(-k * x), -a * x * np.exp(-k * x)
+
+    rows = slopes_by_second(
+        lambda x, a, k: a * np.exp(-plain(k) * x),
+        dl.Guesses({"a": 1, "k": rates}),
+        x,
+        derivatives=slopes if is_given else None,
+    )
+    assert rows == pytest.approx(slopes(x, 1, np.c_[rates])[1], rel=1e-5, abs=1e-7)
+
+
+def test_a_narrow_peak_far_from_zero_is_not_taken_for_noise():
+    x = np.linspace(490, 510, 41)
+    candidates = dl.Candidates.from_factors(
+        {"x": x}, "a*exp(-((x - m)/s)**2/2)", parameters={"a": 1, "m": 500, "s": 3}
+    )
+    slopes = np.exp(-(((x - 500) / 3) ** 2) / 2) * (x - 500) / 9
+    assert np.asarray(candidates)[:, 1] == pytest.approx(slopes, abs=1e-8)

@@ -244,10 +244,8 @@ def test_certify_takes_runs_that_are_not_candidates():
 
 @pytest.mark.parametrize("criterion", ["D", "A", dl.Maximin("A")], ids=["D", "A", "maximin"])
 def test_a_lying_solver_proves_nothing(monkeypatch, criterion):
-    true_efficiency, honest = (
-        dl.certify(EMAX, np.ones(9), criterion).efficiency,
-        posing.Inquiry.solved,
-    )
+    true_efficiency = dl.certify(EMAX, np.ones(9), criterion).efficiency
+    honest = posing.Inquiry.solved
 
     def lie(inquiry, posed, start=None):
         found = honest(inquiry, posed, start)
@@ -310,10 +308,8 @@ def test_refusals(call, message):
 
 def test_an_existing_run_brings_only_the_responses_that_it_has():
     covariance = np.array([[1, 0.6], [0.6, 4]])
-    candidates, blocks = (
-        problems.two_species(covariance=covariance),
-        np.asarray(problems.two_species()),
-    )
+    candidates = problems.two_species(covariance=covariance)
+    blocks = np.asarray(problems.two_species())
     done = pd.DataFrame({"t": [1.5, 6.5], "A": [0.3, np.nan], "B": [np.nan, 0.4]})
     rows = np.array([blocks[2, 0], blocks[12, 1] / 2])
     design = checked(candidates, "D", dl.Constraints(n_runs=1, existing=done))

@@ -39,10 +39,8 @@ RESTRICTIONS = {
     [*zip(["D", "Ds", "A", "c", "I", "D", "c"], RESTRICTIONS, strict=True), ("c", "none")],
 )
 def test_the_best_of_all_designs_is_found_and_proven(name, restriction):
-    (criterion, contrasts, is_variance), (options, allows) = (
-        CRITERIA[name],
-        RESTRICTIONS[restriction],
-    )
+    (criterion, contrasts, is_variance) = CRITERIA[name]
+    (options, allows) = RESTRICTIONS[restriction]
     given = dl.Constraints(n_runs=4, **options)
     design = dl.exact_design(EMAX, None, criterion, constraints=given, restarts=1, prove=True)
     each = np.array(
@@ -177,3 +175,19 @@ def test_a_loose_tol_ends_the_search_and_sets_the_status():
     design = dl.exact_design(EMAX, 7, tol=0.2)
     assert (design.status, design.stopped, design.nodes) == ("optimal", "tolerance", 0)
     assert 0.8 < design.efficiency < 0.999
+
+
+def test_the_least_efficiency_under_a_budget_alone_takes_a_capped_free_run():
+    limits = dl.Constraints(cost=np.r_[0, np.ones(8)], budget=3, max_repeats=1)
+    design = dl.exact_design(EMAX, None, dl.Maximin("D"), constraints=limits, restarts=1)
+    assert (design.counts[0], design.counts.sum()) == (1, 4)
+
+
+def test_runs_are_matched_by_a_factor_that_is_not_in_the_model():
+    guesses = dl.Guesses({"a": 1, "k": [0.2, 0.6]})
+    factors = {"t": "0:10:11", "site": ["p", "q"]}
+    candidates = dl.Candidates.from_factors(factors, "a*exp(-k*t)", parameters=guesses)
+    design = dl.exact_design(candidates, 4, max_repeats=1, restarts=1)
+    limits = dl.Constraints(n_runs=4, max_repeats=1)
+    graded = dl.certify(candidates, design.to_frame(), constraints=limits)
+    assert graded.value == pytest.approx(design.value)
