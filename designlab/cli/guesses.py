@@ -28,7 +28,9 @@ def _guess(text: str) -> Any:
             raise argparse.ArgumentTypeError(str(error)) from None
 
     try:
-        return values.named(text, read) if "=" in text else values.guesses(text)
+        return (
+            values.named(text, read) if "=" in text else list(map(values.number, text.split(",")))
+        )
     except argparse.ArgumentTypeError as error:
         raise argparse.ArgumentTypeError(f"{error}; a list of guesses goes in a file") from None
 

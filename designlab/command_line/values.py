@@ -59,13 +59,6 @@ def assignment(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def guesses(text: str) -> list[float] | dict[str, float]:
-    """0.9,0.8 or Intercept=0.9,dose=0.8"""
-    if "=" not in text:
-        return [number(part) for part in text.split(",")]
-    return named(text, number)
-
-
 def named(text: str, read: Callable[[str], Any]) -> dict[str, Any]:
     """Intercept=0.9,dose=0.8"""
     pairs = re.findall(r"(.+?)=([^,=\])]+)(?:,|$)", text)

@@ -16,6 +16,11 @@ from designlab.errors import DesignError, InfeasibleError
 from designlab.linalg import EPS
 
 
+def require_no_spacing(given: Constraints) -> None:
+    if given.spacing is not None:
+        raise DesignError("spacing keeps whole runs apart, so it goes with exact_design")
+
+
 @dataclass(frozen=True)
 class FeasibleSet:
     """Group 0 holds the rows without a quota. An absent restriction is a constant, broadcast."""
@@ -38,8 +43,7 @@ class FeasibleSet:
 
     @staticmethod
     def of(given: Constraints, n_rows: int, quotas_in_runs: bool = False) -> "FeasibleSet":
-        if given.spacing is not None:
-            raise DesignError("spacing keeps whole runs apart, so it goes with exact_design")
+        require_no_spacing(given)
         if (given.cost is None) != (given.budget is None):
             raise DesignError("cost (per run of each candidate) and budget go together")
         budget = None if given.budget is None else positive_number(given.budget, "budget")

@@ -6,7 +6,7 @@ Rows have the shape (guesses, terms, responses, runs), with zeros where a model 
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -178,6 +178,11 @@ class Models(Ensemble):
         at = int(np.searchsorted(self._starts, guess, "right")) - 1
         return self.rivals[at], guess - self._starts[at]
 
+    def _owners(self, guesses: Indices) -> Iterator[tuple[Rival, int, Any]]:
+        """Each rival, its first guess, and which of these guesses are its own."""
+        for rival, start in zip(self.rivals, self._starts, strict=False):
+            yield rival, start, (start <= guesses) & (guesses < start + len(rival.shares))
+
     def name(self, guess: int) -> str:
         rival, own = self._owner(guess)
         return rival.name(own)
@@ -204,8 +209,7 @@ class Models(Ensemble):
     ) -> Floats:
         """`indices` are the runs' positions, if they are candidates."""
         rows = np.zeros((len(guesses), self.width, self.depth, len(table)))
-        for rival, start in zip(self.rivals, self._starts, strict=False):
-            is_own = (start <= guesses) & (guesses < start + len(rival.shares))
+        for rival, start, is_own in self._owners(guesses):
             if not (is_own.any() and len(table)):
                 continue
             listed = rival.model.variance
@@ -232,9 +236,8 @@ class Models(Ensemble):
     def of_settings(self, done: pd.DataFrame, guesses: Indices) -> Floats:
         """A response whose cell is empty brings nothing."""
         rows = self.at(done, guesses)
-        for rival, start in zip(self.rivals, self._starts, strict=False):
+        for rival, _, is_own in self._owners(guesses):
             if (count := len(rival.model.responses)) and hasattr(rival.model, "measured"):
-                is_own = (start <= guesses) & (guesses < start + len(rival.shares))
                 own = rows[is_own, :, :count]
                 rows[is_own, :, :count] = np.einsum(
                     "nab,stbn->stan", rival.model.measured(done), own

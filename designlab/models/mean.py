@@ -26,8 +26,8 @@ NOTABLE_ERROR = 3e-5
 _GROSS_ERROR = 0.05
 
 
-def thinned(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.iloc[:: 1 + len(frame) // 2000]
+def thinned(frame: pd.DataFrame, most: int = 2000) -> pd.DataFrame:
+    return frame.iloc[:: 1 + len(frame) // most]
 
 
 def kink_doubt(setting: str, term: str) -> str:
@@ -115,11 +115,12 @@ class MeanFunction(Predictor):
 
         def movement() -> Floats:
             """Against the largest of the responses' derivatives, as another may be all noise."""
+            moved = dependence(self.gradients, sample)
+            if not self.responses:
+                return moved
             sizes = abs(np.nan_to_num(self.gradients(sample), posinf=0, neginf=0)).max(axis=0)
-            moved = dependence(self.gradients, sample).reshape(sizes.shape)
-            if self.responses:
-                moved = (moved * sizes).max(axis=0) / (sizes.max(axis=0) + 1e-300)
-            return moved
+            largest = (moved.reshape(sizes.shape) * sizes).max(axis=0)
+            return np.asarray(largest / (sizes.max(axis=0) + 1e-300))
 
         if (moved := movement()).max() > _GROSS_ERROR:
             # odeint starts at the first time that it is given, so that row goes with any others.

@@ -27,7 +27,7 @@ class Slopes:
         values = guesses[np.union1d(guesses.argmin(axis=0), guesses.argmax(axis=0))]
         with np.errstate(all="ignore"):
             means = self._one_by_one(frame, values)
-            slopes, kinks = self._differenced(self._one_by_one, frame, values)
+            slopes, kinks = self._differenced(self._one_by_one, frame, values, means)
             for row, own, flagged in zip(values, slopes, kinks, strict=True):
                 with naming(f"under the guess {assigned(function.terms, row)}"):
                     function.require_derivatives(frame, row, np.where(flagged, np.nan, own).T)
@@ -38,7 +38,7 @@ class Slopes:
             self._has_warned = bool(function.doubts)
             if self.is_traced or function.has_derivatives or self._has_warned:
                 return
-            finer = self._differenced(self._one_by_one, frame, values, 0.5)[0]
+            finer = self._differenced(self._one_by_one, frame, values, means, 0.5)[0]
             error = _apart(np.where(kinks, np.nan, slopes), finer, 1.0)
         if error > NOTABLE_ERROR:
             warn(
@@ -49,20 +49,24 @@ class Slopes:
 
     def at(self, frame: pd.DataFrame, values: Floats) -> tuple[Floats, Floats]:
         if not self.is_traced:
-            return self._one_by_one(frame, values), self._untraced(self._one_by_one, frame, values)
+            means = self._one_by_one(frame, values)
+            return means, self._untraced(self._one_by_one, frame, values, means)
         means, slopes = self._function.traced(frame, values, self._least_sizes)
         # Tracing gives up at the edge of a branch and next to 0/0, and meets 0 × ∞ at a dose of 0.
         if not np.isfinite(slopes.sum()):
             wrong: Any = ~np.isfinite(slopes).all(axis=(1, 2))
             guesses, runs = np.flatnonzero(wrong.any(axis=1)), np.flatnonzero(wrong.any(axis=0))
-            mended = self._untraced(self._traced, frame.iloc[runs], values[guesses])
+            centre = means[guesses][..., runs]
+            mended = self._untraced(self._traced, frame.iloc[runs], values[guesses], centre)
             at = guesses[:, None], slice(None), slice(None), runs
             slopes[at] = np.where(np.isfinite(slopes[at]), slopes[at], np.moveaxis(mended, 3, 1))
         return means, slopes
 
-    def _untraced(self, means: Means, frame: pd.DataFrame, values: Floats) -> Floats:
+    def _untraced(
+        self, means: Means, frame: pd.DataFrame, values: Floats, centre: Floats
+    ) -> Floats:
         if not self._function.has_derivatives:
-            return self._differenced(means, frame, values)[0]
+            return self._differenced(means, frame, values, centre)[0]
         slopes = np.array([self._function.gradients(frame, row) for row in values])
         return slopes.reshape(len(values), len(frame), -1, len(values.T)).transpose(0, 3, 2, 1)
 
@@ -74,11 +78,16 @@ class Slopes:
         return np.reshape(means, (len(values), len(frame), -1)).mT
 
     def _differenced(
-        self, means: Means, frame: pd.DataFrame, values: Floats, stretch: float = 1.0
+        self,
+        means: Means,
+        frame: pd.DataFrame,
+        values: Floats,
+        centre: Floats,
+        stretch: float = 1.0,
     ) -> tuple[Floats, Any]:
-        """The slopes, and where there are kinks."""
+        """The slopes, and where there are kinks. `centre` holds the means at the guesses."""
         function, steps = self._function, stretch * self._steps.at(means, values)
-        stencil = Stencil.of(means, frame, values, steps)
+        stencil = Stencil.of(means, frame, values, centre, steps)
         kinks = stencil.kinks(function.noise)
         if kinks.any() and not self._has_warned:
             self._has_warned, (guess, term) = True, np.argwhere(kinks)[0, :2]

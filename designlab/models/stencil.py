@@ -9,7 +9,7 @@ import pandas as pd
 from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.models.guesses import assigned
-from designlab.models.mean import MeanFunction
+from designlab.models.mean import MeanFunction, thinned
 
 Means = Callable[[pd.DataFrame, Floats], Floats]
 """From runs and guesses, the shape (guesses, responses, runs)."""
@@ -30,13 +30,15 @@ class Stencil(NamedTuple):
     below: Floats
 
     @classmethod
-    def of(cls, means: Means, frame: pd.DataFrame, values: Floats, steps: Floats) -> Self:
+    def of(
+        cls, means: Means, frame: pd.DataFrame, values: Floats, centre: Floats, steps: Floats
+    ) -> Self:
         axes = np.eye(len(steps.T))
         around = (
             np.stack([means(frame, values + share * steps * axis) for axis in axes], 1)
             for share in (1, -1, 2, -2)
         )
-        return cls(means(frame, values)[:, None], *around)
+        return cls(centre[:, None], *around)
 
     @property
     def changes(self) -> Floats:
@@ -70,7 +72,7 @@ class Steps:
 
     def __init__(self, function: MeanFunction, keeps_sign: Any, reference: pd.DataFrame) -> None:
         self._function, self._keeps_sign = function, keeps_sign
-        self._frame = reference.iloc[:: 1 + len(reference) // 200]
+        self._frame = thinned(reference, 200)
         self._known: dict[bytes, Floats] = {}
 
     def at(self, means: Means, values: Floats) -> Floats:
@@ -86,12 +88,13 @@ class Steps:
         """A parameter of one sign steps by its own size, unless that is lost or overshoots."""
         function = self._function
         steps = function.steps * np.where(self._keeps_sign, values / function.guess, 1.0)
-        stencil = Stencil.of(means, self._frame, values, steps)
+        centre = means(self._frame, values)
+        stencil = Stencil.of(means, self._frame, values, centre, steps)
         errors, spikes = stencil.errors(function.noise), stencil.spikes()
         for tried in np.multiply.outer(16.0 ** -np.arange(7), np.maximum(steps, function.steps)):
             if not (poor := (errors > np.maximum(function.errors * 10, 1e-8)).any(axis=1)).any():
                 break
-            stencil = Stencil.of(means, self._frame, values[poor], tried[poor])
+            stencil = Stencil.of(means, self._frame, values[poor], centre[poor], tried[poor])
             found = stencil.errors(function.noise)
             is_better = found < errors[poor] / 2
             for kept, other in ((steps, tried[poor]), (errors, found), (spikes, stencil.spikes())):

@@ -46,12 +46,11 @@ def graded(
     spacing: Spacing | None = None,
 ) -> Design:
     """Check weights against the constraints, and their proof against every candidate and guess."""
-    relaxation = problem.relaxation
-    polytope = problem.relaxation.polytope
-    ensemble = problem.ensemble
+    relaxation, ensemble = problem.relaxation, problem.ensemble
+    polytope = relaxation.polytope
     indices, weights = checked_weights(relaxation, found.indices, found.weights)
-    (ceiling, peak) = ceiling_of(problem, found, spacing)
-    (score, assured) = worth(problem, indices, weights)
+    ceiling, peak = ceiling_of(problem, found, spacing)
+    score, assured = worth(problem, indices, weights)
     support, shares, n_runs = relaxation.in_all(indices, weights)
     efficiency = proven_efficiency(float(np.exp(assured - ceiling)), 0.0)
     value, own = problem.value(score, n_runs), 0 if len(ensemble) == 1 else slice(None)

@@ -169,9 +169,6 @@ class Ranges:
         scope = str(design._scope).replace(whole, grid_words(self.model), 1)
         return replace(design, proof_covers="grid", _scope=scope)
 
-    def design(self, solved: Solved, is_late: bool = False) -> Design:
-        return self.covering(graded(self.inquiry, solved.problem, solved.found, is_late))
-
     def certified(self, runs: Runs) -> Design:
         best = self.weights()
         points, indices = self._leading_with(runs, best.points)
@@ -180,4 +177,4 @@ class Ranges:
         solved = self.solved(points, best.runs)
         weights = runs.amounts / solved.problem.relaxation.unit
         found = replace(solved.found, indices=indices, weights=weights)
-        return self.design(replace(solved, found=found))
+        return self.covering(graded(self.inquiry, solved.problem, found))

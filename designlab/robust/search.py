@@ -69,8 +69,8 @@ class EnsembleSearch:
         self._anchors = union(np.flatnonzero(cheapest), problem.anchors)
         self.offer(np.arange(len(cheapest)), cheapest)
         listed = problem.usable[ties.leading(self.net[problem.usable], _MOST_COMPARED)]
-        rows = representatives(problem, 4).take(listed)
-        self._compared = listed, rows.reshape(-1, len(listed)).T
+        few = representatives(problem, 4)
+        self._compared = few, listed, few.take(listed).reshape(-1, len(listed)).T
 
     def rank_by(self, relaxed: Solution) -> None:
         problem, polytope = self.problem, self.problem.relaxation.polytope
@@ -129,8 +129,8 @@ class EnsembleSearch:
         return replace(problem, mean=Mean(-np.inf, shares / shares.sum())).among(chosen)
 
     def _near(self, indices: Indices) -> Indices:
-        listed, rows = self._compared
-        own = representatives(self.problem, 4).take(indices).reshape(-1, len(indices))
+        few, listed, rows = self._compared
+        own = few.take(indices).reshape(-1, len(indices))
         closeness = 2 * own.T @ rows.T - squared_norms(rows) - squared_norms(own.T)[:, None]
         return np.concatenate([listed[ties.leading(each, _NEIGHBOURS, 1e-6)] for each in closeness])
 

@@ -84,13 +84,13 @@ def without_response(candidates: CandidateSet, runs: Any) -> tuple[str | None, N
 
 def warn_of_blank_responses(candidates: CandidateSet, runs: Any, source: str) -> None:
     """A sheet that is all blank is a plan. Blanks beside results are likely to be failures."""
-    name, blank = without_response(candidates, runs)
-    columns = as_table(runs).columns
-    absent = [each for each in candidates.model.responses if not matching_names(each, columns)]
-    if absent and _several(candidates, as_table(runs)) and not blank.all():
+    table, responses = as_table(runs), candidates.model.responses
+    name, blank = without_response(candidates, table)
+    absent = [each for each in responses if not matching_names(each, table.columns)]
+    if 0 < len(absent) < len(responses) and not blank.all():
         warn(f"{source}: there is no column {listing(absent)}, so that counts as not measured")
     if blank.any() and not blank.all():
-        rows = f"row{'s' * int(blank.sum() > 1)} {listing(as_table(runs).index[blank], 8)}"
+        rows = f"row{'s' * int(blank.sum() > 1)} {listing(table.index[blank], 8)}"
         warn(
             f"{source}: {blank.sum():,} of {len(blank):,} runs have no {name} ({rows}). They count "
             "as done, though a fit leaves them out. If they failed, leave them out here too "

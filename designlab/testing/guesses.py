@@ -5,7 +5,6 @@ determinants Π (φ°/π)^π, for variances (Σ √(π φ°))², and for the lea
 """
 
 import itertools
-import math
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -23,7 +22,7 @@ from designlab.results import Design, ExactDesign
 from designlab.testing.criteria import Grading, summed, volume, volume_on_span
 from designlab.testing.feasible import Rivals
 from designlab.testing.guessed_rows import GuessedRows
-from designlab.testing.question import another_question, mending, require_proven
+from designlab.testing.question import another_question, first_with_value, mending, require_proven
 from designlab.testing.rational import (
     Rationals,
     exact,
@@ -114,17 +113,16 @@ def ensemble_efficiency(
     hints, shares = certificate.witness.reshape(-1, *certificate.witness.shape[-2:]), source.shares
     if len(hints) != len(shares) or is_worst != (certificate._local is not None):
         raise another_question(f"it is for {design.criterion}, under {len(hints):,} guesses")
-    rivals, values = Rivals.of(design, given), []
+    rivals = Rivals.of(design, given)
 
-    def stated(score: Fraction, n_runs: float) -> float:
+    def stated(grading: Grading, score: Fraction, n_runs: float) -> float:
         total = Fraction(n_runs) + source.n_existing
         return float(score) if is_worst else grading.per_run(score, total)
 
-    for reading in range(3):
-        phis = list[Fraction]()
-        polars = list[Fraction]()
-        scores = 0 * rivals.runs
-        held = Fraction(0)
+    def read(
+        reading: int,
+    ) -> tuple[float, tuple[Grading, Fraction, list[Fraction], Rationals, Fraction]]:
+        phis, polars, scores, held = [], [], 0 * rivals.runs, Fraction(0)
         for guess, hint in enumerate(hints):
             grading = (one := _OneGuess(source, guess, inner)).grading
             if design.criterion.split(",")[0].split()[0] != grading.name:
@@ -133,15 +131,14 @@ def ensemble_efficiency(
             if is_worst:
                 low, high = _standards(one, certificate._local, guess, given, reading)
                 phi, polar = phi / high, polar * low
-            phis, polars = [*phis, phi], [*polars, polar]
+            phis.append(phi)
+            polars.append(polar)
             scores, held = scores + own_scores, held + own_held
         power = Fraction(-grading.is_variance)
         score = min(phis) if is_worst else weighted_mean(np.array(phis), shares, power)
-        values.append(stated(score, design.n_runs))
-        if math.isclose(values[-1], design.value, rel_tol=1e-6):
-            break
-    else:
-        raise another_question(f"its value is {design.value:.9g}, but here it is {values[0]:.9g}")
+        return stated(grading, score, design.n_runs), (grading, score, polars, scores, held)
+
+    grading, score, polars, scores, held = first_with_value(design.value, map(read, range(3)))
     if score == 0:
         return score
     peak = rivals.peak(scores)
@@ -151,7 +148,7 @@ def ensemble_efficiency(
         peak = min(peak, spaced + rivals.peak(charges))
     polar = Fraction(sum(polars))
     if not is_worst:
-        polar = weighted_mean(np.array(polars) / shares, shares, -power / 2)
-    proven = stated((peak + held) / polar, relaxation.n_runs) if polar else None
+        polar = weighted_mean(np.array(polars) / shares, shares, Fraction(grading.is_variance, 2))
+    proven = stated(grading, (peak + held) / polar, relaxation.n_runs) if polar else None
     require_proven(proven, certificate.bound, grading.is_variance and not is_worst)
     return Fraction(score * polar, peak + held)

@@ -1,8 +1,9 @@
 """The rows that a question is about, from each form in which a caller may give them."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from designlab.models.candidates import Candidates
 from designlab.results import Design
 from designlab.testing.rational import Pivoted, Rationals, exact
 
+Found = TypeVar("Found")
 MAX_COLUMNS, MAX_ENTRIES = 40, 500_000
 
 
@@ -105,6 +107,16 @@ def mending(information: Rationals, prior: Rationals) -> Rationals:
         if Pivoted(mended, exact(np.ones(len(prior)))).reached(mended, Fraction(0)) is not None:
             return lack
     raise DesignError("prior must be positive semidefinite")
+
+
+def first_with_value(stated: float, tried: Iterable[tuple[float, Found]]) -> Found:
+    """What goes with the first reading of a design that gives the value it states."""
+    values = []
+    for value, found in tried:
+        if math.isclose(value, stated, rel_tol=1e-6):
+            return found
+        values.append(value)
+    raise another_question(f"its value is {stated:.9g}, but here it is {values[0]:.9g}")
 
 
 def require_proven(proven: float | None, stated: float, is_variance: bool) -> None:

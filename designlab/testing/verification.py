@@ -21,12 +21,15 @@ from designlab.testing.guesses import ensemble_efficiency, is_ensemble
 from designlab.testing.question import (
     FeatureRows,
     another_question,
+    first_with_value,
     mending,
     prior_of,
     require_proven,
 )
 from designlab.testing.rational import (
     POWER_ERROR,
+    Pivoted,
+    Rationals,
     exact,
     product,
     quadratic_forms,
@@ -102,14 +105,12 @@ def _efficiency(
     def per_run(score: Fraction, n_runs: float) -> float:
         return grading.per_run(score, Fraction(n_runs) + len(existing))
 
-    values = []
-    for matrix in readings(held + added, scale):
+    def read(matrix: Pivoted) -> tuple[float, tuple[Pivoted, Fraction, Fraction, Rationals]]:
         score, polar, witness = grading.of(matrix, rows, hint)
-        values.append(per_run(score, design.n_runs))
-        if math.isclose(values[-1], design.value, rel_tol=1e-6):
-            break
-    else:
-        raise another_question(f"its value is {design.value:.9g}, but here it is {values[0]:.9g}")
+        return per_run(score, design.n_runs), (matrix, score, polar, witness)
+
+    tried = map(read, readings(held + added, scale))
+    matrix, score, polar, witness = first_with_value(design.value, tried)
     if score == 0:
         return score
 

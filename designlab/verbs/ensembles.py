@@ -10,7 +10,7 @@ from designlab.allocation import Allocated
 from designlab.certificate import warn_if_short
 from designlab.checks import Floats
 from designlab.clock import Clock
-from designlab.constraints.feasible import FeasibleSet
+from designlab.constraints.feasible import FeasibleSet, require_no_spacing
 from designlab.constraints.specification import Constraints
 from designlab.criteria.criterion import Criterion
 from designlab.errors import DesignError, InfeasibleError, NotEstimableError, warn
@@ -40,10 +40,6 @@ def _ranges(inquiry: Inquiry, given: Constraints, quotas_in_runs: bool = False) 
     return RangeSearch(inquiry, Brief.of(model, inquiry.criterion, given, quotas_in_runs))
 
 
-def _require_no_spacing(given: Constraints) -> None:
-    FeasibleSet.of(Constraints(spacing=given.spacing), 1)
-
-
 @np.errstate(all="ignore")
 def ensemble_weights(
     candidates: CandidateSet,
@@ -56,7 +52,7 @@ def ensemble_weights(
 ) -> Design:
     if solver != "auto":
         raise DesignError(f'with several guesses or rows the solver must be "auto", not {solver!r}')
-    _require_no_spacing(given)
+    require_no_spacing(given)
     inquiry = Inquiry.of(candidates.ensemble, criterion, tol, clock)
     if candidates.over_region is None:
         problem = inquiry.posed(candidates, given, FeasibleSet.of(given, len(candidates)))
@@ -105,7 +101,7 @@ def certified(
 def certified_on_ranges(
     candidates: CandidateSet, runs: "Runs", criterion: Criterion, given: Constraints, tol: float
 ) -> Design:
-    _require_no_spacing(given)
+    require_no_spacing(given)
     inquiry = Inquiry.of(candidates.ensemble, criterion, tol, Clock())
     return _ranges(inquiry, given).certified(runs)
 
