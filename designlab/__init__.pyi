@@ -5,6 +5,7 @@ from . import testing as testing
 from . import ties as ties
 from .analysis.comparison import Comparison as Comparison
 from .analysis.comparison import compare_designs as compare_designs
+from .analysis.desirability import best_settings as best_settings
 from .analysis.evaluation import Evaluation as Evaluation
 from .analysis.evaluation import evaluate_design as evaluate_design
 from .analysis.fitting import Fit as Fit

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +17,7 @@ from designlab.checks import Floats, Indices
 from designlab.errors import DesignError, warn
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import Candidates
+from designlab.names import sheet_column
 from designlab.presented import Presented
 from designlab.strata import INDIVIDUAL, WHOLE_PLOT, Grouping
 
@@ -22,6 +26,8 @@ if TYPE_CHECKING:
 
 # Published weights are rounded, so their sum may miss 1 by this much.
 WEIGHT_SLACK = 0.02
+
+Verb = TypeVar("Verb", bound=Callable[..., "Allocated"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,27 +155,63 @@ class Allocation:
             self, amounts=amounts, rows=candidates.source.take(self.positions), settings=own
         )
 
-    def to_frame(self, amount: str) -> pd.DataFrame:
+    def _labels(self, given: pd.Index[Any] | None) -> pd.Index[Any] | None:
+        """The runs' own in the caller's frame, unless those only count its rows."""
+        import pandas as pd
+
+        if self.made_on is not None:
+            given = self.made_on._domain.labels
+        if given is None or given.name == "line":  # read_table's
+            return None
+        if given.name is None and given.equals(pd.RangeIndex(len(given))):
+            return None
+        return given[self.positions]
+
+    def to_frame(self, amount: str, labels: pd.Index[Any] | None) -> pd.DataFrame:
+        """`labels` are those of a frame of feature rows."""
         import pandas as pd
 
         index = pd.Index(self.positions, name="candidate")
         frame = pd.DataFrame(index=index)
         if self.made_on is not None:
             frame = self.made_on.settings(self.positions).set_axis(index)
+        if (own := self._labels(labels)) is not None:
+            for name, cells in own.to_frame(index=False).items():
+                name = "index" if own.names == [None] else name
+                if not (name in frame and frame[name].tolist() == cells.tolist()):
+                    taken = [*map(str, frame.columns), amount, "block", *self.plots]
+                    frame[sheet_column(str(name), taken)] = cells.array
         frame.insert(frame.shape[1], amount, self.amounts, allow_duplicates=True)
         if self.blocks is not None:
             frame.insert(0, "block", self.blocks, allow_duplicates=True)
-        for name, labels in reversed(self.plots.items()):
-            frame.insert(0, name, labels, allow_duplicates=True)
+        for name, plots in reversed(self.plots.items()):
+            frame.insert(0, name, plots, allow_duplicates=True)
         return frame
 
 
 class Allocated(Presented, ABC):
     """A result that is a design."""
 
+    _index: pd.Index[Any] | None = None
+    """Of the feature rows that it was made on, if they were a frame."""
+
     @property
     @abstractmethod
     def _allocation(self) -> Allocation: ...
+
+
+def keeping_index(verb: Verb) -> Verb:
+    """For a function that makes a design on its first argument, which may be a frame."""
+    first = next(iter(inspect.signature(verb).parameters))
+
+    @functools.wraps(verb)
+    def kept(*arguments: Any, **options: Any) -> Any:
+        result, rows = verb(*arguments, **options), arguments[0] if arguments else options[first]
+        if hasattr(rows, "iloc"):
+            vars(result)["_index"] = rows.index
+        return result
+
+    return cast(Verb, kept)
 
 
 def are_weights(amounts: Floats) -> bool:

@@ -39,3 +39,8 @@ def find_name(wanted: str, names: Iterable[str], kind: str = "column") -> str:
     close = difflib.get_close_matches(wanted, names, n=1)
     guess = f" (did you mean {close[0]!r}?)" if close else ""
     raise DesignError(f"there is no {kind} {wanted!r}{guess}; the {kind}s are {listing(names)}")
+
+
+def sheet_column(name: str, taken: list[str]) -> str:
+    """A column that designlab adds to a table gets underscores until its name is free."""
+    return sheet_column(f"{name}_", taken) if matching_names(name, taken) else name

@@ -150,7 +150,9 @@ class Design(UnderGuesses, Allocated):
 
     def to_frame(self) -> "pd.DataFrame":
         """One row per support point, indexed by its position among the candidates."""
-        return replace(self._allocation, amounts=self.support_weights).to_frame("weight")
+        return replace(self._allocation, amounts=self.support_weights).to_frame(
+            "weight", self._index
+        )
 
     @property
     def _allocation(self) -> Allocation:
@@ -208,7 +210,7 @@ class WholeRuns(Allocated):
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each distinct run in each block or plot, indexed by its candidate."""
-        return self._allocation.to_frame("count")
+        return self._allocation.to_frame("count", self._index)
 
     @property
     def _allocation(self) -> Allocation:

@@ -4,6 +4,12 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
+_SHORTFALLS = {
+    "suboptimal": " (short of the tolerance)",
+    "time_limit": " (time ran out)",
+    "not_estimable": " (it cannot estimate what was asked)",
+}
+
 
 def listing(names: Iterable[object], most: int = 20) -> str:
     texts = [str(name) for name in names]
@@ -34,6 +40,22 @@ def percent_text(share: float) -> str:
 
 def bound_text(efficiency: float) -> str:
     return "-" if math.isnan(efficiency) else percent_down(efficiency, 2)
+
+
+def proven_share(efficiency: float, status: str = "", digits: int = 2) -> str:
+    """A lower bound on an efficiency, in words. Within a millionth of the best counts as it."""
+    if efficiency >= 1 - 1e-6 and status not in _SHORTFALLS:
+        return "the best possible (proven)"
+    share = percent_down(min(efficiency, 1 - 10.0 ** -(digits + 2)), digits)
+    return f"at least {share} of the best possible{_SHORTFALLS.get(status, '')}"
+
+
+def in_prose(names: Iterable[object], most: int = 20) -> str:
+    """a, b and c"""
+    *others, last = [str(name) for name in names] or [""]
+    if len(others) >= most:
+        return listing([*others, last], most)
+    return f"{listing(others)} and {last}" if others else last
 
 
 def labelled(lines: Sequence[tuple[str, str]]) -> str:

@@ -4,20 +4,24 @@ import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy  # its submodules load on first use
 from numpy.typing import ArrayLike
 
-from designlab import ties
 from designlab.allocation import Allocated
 from designlab.analysis.aliasing import aliased_in_words, aliased_text
+from designlab.analysis.anova import Term, anova_of, chances_of, misfit, pure_error, terms_of
+from designlab.analysis.box_cox import BoxCox, box_cox_of
 from designlab.analysis.estimates import estimate
+from designlab.analysis.lenth import lenth_of
 from designlab.analysis.power import critical_value, p_values
 from designlab.analysis.precision import BlockedPrecision
+from designlab.analysis.reduction import Reduction, reduced_fit
 from designlab.analysis.reml import estimated_ratios
+from designlab.analysis.surface import Surface
 from designlab.checks import Floats, Indices, finite_matrix, positive_integer, proper_fraction
 from designlab.covariance import Covariance, RandomEffects
 from designlab.errors import DesignError, NotEstimableError
@@ -26,18 +30,15 @@ from designlab.models.family import NORMAL, family_named
 from designlab.models.joint import MULTINOMIAL, JointModel
 from designlab.models.model import Model
 from designlab.models.terms import contrast_function, read_contrast
-from designlab.names import matching_names
+from designlab.names import matching_names, sheet_column
 from designlab.nuisance import Nuisance
 from designlab.presented import Presented
-from designlab.regions.summits import lowest
-from designlab.sheets.columns import BLOCK_COLUMN, MOVED_ASIDE, sheet_column
+from designlab.sheets.columns import BLOCK_COLUMN, moved_aside
 from designlab.sheets.groups import Random
 from designlab.sheets.observations import Observations, joint_observations, observations_of
 from designlab.tables.columns import as_table
 from designlab.tables.series import by_label
 from designlab.verbs.estimation import least_squares
-
-_CHUNK_ENTRIES = 2**21
 
 
 class Fit(Presented):
@@ -50,12 +51,17 @@ class Fit(Presented):
     missing       the runs that have no response yet
     aliased       in words, the terms that the runs so far cannot tell apart
     noise, residual_df, r_squared, adjusted_r_squared, deviance, lack_of_fit (a p-value), n_runs
+    predicted_r_squared  1 - PRESS / the total sum of squares, for least squares
     r_squared_about  "mean", or "zero" if the model cannot fit a constant
     variance_components  {column of a random effect: its variance, "residual": the noise's}
 
     With random effects the tables have a column df too, and a variance that the runs cannot
     estimate is NaN. The fitted values, the residuals and R² leave the random effects out.
+    With a response such as log(y), only the predictions are on the scale of y.
     """
+
+    _reduction: Reduction | None = None
+    _pure_error: tuple[float, int] | None = None
 
     def __init__(self, model: Model, seen: Observations, confidence: float) -> None:
         candidates = seen.candidates
@@ -102,14 +108,17 @@ class Fit(Presented):
         has_constant = candidates.fits_a_constant or seen.blocks is not None
         is_centred = has_constant or candidates.fits_a_constant_on(seen.table)
         self.r_squared_about = "mean" if is_centred else "zero"
-        self.r_squared, self.adjusted_r_squared = self._explained()
-        self.lack_of_fit = self._lack_of_fit()
+        self._pure_error = pure_error(self)
+        self.lack_of_fit = misfit(self)[3]
         weighted = np.hstack([rows, nuisance]) * scale
         leverage = explained = precision.variances(weighted)
         if shared is not None:
             leverage = precision.variances(precision.independent(weighted))
         leverage, total = leverage.clip(max=1), 1 + np.nansum(self._ratios) / self._variances
         room = self.noise * np.sqrt((total - explained).clip(0))
+        self.r_squared, self.adjusted_r_squared, self.predicted_r_squared = self._explained(
+            pearson / np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)
+        )
         columns = {
             "observed": seen.responses,
             "fitted": fitted,
@@ -141,33 +150,20 @@ class Fit(Presented):
         deviances = self._model.family.deviance(self._seen.responses, means)
         return float((deviances / self._variances).sum())
 
-    def _explained(self) -> tuple[float, float]:
-        if self._model.family is not NORMAL:
-            return math.nan, math.nan
-        responses = self._seen.responses
-        is_centred = self.r_squared_about == "mean"
+    def _explained(self, left_out: Floats) -> tuple[float, float, float]:
+        """`left_out` holds each run's weighted residual from a fit to the other runs."""
+        responses, is_centred = self._seen.responses, self.r_squared_about == "mean"
+        if self._model.family is not NORMAL or (is_centred and np.ptp(responses) == 0):
+            return math.nan, math.nan, math.nan
         centre = np.average(responses, weights=1 / self._variances) if is_centred else 0.0
-        if is_centred and np.ptp(responses) == 0:
-            return math.nan, math.nan
-        left = _ratio(self.deviance, self._deviance(np.full(self.n_runs, centre)))
-        return 1 - left, 1 - left * _ratio(self.n_runs - is_centred, self.residual_df)
-
-    def _lack_of_fit(self) -> float:
-        """The F test of the residuals against the pure error among repeats within a block."""
-        seen, weights = self._seen, 1 / self._variances
-        if self._model.family is not NORMAL or not self._model.factors or seen.grouping:
-            return math.nan
-        settings = self._model.checked(seen.table).reset_index(drop=True)
-        keys: list[Any] = [column for _, column in settings.items()]
-        keys += [] if seen.blocks is None else [seen.blocks]
-        groups = settings.groupby(keys, observed=True).ngroup().to_numpy()
-        means = np.bincount(groups, weights * seen.responses) / np.bincount(groups, weights)
-        pure, pure_df = self._deviance(means[groups]), self.n_runs - len(means)
-        misfit_df = self.residual_df - pure_df
-        if pure_df < 1 or misfit_df < 1 or pure <= 1e-28 * self._deviance(0 * weights):
-            return math.nan
-        statistic = max(self.deviance - pure, 0.0) / misfit_df / (pure / pure_df)
-        return float(scipy.special.fdtrc(misfit_df, pure_df, statistic))
+        total = self._deviance(np.full(self.n_runs, centre))
+        left = _ratio(self.deviance, total)
+        is_exact = self._model.is_linear and self._seen.grouping is None
+        return (
+            1 - left,
+            1 - left * _ratio(self.n_runs - is_centred, self.residual_df),
+            1 - _ratio(float(left_out @ left_out), total) if is_exact else math.nan,
+        )
 
     def _with_errors(self, estimates: Floats, gradients: Floats) -> tuple[Floats, Floats, Floats]:
         """With their standard errors and degrees of freedom."""
@@ -201,6 +197,56 @@ class Fit(Presented):
         """The table of the coefficients."""
         return self.coefficients.copy()
 
+    @cached_property
+    def _terms(self) -> list[Term]:
+        return terms_of(self)
+
+    @cached_property
+    def _chances(self) -> dict[str, float]:
+        return chances_of(self)
+
+    @cached_property
+    def anova(self) -> pd.DataFrame:
+        """For each term, the F test of leaving it out alone: df, sum_sq, statistic and p_value.
+
+        A category is one term, and no figure depends on its first level (type III). The other
+        rows are Model, Blocks, Residual, Lack of fit and Pure error, where they exist.
+        """
+        return anova_of(self)
+
+    @cached_property
+    def covariance(self) -> pd.DataFrame:
+        """Of the estimates in `coefficients`. NaN where a term has no standard error."""
+        root = self._precision.root * np.where(self.coefficients[["std_error"]].isna(), np.nan, 1)
+        terms = self.coefficients.index
+        return pd.DataFrame(self.noise**2 * root @ root.T, terms, list(terms))
+
+    @cached_property
+    def lenth(self) -> pd.DataFrame | None:
+        """Lenth's test of each effect, which needs no run to spare, but that most effects be nil.
+
+        std_error is the pseudo standard error. An effect stands out if it passes its margin, and
+        joint_margin allows for their number. None unless least squares gives three effects.
+        """
+        return lenth_of(self)
+
+    @cached_property
+    def box_cox(self) -> BoxCox | None:
+        """The `power` of the response that fits best, from `low` to `high`, and a `suggestion`.
+
+        None unless least squares, with a constant and runs to spare, fits a positive response.
+        """
+        return box_cox_of(self)
+
+    def reduced(self, alpha: float = 0.05) -> "Fit":
+        """The fit once terms with a p-value above alpha are dropped, the weakest first.
+
+        A term stays while a square or a product of it does, and the coding stays too. With no run
+        to spare, Lenth's test decides. The p-values and intervals that result are flattered,
+        because the same data chose the terms.
+        """
+        return reduced_fit(self, proper_fraction(alpha, "alpha"))
+
     def contrast(self, *contrasts: Any) -> pd.DataFrame:
         """Estimate contrasts, given as text such as "B - C" or as numbers, and test them against 0.
 
@@ -232,37 +278,48 @@ class Fit(Presented):
 
         The settings come back with predicted, std_error, and the interval low to high. Unless
         there is a family, new_low to new_high holds the response of one new run, in a new plot.
+        A transform such as log(y) is undone, which makes the prediction a median.
         """
-        model, link = self._model, self._model.family
         table = self._settings() if settings is None else as_table(settings)
         if table.empty:
             raise DesignError("there are no settings to predict")
+        columns = self._figures(table)
+        return moved_aside(table, list(columns)).assign(**columns)
+
+    def _mean(self, predictor: Floats) -> tuple[Floats, Floats]:
+        """The response on its own scale, and how fast it changes with the predictor."""
+        if (transform := self._seen.transform) is not None:
+            return transform.back(predictor)
+        family = self._model.family
+        return family.mean(predictor), abs(family.slope_and_variance(predictor)[0])
+
+    def _figures(self, table: pd.DataFrame) -> dict[str, Floats]:
         with np.errstate(all="ignore"):
             predictor, errors, df = self._with_errors(*self._predictor(table))
+            means, slopes = self._mean(predictor)
+            columns, spreads = {"predicted": means, "std_error": errors * slopes}, {"": errors}
+            if self._model.family is NORMAL:
+                spread = np.hypot(self._spread_at(table), np.sqrt(np.nansum(self._ratios)))
+                spreads["new_"] = np.hypot(errors, self.noise * spread)
             critical = critical_value(1 - self.confidence, df)
-            ends = [link.mean(predictor + sign * critical * errors) for sign in (-1, 1)]
-            columns = {
-                "predicted": link.mean(predictor),
-                "std_error": errors * abs(self._model.family.slope_and_variance(predictor)[0]),
-                "low": np.minimum(*ends),
-                "high": np.maximum(*ends),
-            }
-        if model.family is NORMAL:
-            spread = np.hypot(self._spread_at(table), np.sqrt(np.nansum(self._ratios)))
-            reach = critical * np.hypot(errors, self.noise * spread)
-            columns |= {"new_low": predictor - reach, "new_high": predictor + reach}
-        return self._set_aside(table, list(columns)).assign(**columns)
+            for kind, spread in spreads.items():
+                ends = [self._mean(predictor + sign * critical * spread)[0] for sign in (-1, 1)]
+                columns |= {f"{kind}low": np.minimum(*ends), f"{kind}high": np.maximum(*ends)}
+        return columns
 
-    @staticmethod
-    def _set_aside(table: pd.DataFrame, ours: list[str]) -> pd.DataFrame:
-        """The user's own columns of these names move aside, so that ours always mean the same."""
-        taken = [name for own in ours for name in matching_names(own, table.columns)]
-        return table.rename(columns={name: name + MOVED_ASIDE for name in taken})
+    @cached_property
+    def _idle_factors(self) -> list[str]:
+        """Those that no term is left of."""
+        used = {name for term in self._terms for name in term.factors}
+        factors = [] if self._reduction is None else self._model.factors
+        return [factor.name for factor in factors if factor.name not in used]
 
     def _settings(self, indices: Indices | None = None) -> pd.DataFrame:
         return self._seen.candidates.described().settings(indices)
 
     def _predictor(self, table: pd.DataFrame) -> tuple[Floats, Floats]:
+        if absent := [n for n in self._idle_factors if not matching_names(n, table.columns)]:
+            table = table.assign(**self._model.checked(self._seen.table[:1])[absent].iloc[0])
         return self._model.predict(table, self._solution[: len(self._model.terms)])
 
     def _spread_at(self, table: pd.DataFrame) -> Floats:
@@ -272,46 +329,21 @@ class Fit(Presented):
             return np.sqrt(self._model.variances(table))
         return np.full(len(table), np.nan)
 
-    def _losses(self, predictor: Floats, rows: Floats, goal: str | float) -> Floats:
-        if self.aliased or not self._model.is_linear:
-            predictor = self._with_errors(predictor, rows)[0]
-        if isinstance(goal, str):
-            return predictor * self._model.family.direction * (-1 if goal == "max" else 1)
-        return np.abs(self._model.family.mean(predictor) - goal)
+    def _best_settings(self, goal: str | float, count: int) -> pd.DataFrame:
+        transform, family = self._seen.transform, self._model.family
+        direction = (family if transform is None else transform).direction
 
-    def _best_listed(self, goal: str | float, count: int, scale: float) -> Indices:
-        candidates, model = self._seen.candidates, self._model
-        kept, losses = np.zeros(0, np.intp), np.zeros(0)
-        size = _CHUNK_ENTRIES // len(model.terms)
-        for start in range(0, len(candidates), size):
-            indices = np.arange(start, min(start + size, len(candidates)))
-            if model.is_linear:
-                rows = candidates.predictors.chunk(start, indices[-1] + 1)
-                found = self._losses(rows @ self._solution[: len(model.terms)], rows, goal)
-            else:
-                found = self._losses(*self._predictor(self._settings(indices)), goal)
-            is_rival = found < (losses[-1] if len(kept) == count else np.inf)
-            kept, losses = np.append(kept, indices[is_rival]), np.append(losses, found[is_rival])
-            order = ties.descending(-losses, 1e-13, scale)[:count]
-            kept, losses = kept[order], losses[order]
-        return kept
+        def losses(predictors: Floats) -> Floats:
+            if isinstance(goal, str):
+                return predictors[:, 0] * direction * (-1 if goal == "max" else 1)
+            return np.abs(self._mean(predictors[:, 0])[0] - goal)
 
-    def _best_settings(self, goal: str | float, count: int, scale: float) -> pd.DataFrame:
-        if (over := self._seen.candidates.searched) is None:
-            kept = self._best_listed(goal, count, scale)
-            return self._settings(kept).set_axis(kept).rename_axis("candidate")
-
-        def losses(points: Floats) -> Floats:
-            if not self._model.is_linear:
-                return self._losses(*self._predictor(over.region.frame(points)), goal)
-            rows = over.predictions(points)
-            return self._losses(rows @ self._solution[: len(self._model.terms)], rows, goal)
-
-        points = lowest(over, losses, count)
-        if len(points) == 0:
-            return over.region.frame(points)
-        candidates, positions = over.placed(points)
-        return candidates.settings(positions).set_axis(positions).rename_axis("candidate")
+        # Predictions tie within 1e-9 of their spread, or within the rounding of their size.
+        is_target = not isinstance(goal, str)
+        seen = self._seen.measured if is_target else self._predictor(self._seen.table)[0]
+        scale = abs(seen).max() + 1e4 * np.ptp(seen) + (family.fixes_noise and not is_target)
+        with np.errstate(all="ignore"):
+            return Surface([self]).best(losses, count, scale)
 
     def best(self, goal: str | float = "max", count: int = 1) -> pd.DataFrame:
         """`predict` for the candidates with the highest, lowest ("min") or nearest response.
@@ -322,17 +354,11 @@ class Fit(Presented):
         """
         is_target = isinstance(goal, numbers.Real) and math.isfinite(goal)
         if not is_target and not (isinstance(goal, str) and goal in ("max", "min")):
-            raise DesignError(f'goal must be "max", "min" or a number to aim at, not {goal!r}')
-        count = positive_integer(count, "count")
-        # Predictions tie within 1e-9 of their spread, or within the rounding of their size.
-        seen = self._seen.responses if is_target else self._predictor(self._seen.table)[0]
-        scale = (
-            abs(seen).max()
-            + 1e4 * np.ptp(seen)
-            + (self._model.family.fixes_noise and not is_target)
-        )
-        with np.errstate(all="ignore"):
-            settings = self._best_settings(goal, count, scale)
+            raise DesignError(
+                f'goal must be "max", "min" or a number to aim at, not {goal!r}; for limits, use '
+                "best_settings"
+            )
+        settings = self._best_settings(goal, positive_integer(count, "count"))
         if settings.empty:
             raise NotEstimableError(
                 f"no candidate's response can be predicted yet: {aliased_text(self.aliased)}"
@@ -367,6 +393,7 @@ def fit_model(
     maximum likelihood; a mean function by nonlinear least squares from its guessed parameters.
 
     response: the column of results: by default the formula's left side, or else "response".
+        Either may be a transform, such as log(y), sqrt(y) or 1/y.
         Or the results themselves, which a Series matches to the runs by its index.
         Runs whose cell is empty are left out, and listed. A mean function with several responses
         takes a column for each, by default those of its own names; multinomial ones hold counts.

@@ -17,7 +17,7 @@ from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.models.family import family_named
 from designlab.models.joint import MULTINOMIAL, JointModel
-from designlab.sheets.columns import RESPONSE, with_column
+from designlab.sheets.columns import RESPONSE, moved_aside, with_column
 from designlab.sheets.observations import Observations
 from designlab.tables.columns import as_table
 
@@ -75,7 +75,8 @@ class JointFit(Fit):
         self.noise = 1.0 if root is None else noise_of(pearson, means / spread, self._df)
         self.deviance = float((own.family.deviance(observed, means) / variances).sum())
         self.variance_components = {"residual": self.noise**2}
-        self.r_squared = self.adjusted_r_squared = self.lack_of_fit = math.nan
+        self.r_squared = self.adjusted_r_squared = self.predicted_r_squared = math.nan
+        self.lack_of_fit = math.nan
         self.r_squared_about, self.averaged, self.blocks = "mean", None, None
         fitted, leverage = model.predict(frame, self._solution)[0], self._precision.variances(rows)
         room = self.noise * np.sqrt((1 - leverage - means * (root is None)).clip(0))
@@ -99,7 +100,7 @@ class JointFit(Fit):
         means, rows = self._predictor(table)
         means, errors, df = self._with_errors(means.ravel(), rows.reshape(means.size, -1))
         reach = critical_value(1 - self.confidence, df) * errors
-        table = self._set_aside(table, [RESPONSE, "predicted", "std_error", "low", "high"])
+        table = moved_aside(table, [RESPONSE, "predicted", "std_error", "low", "high"])
         table = with_column(
             table.iloc[np.arange(len(table)).repeat(len(names))], RESPONSE, list(names) * len(table)
         )

@@ -76,9 +76,14 @@ class BlockedPrecision:
         return self.freedom.of(contrasts @ self._solver.covariance_factor[: contrasts.shape[1]])
 
     @property
+    def factor(self) -> Floats:
+        """Of the covariance of the terms and then the blocks."""
+        return self._solver.covariance_factor
+
+    @property
     def root(self) -> Floats:
         """Of the covariance of the terms."""
-        return self._solver.covariance_factor[: self.rows.shape[1]]
+        return self.factor[: self.rows.shape[1]]
 
     def covariance(self, contrasts: Floats) -> Floats:
         """Of contrasts of the terms that can all be estimated."""

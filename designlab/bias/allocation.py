@@ -27,7 +27,7 @@ class FractionalRuns(Allocated):
 
     def to_frame(self) -> "pd.DataFrame":
         """One row per support point, indexed by its position among the actions."""
-        return self._allocation.to_frame("allocation")
+        return self._allocation.to_frame("allocation", self._index)
 
     def __str__(self) -> str:
         return repr(self)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from designlab.allocation import keeping_index
 from designlab.appraisal import appraise
 from designlab.bias.allocation import FractionalRuns
 from designlab.bias.free import FreeRows
@@ -156,6 +157,7 @@ def _from_free_rows(
     return free[indices], amounts
 
 
+@keeping_index
 def delta_optimal_design(
     features: CandidatesLike,
     gaps: ArrayLike,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from designlab.allocation import keeping_index
 from designlab.bias.allocation import FractionalRuns
 from designlab.bias.delta import bias_contrast
 from designlab.bias.gauge import gauge_diameter
@@ -107,6 +108,7 @@ def _distinct_actions(candidates: CandidateSet) -> tuple[Floats, Indices, Indice
     return distinct[order], first[order], np.argsort(order)[inverse.ravel()]
 
 
+@keeping_index
 def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "auto") -> KappaStar:
     """κ* = min over μ with eᵀV(μ)⁺e <= 1 of max over θ with all |a·θ| <= 1 of Σ μ Δ(θ).
 

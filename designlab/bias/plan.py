@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designlab.allocation import Allocation
+from designlab.allocation import Allocation, keeping_index
 from designlab.bias.delta import delta_optimal_design
 from designlab.bias.individuals import worth_of
 from designlab.bias.kappa import KappaStar, kappa_star, require_groups
@@ -64,6 +64,7 @@ class BiasPlan(WholeRuns):
         return replace(runs, grouping=Grouping(runs.positions[:, None], (INDIVIDUAL,), (ratio,)))
 
 
+@keeping_index
 def bias_plan(
     features: CandidatesLike,
     *,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from designlab import ties
+from designlab.allocation import keeping_index
 from designlab.appraisal import appraise
 from designlab.bias.delta import DeltaDesign, delta_optimal_design
 from designlab.certificate import proven_efficiency, status_of
@@ -124,6 +125,7 @@ def _ceiling(runs: Floats) -> Counts:
     return np.ceil(np.minimum(runs / _TIE, NO_CAP)).astype(np.int64)
 
 
+@keeping_index
 def exact_delta_design(
     features: CandidatesLike,
     gaps: ArrayLike,

@@ -39,8 +39,10 @@ def _configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(args: argparse.Namespace) -> str:
+    from designlab.cli import recall, solve
 
-    output = args.module.run(args)
+    with recall.recalling(args, solve.configure):
+        output = args.module.run(args)
     return command_line.as_json(output.data) if args.json else str(output.text)
 
 

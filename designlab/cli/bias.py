@@ -2,10 +2,12 @@
 
 import argparse
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import designlab as dl
 from designlab.bias.plan import NOT_ATTAINED
@@ -22,11 +24,12 @@ from designlab.clock import Clock
 from designlab.command_line import values
 from designlab.errors import DesignError, NotEstimableError, warn
 from designlab.names import matching_names
+from designlab.present.conclusions import bias_verdict
 from designlab.present.results import plan_lines
 from designlab.sheets.columns import with_column
 from designlab.sheets.overwriting import holds_blank_sheet
 from designlab.tables.columns import place
-from designlab.wording import counted, labelled, listing, paragraphs, percent_down
+from designlab.wording import counted, labelled, listing, paragraphs, proven_share
 
 _NEEDS = {
     "confidence": "precision",
@@ -91,8 +94,8 @@ class _Rows:
     gaps: Floats | None
     shown: list[str | None]
 
-    def table(self, positions: Any, name: str, amounts: Any) -> str:
-        return table_text(with_column(self.setup.listed(positions, self.shown), name, amounts))
+    def table(self, positions: Any, name: str, amounts: Any) -> pd.DataFrame:
+        return with_column(self.setup.listed(positions, self.shown), name, amounts)
 
 
 def _actions(args: argparse.Namespace) -> _Rows:
@@ -115,6 +118,19 @@ def _actions(args: argparse.Namespace) -> _Rows:
     return _Rows(setup, features, labels, gaps, [args.group, args.gaps])
 
 
+@dataclass(frozen=True)
+class _Section:
+    lines: list[tuple[str, str]]
+    data: Mapping[str, Any]
+    verdict: str = ""
+    table: pd.DataFrame | None = None
+    wrote: str | None = None
+
+    def text(self, out: str | None) -> str:
+        table = None if self.table is None else table_text(self.table, self.wrote and out)
+        return paragraphs(labelled(self.lines), textwrap.fill(self.verdict, 100), table, self.wrote)
+
+
 def run(args: argparse.Namespace) -> Output:
     _require_consistent(args)
     actions = _actions(args)
@@ -134,15 +150,19 @@ def run(args: argparse.Namespace) -> Output:
     if args.precision:
         parts.append(_plan(args, actions, worst))
     made = provenance(args.seed if args.precision else None)
-    parts.append(Output(labelled([("Made by", made.text)]), made.data))
+    parts.append(_Section([("Made by", made.text)], made.data))
     hint = None if args.precision else "For a plan, give --precision, --noise and --individual-sd."
-    text = paragraphs(str(actions.setup), *(part.text for part in parts), hint)
+    text = paragraphs(str(actions.setup), *(part.text(args.out) for part in parts), hint)
     model = actions.setup.candidates
     names = {
         "names": [term + " (coded)" * model.is_coded for term in model.terms],
         "labels": actions.labels,
     }
-    wrote = reported(args, text, lambda it: it.bias_chapters(actions.features, worst, **names))
+    facts = [line for part in parts for line in part.lines]
+    tables = [part.table for part in parts if part.table is not None]
+    wrote = reported(
+        actions.setup, lambda it: it.bias_page(actions.features, worst, facts, tables[-1:], **names)
+    )
     return Output(
         paragraphs(text, wrote),
         {key: value for part in parts for key, value in part.data.items()}
@@ -155,20 +175,9 @@ def _sparse(allocation: Floats) -> dict[str, Any]:
     return {"support": support, "allocation": allocation[support]}
 
 
-def _difficulty(actions: _Rows, worst: dl.KappaStar) -> Output:
+def _difficulty(actions: _Rows, worst: dl.KappaStar) -> _Section:
     minus, plus = actions.labels
     sizes = [int(np.count_nonzero(actions.features[:, -1] == sign)) for sign in (-1, 1)]
-    if worst.bias_variance <= 1 + 1e-6:
-        verdict = (
-            "The groups overlap in their covariates, so the bias is as easy to measure as it can "
-            "be: it takes no more evaluations than comparing rows that differ only in their group."
-        )
-    else:
-        verdict = (
-            "A hyperplane in the covariates separates the groups, so measuring the bias is harder: "
-            f"it takes {worst.bias_variance:.4g} times the evaluations that it would if they "
-            "overlapped, and it rests on the model holding across the space between them."
-        )
     lines = [
         ("Groups", f"{minus} (z = -1, {counted(sizes[0], 'row')}), {plus} (z = +1, {sizes[1]:,})"),
         ("Bias ω", f"an evaluation is off by z × ω, so {plus} is rated 2ω above {minus}"),
@@ -177,13 +186,13 @@ def _difficulty(actions: _Rows, worst: dl.KappaStar) -> Output:
         ("Largest gap", f"Δ_max = {worst.max_gap:.6g}, if every mean rating lies in [-1, 1]"),
         (
             "Worst-case cost",
-            f"κ* = {worst.value:.6g}, the regret of measuring ω to variance 1; at least "
-            f"{percent_down(worst.efficiency)} efficient ({worst.status})",
+            f"κ* = {worst.value:.6g}, the regret of measuring ω to variance 1; "
+            f"{proven_share(worst.efficiency, worst.status, 4)}",
         ),
         ("Proof", f"covers evaluations of {actions.setup.scope}, under this model"),
     ]
-    return Output(
-        paragraphs(labelled(lines), textwrap.fill(verdict, 100)),
+    return _Section(
+        lines,
         {
             "kappa_star": worst.value,
             "separation": worst.separation,
@@ -196,10 +205,11 @@ def _difficulty(actions: _Rows, worst: dl.KappaStar) -> Output:
             "scope": actions.setup.scope,
             "worst_case": _sparse(worst.allocation),
         },
+        bias_verdict(worst),
     )
 
 
-def _regret(args: argparse.Namespace, actions: _Rows) -> Output:
+def _regret(args: argparse.Namespace, actions: _Rows) -> _Section:
     assert actions.gaps is not None
     options = {"gap_floor": args.gap_floor, "tol": args.tol, "solver": args.solver}
     with Clock(progress=None):
@@ -209,22 +219,23 @@ def _regret(args: argparse.Namespace, actions: _Rows) -> Output:
     sparse = _sparse(best.allocation)
     floor = f", with gaps raised to {args.gap_floor:g}" if args.gap_floor else ""
     summary = (
-        f"κ = {best.kappa:.7g}, the regret of measuring ω to variance 1{floor}; at least "
-        f"{percent_down(best.efficiency)} efficient ({'' if best.attained else 'not '}attained)"
+        f"κ = {best.kappa:.7g}, the regret of measuring ω to variance 1{floor}; "
+        f"{proven_share(best.efficiency, digits=4)}{'' if best.attained else ', but not attained'}"
     )
     table = actions.table(sparse["support"], "allocation", sparse["allocation"])
-    return Output(
-        paragraphs(labelled([("Cost at these gaps", summary)]), table if best.attained else None),
+    return _Section(
+        [("Cost at these gaps", summary)],
         {
             "kappa": best.kappa,
             "attained": best.attained,
             "kappa_efficiency": best.efficiency,
             **sparse,
         },
+        table=table if best.attained else None,
     )
 
 
-def _plan(args: argparse.Namespace, actions: _Rows, worst: dl.KappaStar) -> Output:
+def _plan(args: argparse.Namespace, actions: _Rows, worst: dl.KappaStar) -> _Section:
     options = ("precision", "confidence", "noise", "gap_floor", "max_runs", "max_repeats")
     plan = dl.bias_plan(
         actions.features,
@@ -239,6 +250,4 @@ def _plan(args: argparse.Namespace, actions: _Rows, worst: dl.KappaStar) -> Outp
     data = {name: getattr(plan, name) for name in ("support", "n_runs", "regret", *options[:3])}
     data |= {name: getattr(plan, name) for name in ("individual_sd", "efficiency", "status")}
     data["precision_if_straying"] = plan._if_straying if plan.individual_sd is None else None
-    return Output(
-        paragraphs(labelled(plan_lines(plan)), table, wrote), {"plan": data | {"counts": counts}}
-    )
+    return _Section(plan_lines(plan), {"plan": data | {"counts": counts}}, "", table, wrote)

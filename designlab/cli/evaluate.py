@@ -24,7 +24,7 @@ from designlab.criteria.criterion import Criterion
 from designlab.criteria.registry import shown_with
 from designlab.errors import DesignError, naming
 from designlab.sheets.columns import RESPONSE
-from designlab.wording import bound_text, labelled, paragraphs
+from designlab.wording import labelled, paragraphs, proven_share
 
 _FOR_DESIGNS = ("omitted", "runs", "random")
 _FOR_SIZES = (
@@ -56,7 +56,7 @@ def _sizes(text: str) -> list[int]:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [DESIGN ...] --model MODEL [options]"
+    parser.usage = "%(prog)s [DESIGN ...] [options]"
     parser.add_argument(
         "designs",
         nargs="*",
@@ -132,7 +132,7 @@ def _figures(evaluation: Evaluation) -> dict[str, Any]:
 
 def _under_guesses(setup: Setup, designs: dict[str, Any], criterion: Criterion) -> Output:
     """Standard errors and power hold at one guess, so with several there are only efficiencies."""
-    args, texts, data, results = setup.args, [str(setup)], [], {}
+    args, facts, data, results = setup.args, {}, [], {}
     if not designs or setup.public is None or args.effect or args.omitted or args.runs:
         raise DesignError(
             "with several guesses or responses, evaluate grades a table of runs by its efficiency; "
@@ -143,18 +143,21 @@ def _under_guesses(setup: Setup, designs: dict[str, Any], criterion: Criterion) 
         with naming(path):
             results[path] = found = dl.certify(setup.candidates, runs, criterion, constraints=given)
         lines, more = outlook_of(found)
-        verdict = f"at least {bound_text(found.efficiency)} of the best possible weights"
+        verdict = f"{proven_share(found.efficiency)}, even against fractions of runs"
         lines = [
             ("Design", path),
             ("Criterion", f"{found.criterion}: {found.value:.7g}"),
             ("Efficiency", verdict),
             *lines,
         ]
-        texts.append(labelled([*lines, ("Proof", f"covers designs on {found._scope}")]))
+        facts[path] = [*lines, ("Proof", f"covers designs on {found._scope}")]
         names = "criterion", "value", "efficiency"
         data.append({"file": path} | {name: getattr(found, name) for name in names} | more)
-    wrote = reported(args, paragraphs(*texts), lambda it: it.guess_chapters(results))
-    return Output(paragraphs(*texts, wrote), {"designs": data} | setup.summary())
+    wrote = reported(setup, lambda it: it.guesses_page(results, facts))
+    return Output(
+        paragraphs(str(setup), *map(labelled, facts.values()), wrote),
+        {"designs": data} | setup.summary(),
+    )
 
 
 def run(args: argparse.Namespace) -> Output:
@@ -187,7 +190,7 @@ def run(args: argparse.Namespace) -> Output:
             "sizes": records(needed.to_frame()),
             "natural_effects": next(iter(needed.evaluations.values())).natural_effects,
         }
-        wrote = reported(args, echo, lambda it: it.analysis_chapters(needed))
+        wrote = reported(setup, lambda it: it.sizes_page(needed))
         return Output(paragraphs(echo, str(needed), wrote), data | setup.summary())
 
     criteria = shown_with(args.criterion, criterion)
@@ -202,5 +205,5 @@ def run(args: argparse.Namespace) -> Output:
         result = compare_designs(candidates, designs, criteria, **options)
         evaluations = result.evaluations
     data = {"designs": [{"file": path} | _figures(each) for path, each in evaluations.items()]}
-    wrote = reported(args, echo, lambda it: it.analysis_chapters(result, args.designs[0]))
+    wrote = reported(setup, lambda it: it.evaluation_page(result, args.designs[0]))
     return Output(paragraphs(echo, str(result), wrote), data | setup.summary())

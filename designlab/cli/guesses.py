@@ -14,9 +14,13 @@ from designlab.present.results import guess_lines
 from designlab.results import Design, ExactDesign
 
 
+def names_a_file(text: str) -> bool:
+    return os.path.isfile(text) or text.lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".xlsm"))
+
+
 def _guess(text: str) -> Any:
     """Numbers; numbers and ranges by name; or else the name of a file."""
-    if os.path.isfile(text) or text.lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".xlsm")):
+    if names_a_file(text):
         return text
     if "=" not in text and ":" in text:
         raise argparse.ArgumentTypeError("with a range, name every parameter: a=3.3:5.3,s=21.8")

@@ -9,6 +9,8 @@ from designlab.command_line import values
 from designlab.errors import DesignError
 from designlab.sheets.overwriting import require_page_name
 
+PER_CANDIDATE = ("cost", "max_repeats", "min_weight", "max_weight")
+
 
 def add_factor_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
@@ -68,6 +70,7 @@ def add_formula_options(parser: argparse.ArgumentParser) -> None:
 def add_sheet_reading_options(parser: argparse.ArgumentParser, has_rivals: bool = True) -> None:
     add = parser.add_argument
     add("--candidates", dest="table", metavar="TABLE", help="the runs that could be made")
+    add_record_option(add)
     blocks = parser.add_mutually_exclusive_group().add_argument
     blocks("--block", default="block", metavar="COLUMN", help="the column of blocks (block)")
     blocks(
@@ -88,6 +91,10 @@ def add_sheet_reading_options(parser: argparse.ArgumentParser, has_rivals: bool 
     add_formula_options(parser)
     add_local_options(parser, has_rivals)
     command_line.add_file_options(parser)
+
+
+def add_record_option(add: Any) -> None:
+    add("--no-record", action="store_true", help="take no options from the record beside a sheet")
 
 
 def add_existing_options(add: Any) -> None:
@@ -112,6 +119,12 @@ def add_report_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--report", type=page_name, metavar="FILE.html", help="write a page with the pictures"
     )
+
+
+def sheet_for(args: argparse.Namespace, table: str | None, runs: str) -> str | None:
+    """--sheet is for the table of candidates if that is a workbook, and otherwise for the runs."""
+    are_workbooks = [str(name).lower().endswith((".xlsx", ".xlsm")) for name in (table, runs)]
+    return args.sheet if are_workbooks == [False, True] else None
 
 
 def flag(option: str) -> str:

@@ -1,6 +1,5 @@
 """What the commands print: text for people, and the same for programs."""
 
-import argparse
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import metadata
@@ -8,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from designlab.sheets.columns import sheet_column
+from designlab.cli.setup import Setup
+from designlab.names import sheet_column
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Output:
     data: Mapping[str, Any]
 
 
-_ROWS_SHOWN = 100
+_ROWS_SHOWN, _ROWS_BESIDE_A_FILE = 100, 20
 
 
 def _number_text(number: float) -> str:
@@ -25,11 +25,16 @@ def _number_text(number: float) -> str:
     return f"{number:.0f}" if 1e7 <= abs(number) < 1e15 else f"{number:.7g}"
 
 
-def table_text(frame: pd.DataFrame) -> str:
-    shown = frame.head(_ROWS_SHOWN).to_string(index=False, float_format=_number_text, na_rep="")
-    if len(frame) > _ROWS_SHOWN:
-        return f"{shown}\n... and {len(frame) - _ROWS_SHOWN:,} more; --out writes them all"
-    return shown
+def table_text(frame: pd.DataFrame, file: str | None = None) -> str:
+    """Only the start of a long table, which is shorter still if a `file` holds it all."""
+    most = (
+        _ROWS_SHOWN
+        if file is None
+        else _ROWS_BESIDE_A_FILE // (1 + (len(frame) > _ROWS_BESIDE_A_FILE))
+    )
+    shown = frame.head(most).to_string(index=False, float_format=_number_text, na_rep="")
+    rest = "--out writes them all" if file is None else f"{file} has them all"
+    return shown + f"\n... and {len(frame) - most:,} more; {rest}" * (len(frame) > most)
 
 
 def provenance(seed: int | None = None, restarts: int | None = None) -> Output:
@@ -41,15 +46,14 @@ def provenance(seed: int | None = None, restarts: int | None = None) -> Output:
     return Output(text, options | {"version": version})
 
 
-def reported(args: argparse.Namespace, preface: str, chapters: Callable[[Any], Any]) -> str | None:
-    """Write the page, if one is asked for. `chapters` gets the module, which is slow to load."""
-    if args.report is None:
+def reported(setup: Setup, page: Callable[[Any], Any]) -> str | None:
+    """Write the report, if one is asked for. `page` gets the module, which is slow to load."""
+    if (path := setup.args.report) is None:
         return None
-    from designlab.present import report
+    from designlab.present import pages, report
 
-    title, content = chapters(report)
-    report.write_page(args.report, title, content, preface)
-    return f"Wrote the report to {args.report}."
+    report.write_page(path, page(pages), setup.candidates, setup.notes)
+    return f"Wrote the report to {path}."
 
 
 def records(frame: pd.DataFrame | None) -> list[dict[Any, Any]] | None:

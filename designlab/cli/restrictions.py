@@ -9,7 +9,7 @@ import numpy as np
 
 import designlab as dl
 from designlab.checks import Floats
-from designlab.cli.options import add_existing_options, flag
+from designlab.cli.options import PER_CANDIDATE, add_existing_options, flag
 from designlab.cli.setup import Setup, is_array_file, load_array
 from designlab.command_line import values
 from designlab.errors import DesignError, naming
@@ -19,7 +19,6 @@ from designlab.tables.columns import label_text, numbers_in
 _FOR_WEIGHTS = ("min_weight", "max_weight", "mean", "prior")
 SPECIAL_RUNS = ("center_points", "replicates", "omitted", "sacrifice", "possible")
 _FOR_RUNS = ("blocks", "whole_plots", "restarts", "prove", "spacing", *SPECIAL_RUNS)
-PER_CANDIDATE = ("cost", "max_repeats", "min_weight", "max_weight")
 
 
 def _spacing(text: str) -> dict[str, float]:

@@ -16,12 +16,14 @@ from designlab.allocation import Allocated, Allocation
 from designlab.checks import Floats, Indices, require_matrix_shape
 from designlab.cli.factors import factors_from, mixture_from
 from designlab.cli.guesses import models_from
-from designlab.cli.options import flag
+from designlab.cli.options import flag, sheet_for
+from designlab.cli.responses import responses_from
 from designlab.command_line import values
 from designlab.command_line.output import is_same_file
 from designlab.errors import DesignError, naming, warn
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import Candidates
+from designlab.models.transform import column_behind
 from designlab.names import find_name, matching_names
 from designlab.sheets.columns import response_columns
 from designlab.sheets.designs import joined, joined_plots
@@ -30,8 +32,10 @@ from designlab.sheets.existing import earlier_runs
 from designlab.sheets.implied import implied_candidates, not_factors, runs_within, unused_columns
 from designlab.sheets.making import listed_runs, sheet_of
 from designlab.sheets.overwriting import write_sheet
+from designlab.sheets.record import Record, record_path
 from designlab.tables.columns import TYPES, describe
 from designlab.tables.expressions import numbers_from
+from designlab.tables.reading import read_table
 from designlab.wording import counted, listing
 
 _OPTIONAL = (
@@ -98,9 +102,14 @@ class Setup:
         """Every file read so far. None of them may be overwritten."""
         self.quantities: set[str] = set()
         """The columns that an option has used as numbers."""
-        self._roles = [name for name in (*roles, *(args.random or ())) if name]
         self._n_sheets = len(sheets)
         tables = {path: self._table(path) for path in sheets if not is_array_file(path)}
+        columns = next((table.columns for table in tables.values()), ())
+        self.responses = responses_from(args.response, columns)
+        results = [column_behind(each, columns) if sheets else each for each in self.responses]
+        self._roles = list(
+            filter(None, (*roles, *results, *args.memory.roles, *(args.random or ())))
+        )
         self.is_implied = bool(sheets) and not (args.table or args.factor or args.mixture)
         if self.is_implied and len(tables) < len(set(sheets)):
             raise DesignError("a design in a .npy file needs its candidates, by --candidates")
@@ -137,6 +146,8 @@ class Setup:
     def _own_table(self) -> pd.DataFrame:
         """Read once for all the rivals, as it may be a pipe."""
         args = self.args
+        if (reading := args.memory.reading) is not None:
+            return read_table(args.table, text=args.category or (), **reading)
         return command_line.read_file(args, args.table, text=args.category or (), sheet=args.sheet)
 
     def _options(self, guess: Any) -> Any:
@@ -163,7 +174,9 @@ class Setup:
         return implied_candidates(
             tables,
             model,
-            response=present(args.response),
+            response=next(
+                filter(None, (present(column_behind(r, columns)) for r in self.responses)), None
+            ),
             where=args.where,
             exclude=list(filter(None, map(present, [*self._roles, args.block]))),
             **self._options(guess),
@@ -229,9 +242,14 @@ class Setup:
                 or f"Candidates  {rows:,} {each}rows of {columns} features\nCoding      as given"
             )
         ]
-        lines += [f"No candidates were given, so they are {self._implication}."] * self.is_implied
+        return "\n".join([*lines, *self.notes])
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed."""
+        lines = [f"No candidates were given, so they are {self._implication}."] * self.is_implied
         lines += [f"Not factors: {listing(self.set_aside)}."] * bool(self.set_aside)
-        return "\n".join(lines)
+        return [*lines, *filter(None, [str(self.args.memory)])]
 
     def summary(self) -> dict[str, Any]:
         """The same for JSON."""
@@ -241,6 +259,7 @@ class Setup:
             if self.public is None
             else {n: getattr(self.public, n) for n in names}
         )
+        data |= {} if self.args.command == "bias" else {"record": self.args.memory.summary()}
         if self.args.command not in ("evaluate", "fit"):
             return data
         return data | {
@@ -255,18 +274,15 @@ class Setup:
         )
 
     def _table(self, path: str, text: Sequence[str] = ()) -> pd.DataFrame:
-        """--sheet is for the candidates if they are a workbook, and otherwise for the runs."""
-        is_own = [
-            (name or "").lower().endswith((".xlsx", ".xlsm")) for name in (self.args.table, path)
-        ] == [False, True]
+        table = self.args.table if self.args.memory.reading is None else None
         return command_line.read_file(
             self.args,
             path,
             text=[*text, *(self.args.category or ())],
-            sheet=self.args.sheet if is_own else None,
+            sheet=sheet_for(self.args, table, path),
         )
 
-    def read(self, path: str, may_drop: bool = False) -> Any:
+    def read(self, path: str, may_drop: bool = False, is_checked: bool = True) -> Any:
         """Other runs: a frame in natural units that the model accepts, or feature rows.
 
         Runs that --where rules out still count. With `may_drop` they are left out instead, if the
@@ -282,7 +298,8 @@ class Setup:
         )
         try:
             with naming(path):
-                self.public.prediction_rows(frame)
+                if is_checked:
+                    self.public.prediction_rows(frame)
         except DesignError as error:
             if not (may_drop and self.args.where):
                 raise
@@ -378,7 +395,7 @@ class Setup:
         made_on = design._allocation.made_on
         return self.candidates if made_on is None else made_on._set
 
-    def write_runs(self, design: Allocated) -> str | None:
+    def write_runs(self, design: Allocated, record: Record | None = None) -> str | None:
         """The run sheet, if --out asks for one."""
         if not self.args.out:
             return None
@@ -388,6 +405,11 @@ class Setup:
             self.args.seed,
             self.first_numbers,
             self.quantities,
+            self.responses,
         )
-        write_sheet(sheet, self.args.out, response_columns(self.candidates))
-        return f"Wrote {counted(len(sheet), 'run')} to {self.args.out}, in random order."
+        responses = response_columns(self.candidates, self.responses)
+        is_recorded = write_sheet(sheet, self.args.out, responses, record)
+        beside = (
+            f"\nKeep {record_path(self.args.out)} beside it: it tells fit the model." * is_recorded
+        )
+        return f"Wrote {counted(len(sheet), 'run')} to {self.args.out}, in random order.{beside}"

@@ -2,20 +2,24 @@
 
 import argparse
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import designlab as dl
 from designlab.cli.criteria import add_criterion_options, criterion_from
 from designlab.cli.guesses import add_local_options, outlook_of
 from designlab.cli.options import (
+    PER_CANDIDATE,
     add_factor_options,
     add_formula_options,
+    add_record_option,
     add_report_option,
     add_sheet_options,
 )
 from designlab.cli.output import Output, provenance, reported, table_text
+from designlab.cli.recording import recorded
+from designlab.cli.responses import add_response_options, by_response
 from designlab.cli.restrictions import (
-    PER_CANDIDATE,
     SPECIAL_RUNS,
     add_restriction_options,
     restrictions_from,
@@ -25,13 +29,15 @@ from designlab.cli.setup import Setup
 from designlab.cli.strata import add_strata_options, strata_from
 from designlab.command_line import values
 from designlab.criteria.registry import CRITERIA
-from designlab.errors import DesignError
+from designlab.errors import DesignError, warn
+from designlab.models.transform import column_behind
 from designlab.present.results import aliasing_lines, misjudged_lines, standing
 from designlab.results import Design, ExactDesign
 from designlab.sheets.columns import BLOCK_COLUMN, response_columns, with_column
 from designlab.sheets.making import listed_runs, require_sheet_size
 from designlab.sheets.overwriting import holds_blank_sheet, write_sheet
-from designlab.wording import counted, labelled, listing, paragraphs, percent_down
+from designlab.sheets.record import Record
+from designlab.wording import counted, labelled, listing, paragraphs, proven_share
 
 _STOPS = {
     "tolerance": "stopped, because the efficiency asked for is proven",
@@ -64,6 +70,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="go on until the runs are proven the best, or never try (by default, briefly)",
     )
     add("--solver", default="auto", help="for weights: auto, frank-wolfe or conic")
+    add_response_options(parser, "the sheet's columns for results, as in yield,purity (response)")
+    add = parser.add_argument_group("from a sheet's record, which --existing draws on").add_argument
+    add("--repeat", metavar="SHEET", help="make this sheet's design again, from all its options")
+    add_record_option(add)
     dl.command_line.add_file_options(parser)
     add_sheet_options(parser)
     add_report_option(parser)
@@ -78,8 +88,9 @@ def run(args: argparse.Namespace) -> Output:
     options = {"criterion": criterion_from(setup), "tol": args.tol, "time_limit": args.time_limit}
     restrictions = restrictions_from(setup, in_runs)
     setup.require_new_targets()
+    _name_goals(setup)
     if args.out:
-        holds_blank_sheet(args.out, response_columns(setup.candidates))
+        holds_blank_sheet(args.out, response_columns(setup.candidates, setup.responses))
         require_sheet_size(in_runs and (args.runs or 0))
     design: Design | ExactDesign
     if in_runs:
@@ -131,13 +142,12 @@ def run(args: argparse.Namespace) -> Output:
         question.append(("Contrasts", "; ".join(args.contrast) + note))
     question.append(("Proof", f"covers designs on {scope}"))
     by_guess, more = outlook_of(design)
-    text = paragraphs(
-        str(setup), labelled([*question, *by_guess, *lines]), table_text(shown), wrote
-    )
-
+    facts = [*question, *by_guess, *lines]
+    text = paragraphs(str(setup), labelled(facts), table_text(shown, args.out), wrote)
     caveat = "The variances from here on leave out the prior." * bool(args.prior)
     page = reported(
-        args, text, lambda it: it.design_chapters(setup.candidates, design, setup.existing, caveat)
+        setup,
+        lambda it: it.design_page(setup.candidates, design, setup.existing, caveat, facts, shown),
     )
     names = ("criterion", "value", "efficiency", "status", "rank", "n_candidates", "support")
     data = {name: getattr(design, name) for name in names} | data | more | setup.summary()
@@ -145,6 +155,44 @@ def run(args: argparse.Namespace) -> Output:
         data["settings"] = home.settings(design.support)[list(home.types)].to_dict("list")
     data |= {"scope": scope, "proof_covers": design.proof_covers, "region": region}
     return Output(paragraphs(text, page), data)
+
+
+def _name_goals(setup: Setup) -> None:
+    """Checked now, and each tied to its response, because only `fit` will use them."""
+    args, names = setup.args, response_columns(setup.candidates, setup.responses)
+    places = {name: at for at, name in enumerate(names)}
+    if (
+        setup.public is not None
+        and not setup.responses
+        and (left := setup.candidates.model.response)
+    ):
+        places[column_behind(left, [])] = 0
+    for option in ("goal", "importance"):
+        found = by_response(args, option, places)
+        setattr(args, option, [(names[at], found[at]) for at in sorted(found)] or None)
+
+
+def _record(setup: Setup, design: Design | ExactDesign, made: Output) -> Record | None:
+    args, memory = setup.args, setup.args.memory
+    if not args.out:
+        return None
+    stated = vars(args) | {"restarts": made.data["restarts"], "response": setup.responses or None}
+    options = recorded(argparse.Namespace(**stated), memory.configure, Path(args.out).parent)
+    withheld = [n for n in options if memory.holds_code(n.replace("-", "_"), options[n])]
+    for name in withheld:
+        warn(
+            f"--{name} is more than arithmetic and named functions, so the sheet's record leaves "
+            "it out; give it again to later commands"
+        )
+    is_whole = isinstance(design, ExactDesign)
+    return Record(
+        made.data["version"],
+        [] if setup.public is None else list(setup.candidates.domain.names),
+        list(response_columns(setup.candidates, setup.responses)) * is_whole,
+        {name: value for name, value in options.items() if name not in withheld},
+        withheld,
+        design.repeatable if isinstance(design, ExactDesign) else design.status != "time_limit",
+    )
 
 
 def _value_text(args: argparse.Namespace, value: float, relation: str = "=") -> str:
@@ -163,11 +211,9 @@ def _fractional(setup: Setup, label: str, lead: str, design: Design) -> Lines:
         remark = CRITERIA[args.criterion].remark(
             rows, design.support_weights, design.value, args.tol
         )
-    text = (
-        f"{lead}{_value_text(args, design.value)}, on "
-        f"{counted(len(design.support), noun)}; at least {percent_down(design.efficiency)} "
-        f"of the best possible ({design.status.replace('_', ' ')})"
-    )
+    text = f"{lead}{_value_text(args, design.value)}, on {counted(len(design.support), noun)}"
+    if not (lead and design.status == "optimal"):
+        text += f"; {proven_share(design.efficiency, design.status, 4)}"
     return [(label, text), *[("", remark)] * bool(remark)]
 
 
@@ -179,7 +225,11 @@ def _weights(setup: Setup, design: Design) -> tuple[Lines, dict[str, Any], str |
         data["n_runs"] = design.n_runs
     if args.out:
         support = listed_runs(setup.home_of(design), design.support, setup.quantities)
-        write_sheet(with_column(support, "weight", design.support_weights), args.out)
+        write_sheet(
+            with_column(support, "weight", design.support_weights),
+            args.out,
+            record=_record(setup, design, made),
+        )
     wrote = args.out and f"Wrote the weights to {args.out}. For a run sheet, give --runs."
     return [*lines, ("Made by", made.text)], data, wrote
 
@@ -232,9 +282,9 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
     verdict, *remedy = standing(design, "--prove")
     if design._obstacle in ("region", "special", "vast", "loose", "plots"):
         limit = _value_text(args, design.bound, "is no better than")
-        relaxed = [("Relaxation", f"even with fractional runs, {limit}")]
+        relaxed = [("Ideal", f"even if runs could be split, {limit}")]
     else:
-        relaxed = _fractional(setup, "Relaxation", "fractional runs: ", design.relaxation)
+        relaxed = _fractional(setup, "Ideal", "if runs could be split, ", design.relaxation)
     lines = [
         *relaxed,
         ("Design", f"{size}: {_value_text(args, design.value)}"),
@@ -261,4 +311,4 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
         lines.append(("", "stopped too early to be repeated exactly; allow more time for that"))
     elif args.time_limit:
         lines.append(("", "to repeat the design, give these in place of --time-limit"))
-    return lines, data, setup.write_runs(design)
+    return lines, data, setup.write_runs(design, _record(setup, design, made))

@@ -122,18 +122,20 @@ def _as_process() -> Iterator[None]:
 
 
 class _StoreOne(argparse.Action):
-    """The last value wins, as scripts that override an option expect, but not silently."""
+    """The last value wins, as scripts that override an option expect, but not silently.
 
-    is_given = False
+    The namespace's `stated` holds the options that were given, even at their defaults.
+    """
 
     def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
         earlier = getattr(namespace, self.dest)
-        if self.is_given and earlier != value:
+        stated = vars(namespace).setdefault("stated", set())
+        if self.dest in stated and earlier != value:
             warn(
                 f"{flag} takes one value, so {value} is used and {earlier} is not; give it once, "
                 "and run the command again for another value"
             )
-        self.is_given = True
+        stated.update([self.dest] * (flag is not None))
         setattr(namespace, self.dest, value)
 
 

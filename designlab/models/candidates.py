@@ -20,7 +20,7 @@ from designlab.names import tidy
 from designlab.rows.source import ArrayRows, RowSource
 from designlab.tables.spelling import as_written
 from designlab.threads import single_threaded_blas
-from designlab.wording import listing
+from designlab.wording import labelled, listing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -140,6 +140,22 @@ class Candidates:
         other = copy.copy(self)
         other._domain, other._over_region = domain, self._over_region
         other._set = CandidateSet(source, self._model.terms, other)
+        return other
+
+    def _reduced_to(self, model: Model, is_lazy: bool) -> Self:
+        """With only the terms of that model. Lazy rows are quick to set up, and slow to scan."""
+        from designlab.models.features import feature_source
+        from designlab.models.generated import EvaluatedRows
+
+        other = copy.copy(self)
+        vars(other).pop("_over_region", None)
+        other._model = own = replace(self._model, kept=model.kept, dropped=model.dropped)
+        source = (
+            EvaluatedRows(self._domain, own.rows, len(own.terms))
+            if is_lazy
+            else feature_source(own, self._domain)
+        )
+        other._set = CandidateSet(source, own.terms, other)
         return other
 
     @cached_property
@@ -337,7 +353,7 @@ class Candidates:
             if self._domain.is_listed
             else f"Candidates  {self._domain.scope}",
             *(f"  {column.name:<{width}}  {column}" for column in self._model.columns),
-            *(line for rival in self._rivals for line in rival.lines()),
+            labelled([line for rival in self._rivals for line in rival.lines()]),
             f"Coding      {self.coding}",
         ]
         return "\n".join(lines)

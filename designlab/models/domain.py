@@ -39,6 +39,8 @@ class Domain(ABC):
     """In words, which runs these are."""
     source_rows: Indices | None = None
     """If the candidates come from a table, the position of each in it."""
+    conditions: Conditions | None = None
+    """On listed runs they are kept only if they are text, as a function might not pickle."""
     is_listed = True
     """False if runs may also lie between the candidates."""
     is_full_grid = False
@@ -67,6 +69,15 @@ class Domain(ABC):
     @cached_property
     def sample(self) -> pd.DataFrame:
         return self.at(self.sampled)
+
+    @property
+    def labels(self) -> "pd.Index[Any] | None":
+        """If the candidates come from a table, each one's label in it."""
+        return None
+
+    def matches(self, other: "Domain") -> bool:
+        """Whether the same runs are listed, as far as the sample tells."""
+        return len(self) == len(other) and self.sample.equals(other.sample)
 
     def column(self, name: str, kind: str | None = None) -> Column:
         key = name, self.types.get(name, kind)
@@ -113,6 +124,7 @@ class Table(Domain):
 
         if conditions is not None:
             inside = conditions.select(frame, types)
+            self.conditions = conditions if conditions.is_text else None
             self._frame, self.source_rows = retyped(frame, inside, types), np.flatnonzero(inside)
         self.names = list(frame.columns)
         self.scope = f"the {len(self):,} rows of the table"
@@ -123,6 +135,10 @@ class Table(Domain):
 
     def __len__(self) -> int:
         return len(self._frame)
+
+    @property
+    def labels(self) -> "pd.Index[Any]":
+        return self._frame.index
 
     def at(self, indices: Indices) -> pd.DataFrame:
         return self._frame.iloc[indices]
@@ -160,8 +176,6 @@ class Grid(Domain):
         self.shape = tuple(map(len, axes))
         self.size = math.prod(self.shape)
         self.names = [name for axis in axes for name in axis.columns]
-        self.conditions: Conditions | None = None
-        """Kept only if they are text, as a function might not pickle."""
         self._bits: list[Any] = []
         self._counts_before = np.zeros(1, dtype=np.intp)
         self._reached = [np.ones(count, dtype=bool) for count in self.shape]
@@ -329,7 +343,7 @@ class Extended(Domain):
         super().__init__(base.types)
         self.base, self._runs = base, runs
         self.names, self.components = base.names, base.components
-        self.scope, self.is_listed = base.scope, base.is_listed
+        self.scope, self.is_listed, self.conditions = base.scope, base.is_listed, base.conditions
 
     def __len__(self) -> int:
         return len(self.base) + len(self._runs)

@@ -24,6 +24,7 @@ from designlab.models.expansion import expanded_terms
 from designlab.models.hierarchy import missing_terms
 from designlab.names import find_name
 from designlab.rows.source import require_solvable_size
+from designlab.tables.arithmetic import vet
 from designlab.tables.columns import Column
 from designlab.tables.elementwise import FUNCTIONS, elementwise, is_arithmetic
 from designlab.tables.placeholders import Placeholders, outside_quotes
@@ -68,7 +69,7 @@ class Formula:
         self._written: dict[str, str] = {}
         self._placeholders = placeholders = Placeholders(names)
         response, masked = _sides(placeholders.substitute(text))
-        left = re.match(r"\s*(?:`([^`]+)`|([^`~]+?))\s*~", text)
+        left = re.match(r"\s*(?:`([^`]+)`\s*|((?:`[^`]*`|[^`~])+))~", text) if response else None
         self.response = ((left[1] or left[2]).strip() or None) if left else None
         """The left side of a formula such as "yield ~ a + b"."""
         if not masked.strip():
@@ -135,6 +136,7 @@ class Formula:
 
     def _runnable(self, factor: Any) -> Any:
         if factor.eval_method is Factor.EvalMethod.PYTHON:
+            vet(self.text, factor.expr)
             return Factor(elementwise(factor.expr), eval_method="python")
         if any(c.levels and self._placeholders.of[c.name] == factor.expr for c in self.columns):
             return Factor(f"_category({factor.expr})", eval_method="python")
@@ -308,6 +310,13 @@ class Formula:
 
     def term_names(self, specification: Any) -> list[str]:
         return self._as_written(specification.column_names)
+
+    def name_of(self, codes: Sequence[str]) -> str:
+        """Of the term that multiplies these functions, whatever columns it has."""
+        return self._as_written([":".join(codes)])[0]
+
+    def columns_in(self, codes: Sequence[str]) -> list[str]:
+        return self._placeholders.mentioned(" ".join(codes))
 
     def term_codes(self, specification: Any) -> list[list[str]]:
         """For each column, the code of the functions that it multiplies, with placeholders."""

@@ -1,6 +1,8 @@
-"""The lower terms that a polynomial model lacks, which tie it to the zero of its units."""
+"""Lower terms: those within a square or a product. Without them, the zero of the units matters."""
 
 import ast
+import functools
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
@@ -28,12 +30,31 @@ def _powers(node: ast.expr) -> Counter[str]:
     return Counter([text if isinstance(node, ast.Name | ast.Call) else f"I({text})"])
 
 
+@functools.lru_cache(4096)
+def _factor_powers(code: str) -> Counter[str]:
+    return _powers(ast.parse(code, mode="eval").body)
+
+
+def _term_powers(term: Sequence[str]) -> Counter[str]:
+    return sum(map(_factor_powers, term), Counter[str]())
+
+
+def is_part_of(lower: Sequence[str], higher: Sequence[str]) -> bool:
+    """As a is of a:b, of I(a**2), and of I((a - 5)**2)."""
+    own, other = _term_powers(lower), _term_powers(higher)
+    is_shifted = own.total() == 1 < other.total() and any(
+        re.fullmatch(
+            rf"I\({re.escape(name)} [-+] [\d.]+\)|(center|scale)\({re.escape(name)}\)", part
+        )
+        for name in own
+        for part in other
+    )
+    return own < other or is_shifted
+
+
 def missing_terms(terms: Sequence[Sequence[str]], shifted: Collection[str]) -> list[str]:
     """The terms that appear when the origin of the `shifted` numbers moves, one degree down."""
-    present = [
-        sum((_powers(ast.parse(factor, mode="eval").body) for factor in term), Counter[str]())
-        for term in terms
-    ]
+    present = list(map(_term_powers, terms))
     known = {frozenset(powers.items()) for powers in present}
     lower = (powers - Counter([name]) for powers in present for name in powers if name in shifted)
     missing = {frozenset(powers.items()): powers for powers in lower if powers}

@@ -1,8 +1,8 @@
 """A model: from the settings of any runs to their information. It holds no candidates."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,17 @@ class Model:
     @property
     def terms(self) -> list[str]:
         return list(np.array(self.predictor.terms, dtype=object)[self.kept])
+
+    @property
+    def codes(self) -> list[list[str]]:
+        """For each term of a formula, the code of the functions that it multiplies."""
+        return [self.predictor.codes[at] for at in np.arange(len(self.predictor.terms))[self.kept]]
+
+    def without(self, positions: Sequence[int]) -> Self:
+        """The other terms keep their coding."""
+        kept = np.delete(np.arange(len(self.predictor.terms))[self.kept], positions)
+        terms = self.terms
+        return replace(self, kept=kept, dropped=[*self.dropped, *(terms[at] for at in positions)])
 
     @property
     def factors(self) -> list[Column]:

@@ -30,6 +30,8 @@ class Predictor(ABC):
     is_coded = False
     formula: Formula | None = None
     """None unless η is linear in the coefficients."""
+    codes: list[list[str]]
+    """With a formula: for each term, the code of the functions that it multiplies."""
     description: str
     response: str | None = None
     """The column of results, if the model names it."""

@@ -87,15 +87,15 @@ class Rival:
         words = filter(None, [self.label, values and f"the guess {values}"])
         return " at ".join(words) or "the model"
 
-    def lines(self) -> list[str]:
+    def lines(self) -> list[tuple[str, str]]:
         """The model, as the candidates print it."""
         model = self.model if self.guesses is None else replace(self.model, guess=None)
         share = f" (probability {self.share:.3g})" * bool(self.label)
         return [
-            f"{self.label.capitalize() or 'Model':<10}  {model}{share}",
-            *[f"Guesses     {self.guesses and self.guesses._words}"] * (self.guesses is not None),
-            f"Terms       {len(model.terms)}: {listing(model.terms, 50)}",
-            *[f"Dropped     {listing(model.dropped, 50)} (aliased)"] * bool(model.dropped),
+            (self.label.capitalize() or "Model", f"{model}{share}"),
+            *([] if self.guesses is None else [("Guesses", self.guesses._words)]),
+            ("Terms", f"{len(model.terms)}: {listing(model.terms, 50)}"),
+            *[("Dropped", f"{listing(model.dropped, 50)} (aliased)")] * bool(model.dropped),
         ]
 
     def to_frame(self) -> pd.DataFrame:

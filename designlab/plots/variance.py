@@ -22,7 +22,7 @@ from designlab.regions.summits import highest
 from designlab.results import Design, ExactDesign
 from designlab.rows.space import Space
 from designlab.sheets.designs import DesignLike, allocation_of
-from designlab.wording import bound_text
+from designlab.wording import proven_share
 
 _MOST_LINE_POINTS = 400
 
@@ -172,7 +172,7 @@ def _certified_curve(candidates: CandidateSet, design: DesignLike) -> _Curve | N
         return squared_norms(rows @ certificate.witness.T) / level
 
     peak, place = _highest(candidates, heights, certificate.witness)
-    title = f"{design.criterion}: at least {bound_text(design.efficiency)} of the best possible"
+    title = f"{design.criterion}: {proven_share(design.efficiency)}"
     label = "bound: optimal if nothing is above"
     if abs(peak * design.efficiency - 1) > (1e-3 if candidates.searched else 1e-6):
         label = "bound" if candidates.searched else "bound on the mean, under the restrictions"

@@ -1,6 +1,9 @@
 """What a design will deliver, in words: alone, beside others, and by the number of runs."""
 
+import math
 from collections.abc import Sequence
+
+import numpy as np
 
 from designlab import ties
 from designlab.analysis.aliasing import aliased_text
@@ -10,6 +13,7 @@ from designlab.analysis.run_size import RunsNeeded
 from designlab.models.family import NORMAL
 from designlab.models.model import Model
 from designlab.present.tables import Part, as_text
+from designlab.tables.columns import Column
 from designlab.wording import bound_text, counted, listing, number_text, percent_text
 
 _ALIASES_SHOWN = 8
@@ -57,6 +61,36 @@ def _warnings(result: Evaluation) -> list[str]:
     return notes
 
 
+def _coded_square(column: Column) -> str:
+    name = column.name if column.name.isidentifier() else f"`{column.name}`"
+    middle, half = (column.low + column.high) / 2, (column.high - column.low) / 2
+    centred = f"({name} {'-+'[middle < 0]} {abs(middle):.10g})" if middle else name
+    return f"({centred}/{half:.10g})^2"
+
+
+def region_note(result: Evaluation) -> str:
+    """For a design that keeps away from the corners of the box that it is judged against."""
+    candidates, settings = result._candidates, result._runs.settings
+    numbers = [c for c in candidates.factors if c.levels is None and not c.is_constant]
+    if settings is None or len(numbers) < 2 or result.criteria.empty or not candidates.is_linear:
+        return ""
+    domain, runs = candidates.domain, candidates.model.checked(settings)
+    if domain.conditions or domain.components or domain.source_rows is not None:
+        return ""
+    radius = np.square([c.coded(runs[c.name].to_numpy()) for c in numbers]).sum(axis=0).max()
+    if radius > 0.8 * len(numbers):
+        return ""
+    box = listing((f"{c.name} {c.low:.6g} to {c.high:.6g}" for c in numbers), 6)
+    sphere = (
+        f"{' + '.join(map(_coded_square, numbers))} <= {math.ceil(radius * 1e3 + 1e-3) / 1e3:g}"
+    )
+    return (
+        f"These efficiencies are against the whole box ({box}), whose corners no run comes near, "
+        "as in a central composite or Box–Behnken design. If the corners are not of interest, a "
+        f'low figure is no fault: judge the design within its own sphere, by --where "{sphere}".'
+    )
+
+
 def _efficiency_key(result: Evaluation) -> str:
     if result.criteria.empty:
         return ""
@@ -66,6 +100,7 @@ def _efficiency_key(result: Evaluation) -> str:
         f"certified: at least this share of the best possible on {among}, proven.",
         "conventional: the figure that other programs quote, against an ideal that may not exist.",
     ]
+    lines += filter(None, [region_note(result)])
     as_coded = [each.description for each in result._bests if each.criterion._depends_on_coding]
     if result._candidates.levels.has_reference:
         notes = [each.criterion._coding_note for each in result._bests]
@@ -144,6 +179,7 @@ def evaluation_parts(result: Evaluation) -> list[Part]:
         closing += f"\nThe most correlated terms are {pair}, at {strength:.2f}."
     return [
         "\n".join([_headline(result), *_warnings(result)]),
+        f"Against the best design on {result._bests[0].scope}:" if result._bests else "",
         as_text(criteria, 6),
         _efficiency_key(result),
         as_text(terms),

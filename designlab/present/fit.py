@@ -1,7 +1,7 @@
-"""A fit in words, and what has been asked of it."""
+"""A fit in words and tables."""
 
 import math
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,19 +9,13 @@ import pandas as pd
 from designlab.analysis.aliasing import aliased_text
 from designlab.analysis.fitting import Fit
 from designlab.models.family import NORMAL
-from designlab.names import matching_names
 from designlab.present.evaluation import coefficient_key
 from designlab.present.tables import Part, as_precise_text, as_text
-from designlab.presented import Presented
-from designlab.sheets.columns import RESPONSE, SOURCE_ROW
 from designlab.sheets.observations import Observations
 from designlab.wording import counted, listing, number_text
 
-_PREDICTED = ["predicted", "std_error", "low", "high", "new_low", "new_high"]
-_ROWS_SHOWN = 100
 
-
-def _missing(seen: Observations) -> str:
+def missing_runs(seen: Observations) -> str:
     if not seen.missing:
         return ""
     noun, count = str(seen.labels.name), len(seen.missing)
@@ -32,17 +26,77 @@ def _missing(seen: Observations) -> str:
     )
 
 
+def _reduction(fit: Fit) -> list[str]:
+    if (reduction := fit._reduction) is None:
+        return []
+    test = f"p > {reduction.alpha:g}" + " in Lenth's test" * reduction.is_by_lenth
+    if not reduction.removed:
+        return [f"No term was dropped: none with {test} could go."]
+    return [
+        f"Dropped, for {test}: {listing(reduction.removed, 50)}.",
+        "The same data chose the terms, so the p-values, intervals and R² below are flattered.",
+    ]
+
+
+def _p_text(chances: "pd.Series[float]") -> "pd.Series[Any]":
+    return chances.map(lambda p: "<0.0001" if p < 1e-4 else p if math.isnan(p) else f"{p:.4f}")
+
+
+def _anova(fit: Fit) -> list[Part]:
+    if fit._model.is_curved or not fit.noise > 0 or not fit._terms:
+        return []
+    table = fit.anova.round({"statistic": 2, "error_df": 2})
+    table = table.assign(p_value=_p_text(table["p_value"]))
+    table["sum_sq"] = table["sum_sq"].mask(table["sum_sq"] < 1e-16 * fit.noise**2, 0.0)
+    title = "Analysis of variance. Each term is tested after all the others"
+    if levels := [term.name for term in fit._terms if term.is_level]:
+        title += f"; {levels[0]} tests whether these differ"
+    if fit._model.family is not NORMAL:
+        title, table = f"{title}, by Wald's test", table.drop(columns="sum_sq")
+        table = table[table["df"].eq(0) | table["statistic"].notna()]
+    return [f"{title}:", as_text(table, 5)]
+
+
+def _lenth(fit: Fit) -> list[Part]:
+    if fit.residual_df or (table := fit.lenth) is None:
+        return []
+    clear = table.index[table["p_value"] < 1 - fit.confidence]
+    key = (
+        f"An effect stands out if it passes its margin: {listing(clear) or 'none does'}. "
+        "joint_margin allows for there being many."
+    )
+    covariance = fit._precision.covariance(
+        fit._levels.averaged_terms[pd.Index(fit._model.terms).get_indexer(table.index)]
+    )
+    spreads = np.sqrt(covariance.diagonal())
+    if (strongest := np.triu(abs(covariance / np.outer(spreads, spreads)), 1).max()) > 0.3:
+        key += (
+            "\nThe test is rough here, since the estimates are correlated, by up to "
+            f"{strongest:.2f}."
+        )
+    table = table.assign(
+        p_value=_p_text(table["p_value"]), statistic=table["statistic"].round(2) + 0.0
+    )
+    return ["Lenth's test, which assumes that most effects are only noise:", as_text(table), key]
+
+
 def _notes(fit: Fit) -> list[str]:
     seen = fit._seen
     size = counted(fit.n_runs, "run")
     size += f" in {len(seen.block_labels)} blocks" * (seen.blocks is not None)
     if seen.grouping is not None:
         size += f" {'in' if seen.blocks is None else 'and'} {seen.grouping}, by REML"
-    notes = [f"Fitted {seen.name} to {size}.", _missing(seen), *seen.notes]
+    notes = [f"Fitted {seen.title} to {size}.", missing_runs(seen), *seen.notes]
+    if seen.transform is not None:
+        notes.append(
+            f"Predictions are turned back into {seen.name}, and so are medians, not means."
+        )
+    notes += _reduction(fit)
     if fit.aliased:
         notes.append(f"Not every term can be estimated: {aliased_text(fit.aliased)}.")
     if fit._df < 1:
-        notes.append("No run is left to estimate the noise, so there is no interval or test.")
+        tests = " or test" * (fit.lenth is None)
+        notes.append(f"No run is left to estimate the noise, so there is no interval{tests}.")
     return [note for note in notes if note]
 
 
@@ -86,11 +140,20 @@ def _quality(fit: Fit) -> list[str]:
         lines.append(f"Noise: {kind} {number_text(fit.noise)}, {freedom}.")
     if not math.isnan(fit.adjusted_r_squared):
         line = f"R² {fit.r_squared:.4f}, adjusted {fit.adjusted_r_squared:.4f}"
+        line += f", predicted {fit.predicted_r_squared:.4f}" * (
+            not math.isnan(fit.predicted_r_squared)
+        )
         if fit.r_squared_about == "zero":
             line += ": about zero, not about the mean, since the model has no constant"
         lines.append(f"{line}.")
     if not math.isnan(fit.lack_of_fit):
         lines.append(f"Lack of fit against the repeated runs: p = {fit.lack_of_fit:.3g}.")
+    if (found := fit.box_cox) is not None and found.suggestion:
+        lines.append(
+            f"Box–Cox: the best power of {fit._seen.name} is {found.power:.2f} ({found.low:.2f} to "
+            f"{found.high:.2f}, where 0 is the logarithm), so try {found.suggestion} as the "
+            "response."
+        )
     return lines
 
 
@@ -111,7 +174,7 @@ def fit_parts(fit: Fit) -> list[Part]:
         ]
     if fit.blocks is not None:
         parts.append(estimates_text(fit.blocks))
-    return [*parts, "\n".join(_quality(fit))]
+    return [*parts, *_anova(fit), *_lenth(fit), "\n".join(_quality(fit))]
 
 
 def estimates_text(table: pd.DataFrame) -> pd.DataFrame:
@@ -123,59 +186,5 @@ def estimates_text(table: pd.DataFrame) -> pd.DataFrame:
     if is_noiseless.all():
         return as_text(shown[["estimate"]], 7)
     shown["statistic"] = table["statistic"].round(2) + 0.0
-    shown["p_value"] = table["p_value"].map(
-        lambda p: "<0.0001" if p < 1e-4 else p if math.isnan(p) else f"{p:.4f}"
-    )
+    shown["p_value"] = _p_text(table["p_value"])
     return as_precise_text(shown.round({"df": 2}))
-
-
-@dataclass(frozen=True, repr=False)
-class Findings(Presented):
-    """A fit with its contrasts, its best candidates and its predictions, where there are any."""
-
-    fit: Fit
-    goal: str | float
-    contrasts: pd.DataFrame | None
-    best: pd.DataFrame | None
-    predictions: pd.DataFrame | None
-    are_implied: bool
-    """Whether the candidates were only inferred from the runs."""
-
-
-def _predicted(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
-    wanted = (SOURCE_ROW, *(column.name for column in fit._model.columns))
-    wanted += (RESPONSE,) * bool(fit._model.responses)
-    names = [match for name in wanted for match in matching_names(name, table.columns)]
-    figures = [name for name in _PREDICTED if name in table and table[name].notna().any()]
-    table = table.reset_index(drop=True).head(_ROWS_SHOWN)
-    settings = as_text(table[[name for name in names if name not in figures]], 10)
-    return settings.join(as_precise_text(table[figures]))
-
-
-def findings_parts(found: Findings) -> list[Part]:
-    fit, best, model = found.fit, found.best, found.fit._model
-    parts = fit_parts(fit)
-    if found.contrasts is not None:
-        parts.append(estimates_text(found.contrasts))
-        if fit.averaged is not None:
-            parts.append("Contrasts are of the first table's terms, so not averaged.")
-        if fit._seen.candidates.is_coded:
-            parts.append("Contrasts are of the coded terms; for natural units, --coding raw.")
-    if best is None:
-        parts += ["No candidate's response can be predicted yet."] * (not model.responses)
-    else:
-        aims: dict[object, str] = {"max": "the highest response", "min": "the lowest response"}
-        aim = aims.get(found.goal) or f"the response nearest {found.goal:g}"
-        among = ", among those that can be predicted" * bool(fit.aliased)
-        candidates, runs = fit._seen.candidates, model.checked(fit._seen.table)
-        scope = f"The search covers {'only ' * (candidates.over_region is None)}{candidates.scope}."
-        if found.are_implied and model.factors and model.checked(best.head(1)).merge(runs).empty:
-            scope += " The best was never run; if it cannot be, rule it out with --where."
-        parts += [f"The candidates with {aim}{among}:", _predicted(fit, best), scope]
-    if found.predictions is not None:
-        first = f"The first {_ROWS_SHOWN} predictions; --out writes all:"
-        title = first if len(found.predictions) > _ROWS_SHOWN else "Predictions:"
-        parts += [title, _predicted(fit, found.predictions)]
-    if best is not None and "new_low" in best and best["new_low"].notna().any():
-        parts.append("low to high holds the mean response; new_low to new_high, one new run.")
-    return parts

@@ -4,171 +4,128 @@ import base64
 import io
 import os
 import warnings
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
 from importlib import resources
 from typing import Any
 
 import jinja2
 import matplotlib.style
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from designlab import plots
 from designlab.allocation import Allocated
 from designlab.analysis.comparison import Comparison
+from designlab.analysis.desirability import Compromise
 from designlab.analysis.evaluation import Evaluation
 from designlab.analysis.fitting import Fit
-from designlab.analysis.power import Question
+from designlab.analysis.goals import GoalLike
 from designlab.analysis.run_size import RunsNeeded
 from designlab.bias.kappa import KappaStar
-from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
-from designlab.plots import summaries
-from designlab.present.fit import Findings
-from designlab.present.results import parts_of
-from designlab.present.tables import Part
+from designlab.present import pages
+from designlab.present.findings import Finding, Findings
+from designlab.present.tables import Part, facts
 from designlab.presented import Presented
-from designlab.results import Design, ExactDesign
-from designlab.sheets.designs import allocation_of
-from designlab.sheets.existing import earlier_runs
 from designlab.sheets.overwriting import require_page_name
 from designlab.tables.atomic import replacing
 from designlab.wording import printable
 
-Picture = Callable[..., Axes]
-Chapter = tuple[str, list[Part], list[Picture]]
-"""A heading, its paragraphs and tables, and its pictures."""
+_HEADINGS = {
+    "std_error": "standard error",
+    "p_value": "p-value",
+    "sum_sq": "sum of squares",
+    "residual_df": "runs to spare",
+    "n_runs": "runs",
+    "prediction_margin": "prediction margin",
+}
 
 
 def write_report(
-    result: Presented,
+    result: Presented | Sequence[tuple[Fit, GoalLike]],
     path: str | os.PathLike[str],
     *,
     candidates: CandidatesLike | None = None,
     existing: Any = None,
 ) -> None:
-    """Write a page about any result, with its figures and pictures. The name must end in .html.
+    """Write a page about any result: its conclusion, and then the evidence. The name ends in .html.
 
+    result: for a page that recommends settings, fits with their goals, as `best_settings` takes.
     candidates: those of a design that was made on a plain array.
     existing: the runs to which a design adds.
     """
-    if isinstance(result, Evaluation | Comparison | RunsNeeded | Fit):
-        source: Any = (
-            next(iter(result.evaluations.values())) if hasattr(result, "evaluations") else result
+    require_page_name(path)
+    if isinstance(result, Fit | list | tuple):
+        compromise = None if isinstance(result, Fit) else Compromise(result)
+        fits: Any = [result] if compromise is None else compromise.fits
+        found = Findings(
+            list(map(Finding, fits)), compromise, compromise.settings(3) if compromise else None
         )
-        known = source._seen.candidates if isinstance(source, Fit) else source._candidates
-        write_page(path, *analysis_chapters(result), str(known.public or ""))
+        page, known = pages.findings_page(found), fits[0]._seen.candidates
+    elif isinstance(result, Evaluation | Comparison | RunsNeeded):
+        first = (
+            result if isinstance(result, Evaluation) else next(iter(result.evaluations.values()))
+        )
+        is_sizes = isinstance(result, RunsNeeded)
+        page = pages.sizes_page(result) if is_sizes else pages.evaluation_page(result)  # type: ignore[arg-type]
+        known = first._candidates
     elif not isinstance(result, Allocated):
         raise DesignError(
             f"a report is about one of designlab's results, not {type(result).__name__}"
         )
     elif (given := result._allocation.made_on if candidates is None else candidates) is None:
         raise DesignError("this design does not hold its candidates; give them as candidates=")
-    elif isinstance(result, KappaStar):
-        write_page(path, *bias_chapters(np.asarray(given), result), str(result))
     else:
-        write_page(
-            path, *design_chapters(CandidateSet.of_any(given), result, existing), str(result)
+        known = CandidateSet.of_any(given)
+        page = (
+            pages.bias_page(np.asarray(given), result)
+            if isinstance(result, KappaStar)
+            else pages.design_page(known, result, existing)
         )
+    write_page(path, page, known)
 
 
-def _pictures(evaluation: Evaluation, design: Any = None, existing: Any = None) -> list[Picture]:
-    candidates, runs = evaluation._candidates, evaluation._runs
-    return [
-        partial(plots.plot_design, candidates, runs),
-        partial(plots.plot_variance, candidates, design or runs, existing=existing),
-        partial(plots.plot_correlations, candidates, runs, omitted=evaluation._larger),
-    ]
-
-
-def design_chapters(
-    candidates: CandidateSet, design: Allocated, existing: Any, caveat: str = ""
-) -> tuple[str, list[Chapter]]:
-    done = None if existing is None else earlier_runs(candidates, existing)
-    size = None if done is None else design._allocation.total
-    runs = allocation_of(candidates, design, n_runs=size, existing=done)
-    if candidates.is_ensemble:
-        drawn: list[Picture] = [partial(plots.plot_design, candidates, runs)]
-        if isinstance(design, Design | ExactDesign) and design._outlook is not None:
-            drawn.append(partial(plots.plot_guesses, design))
-        return "Design", [("Pictures", [], drawn)]
-    evaluation = Evaluation(candidates, runs, Question.of(candidates, None, None, 1.0, 0.05, 0.8))
-    space = partial(plots.plot_design_space, candidates, runs)
-    pictures: list[Picture] = [*_pictures(evaluation, design, done), space]
-    return "Design", [
-        ("Pictures", [caveat] * bool(caveat), pictures),
-        ("Precision", parts_of(evaluation), []),
-    ]
-
-
-def analysis_chapters(result: Any, name: str = "design") -> tuple[str, list[Chapter]]:
-    parts = parts_of(result)
-    if isinstance(result, Fit | Findings):
-        fit = result if isinstance(result, Fit) else result.fit
-        pictures: list[Picture] = [
-            partial(summaries.plot_coefficients, fit),
-            partial(summaries.plot_residuals, fit),
-        ]
-        return "Fitted model", [("Results", parts, []), ("Pictures", [], pictures)]
-    if isinstance(result, RunsNeeded):
-        against = partial(summaries.plot_against_runs, result)
-        pictures = [
-            partial(against, ("efficiency", "power"), "Higher is better"),
-            partial(against, ("std_error",), "The largest standard error"),
-        ]
-        return "How many runs?", [("By the number of runs", parts, pictures)]
-    each = {name: result} if isinstance(result, Evaluation) else result.evaluations
-    runs = {name: evaluation._runs for name, evaluation in each.items()}
-    space = partial(plots.plot_design_space, next(iter(each.values()))._candidates, runs)
-    if isinstance(result, Evaluation):
-        pictures = [*_pictures(result), space]
-        return f"Evaluation of {name}", [
-            ("Efficiency and precision", parts, []),
-            ("Pictures", [], pictures),
-        ]
-    own = [(name, parts_of(evaluation), _pictures(evaluation)) for name, evaluation in each.items()]
-    return "Comparison of designs", [("Side by side", parts, [space]), *own]
-
-
-def guess_chapters(designs: dict[str, Any]) -> tuple[str, list[Chapter]]:
-    return "Efficiency under each guess", [("Pictures", [], [partial(plots.plot_guesses, designs)])]
-
-
-def bias_chapters(features: Floats, kappa: KappaStar, **names: Any) -> tuple[str, list[Chapter]]:
-    picture = partial(plots.plot_separation, features, kappa, **names)
-    return "Measuring the bias", [("The groups", [], [picture])]
-
-
-def _drawn(picture: Picture) -> dict[str, str]:
+def _drawn(picture: pages.Picture) -> dict[str, str]:
     """An SVG image whose text the browser sets, so that any script's letters show."""
-
     settings = {"svg.fonttype": "none", "svg.hashsalt": "designlab"}
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(figsize=(6.4, 4.8), layout="constrained")
+        figure = Figure(figsize=(5.8, picture.height), layout="constrained")
         try:
-            title = picture(ax=figure.subplots()).get_title("left")
+            title = picture.draw(ax=figure.subplots()).get_title("left")
         except DesignError as error:
             return {"title": f"A picture is left out, because {error}."}
         image = io.BytesIO()
         figure.savefig(image, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
-    return {"title": title, "data": base64.b64encode(image.getvalue()).decode()}
+    data = base64.b64encode(image.getvalue()).decode()
+    return {"title": title, "caption": picture.caption, "data": data}
+
+
+def _question(candidates: CandidateSet) -> list[Part]:
+    """The factors and the model."""
+    if (public := candidates.public) is None:
+        return []
+    factors = [(column.name, str(column)) for column in candidates.model.columns]
+    model = [line for rival in public._rivals for line in rival.lines()]
+    return [facts([*factors, ("Allowed", candidates.scope), *model, ("Coding", public.coding)])]
 
 
 def write_page(
-    path: str | os.PathLike[str], title: str, chapters: list[Chapter], preface: str
+    path: str | os.PathLike[str],
+    page: pages.Page,
+    candidates: CandidateSet,
+    notes: Sequence[str] = (),
 ) -> None:
-    require_page_name(path)
-    sections = [
-        {"heading": heading, "parts": parts, "pictures": list(map(_drawn, pictures))}
-        for heading, parts, pictures in [("", [preface] * bool(preface), []), *chapters]
+    last = pages.Chapter("What was assumed", [*_question(candidates), *page.details, *notes])
+    chapters = [
+        (chapter.heading, chapter.parts, list(map(_drawn, chapter.pictures)))
+        for chapter in (*page.chapters, *[last] * bool(last.parts))
     ]
     source = resources.files(__package__).joinpath("report.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    page = environment.from_string(source).render(title=title, sections=sections)
+    html = environment.from_string(source).render(
+        title=page.title, conclusion=page.conclusion, chapters=chapters, headings=_HEADINGS
+    )
     with replacing(path) as stream:
-        stream.write(printable(page).encode("utf-8", "backslashreplace"))
+        stream.write(printable(html).encode("utf-8", "backslashreplace"))

@@ -13,10 +13,11 @@ from designlab.bias.allocation import FractionalRuns
 from designlab.bias.plan import BiasPlan
 from designlab.bias.whole_runs import ExactDeltaDesign
 from designlab.present.evaluation import comparison_parts, evaluation_parts, size_parts
-from designlab.present.fit import Findings, findings_parts, fit_parts
+from designlab.present.findings import Findings, findings_parts
+from designlab.present.fit import fit_parts
 from designlab.present.tables import Part, aligned
 from designlab.results import Aliasing, Design, ExactDesign, Obstacle, Stop
-from designlab.wording import bound_text, counted, labelled, percent_down
+from designlab.wording import counted, labelled, percent_down, proven_share
 
 _STOPS: dict[Stop, str] = {
     "tolerance": "it reached the efficiency asked for",
@@ -102,8 +103,8 @@ def guess_lines(design: Design | ExactDesign) -> list[str]:
 
 def _weights(design: Design) -> list[str]:
     lines = [
-        f"{design.criterion}: value {design.value:.7g}, at least "
-        f"{percent_down(design.efficiency)} efficient ({design.status})",
+        f"{design.criterion}: value {design.value:.7g}, "
+        f"{proven_share(design.efficiency, design.status, 4)}",
         f"{_support(design)}, rank {design.rank}",
     ]
     if design.candidates is not None:
@@ -120,7 +121,7 @@ def standing(design: ExactDesign, option: str) -> list[str]:
         runs = counted(design.n_runs, "run") if design.cost is None else "runs within the budget"
         among = " among the points that the proof covers" * (design.proof_covers == "grid")
         return [f"the best possible {runs}{among} (proven)"]
-    bound = f"at least {bound_text(design.efficiency)} of the best possible ({design.status})"
+    bound = proven_share(min(design.efficiency, 0.9999), design.status)
     remedy = _REMEDIES[design._obstacle].format(option=option)
     remedy = "a smaller tol would tell more" if design.status == "optimal" else remedy
     if design.proof_covers == "grid":
@@ -132,7 +133,7 @@ def misjudged_lines(design: ExactDesign) -> list[str]:
     if (grouping := design._grouping) is None:
         return []
     return [
-        f"with {grouping.ratios_in_words(ratios)} instead, at least {bound_text(efficiency)}"
+        f"with {grouping.ratios_in_words(ratios)} instead, {proven_share(efficiency)}"
         for ratios, efficiency in design.efficiency_at_ratios.items()
     ]
 
@@ -172,8 +173,8 @@ def _whole_runs(design: ExactDesign) -> list[str]:
 
 def _cheapest_runs(design: ExactDeltaDesign) -> list[str]:
     return [
-        f"cost {design.cost:.7g} for a variance of {design.variance:.7g}, at least "
-        f"{bound_text(design.efficiency)} efficient ({design.status})",
+        f"cost {design.cost:.7g} for a variance of {design.variance:.7g}, "
+        f"{proven_share(design.efficiency, design.status)}",
         f"{design.n_runs:,} runs at {len(design.support):,} of {design.n_candidates:,} candidates; "
         f"rounding up would cost {design.ceiling_cost:.7g}",
         f"the search stopped: {_STOPS[design.stopped]}",
@@ -205,7 +206,7 @@ def plan_lines(plan: BiasPlan) -> list[tuple[str, str]]:
         *regret,
         (
             "Efficiency",
-            f"at least {bound_text(plan.efficiency)} of the best possible ({plan.status})",
+            proven_share(plan.efficiency, plan.status),
         ),
         *zip(("Assumes", "", ""), assumed, strict=False),
     ]
@@ -235,6 +236,11 @@ def _entry(table: Mapping[type, Any], result: object) -> Any:
 def parts_of(result: object) -> list[Part]:
     """The paragraphs and tables of an analysis."""
     return [part for part in _entry(_PARTS, result)(result) if len(part)]
+
+
+def headline_of(design: object) -> list[str]:
+    """The lines above a design's table."""
+    return list(_entry(_HEADLINES, design)[0](design))
 
 
 def text_of(result: Any) -> str:

@@ -1,6 +1,7 @@
 """Tables of numbers as tables of text."""
 
 import math
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import pandas as pd
@@ -30,6 +31,11 @@ def as_precise_text(frame: pd.DataFrame) -> pd.DataFrame:
             for value, ratio in zip(frame[name].tolist(), ratios, strict=True)
         ]
     return text
+
+
+def facts(lines: Sequence[tuple[str, str]]) -> pd.DataFrame:
+    """Labelled lines, as a table without headings."""
+    return pd.DataFrame(list(lines), columns=["", ""])
 
 
 def aligned(frame: pd.DataFrame) -> str:

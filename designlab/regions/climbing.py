@@ -45,7 +45,7 @@ class _Chart:
         return len(self.members), len(self.edges)
 
 
-def _charts(region: Region, points: Floats) -> list[_Chart]:
+def charts_of(region: Region, points: Floats) -> list[_Chart]:
     fixed, charts, start = region.fixed, [], 0
     cells = np.where(
         region.facets.matrix[:, fixed].any(axis=0), points[:, fixed], region.low[fixed]
@@ -66,7 +66,7 @@ class _Climb:
     ) -> None:
         self._tie = tie or (lambda each: each)
         self._region, self._features, self._merit, self._points = region, features, merit, points
-        self._charts, self._widths = _charts(region, points), region.widths[region.sliding]
+        self._charts, self._widths = charts_of(region, points), region.widths[region.sliding]
         own = points[:, region.sliding] / self._widths
         parts = [
             (own[c.members] - c.centre / self._widths) @ np.linalg.pinv(c.edges / self._widths)

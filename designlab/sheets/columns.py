@@ -9,9 +9,11 @@ import pandas as pd
 from designlab.checks import Indices
 from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
-from designlab.names import find_name, folded, matching_names
+from designlab.names import find_name, folded, matching_names, sheet_column
+from designlab.strata import PLOT_COLUMNS
 from designlab.tables.bookkeeping import columns_for
 from designlab.tables.columns import describe, label_text
+from designlab.wording import listing
 
 RUN, BLOCK_COLUMN, SOURCE_ROW, RESPONSE = OWN_COLUMNS = ("run", "block", "source_row", "response")
 # A table with one row for each distinct run has one of these.
@@ -31,14 +33,40 @@ def with_column(frame: pd.DataFrame, name: str, cells: Any, *, first: bool = Fal
     return frame
 
 
-def sheet_column(name: str, taken: list[str]) -> str:
-    """A column that designlab adds to a table gets underscores until its name is free."""
-    return sheet_column(f"{name}_", taken) if matching_names(name, taken) else name
+def moved_aside(table: pd.DataFrame, ours: Sequence[str]) -> pd.DataFrame:
+    """The user's own columns of these names move aside, so that ours always mean the same."""
+    taken = [name for own in ours for name in matching_names(own, table.columns)]
+    return table.rename(columns={name: name + MOVED_ASIDE for name in taken})
 
 
-def response_columns(candidates: CandidateSet) -> Sequence[str]:
+def side_by_side(
+    settings: pd.DataFrame, responses: Sequence[tuple[str, dict[str, Any]]], **more: Any
+) -> pd.DataFrame:
+    """The settings, with each response's figures under names such as yield_predicted."""
+    columns: dict[str, Any] = {}
+    for response, figures in responses:
+        own = sheet_column(response, [name.removesuffix("_predicted") for name in columns])
+        columns |= {f"{own}_{name}": cells for name, cells in figures.items()}
+    return moved_aside(settings, [*columns, *more]).assign(**columns, **more)
+
+
+def response_columns(candidates: CandidateSet, named: Any = None) -> Sequence[str]:
     """Those of a run sheet that are to be filled in."""
-    return (candidates.public is not None and candidates.model.responses) or [RESPONSE]
+    own = candidates.model.responses if candidates.public is not None else ()
+    if not (names := [named] if isinstance(named, str) else list(named or ())):
+        return own or [RESPONSE]
+    if own:
+        raise DesignError(f"the mean function names its own responses: {listing(own)}")
+    taken = [RUN, BLOCK_COLUMN, SOURCE_ROW, *PLOT_COLUMNS]
+    for name in names:
+        if not (isinstance(name, str) and name.strip()):
+            raise DesignError(f"responses must be the names of columns, not {name!r}")
+        if matching_names(name, [*taken, *(candidates.public.types if candidates.public else ())]):
+            raise DesignError(
+                f"the sheet has a column {name!r} already; give the response another name"
+            )
+        taken.append(name)
+    return names
 
 
 def require_column_name(block: object) -> None:

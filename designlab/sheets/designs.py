@@ -14,15 +14,8 @@ from designlab.allocation import WEIGHT_SLACK, Allocated, Allocation, are_weight
 from designlab.checks import Floats, nonnegative_vector, positive_number, real_array
 from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
-from designlab.names import find_name, matching_names
-from designlab.sheets.columns import (
-    BLOCK_COLUMN,
-    REPEATS,
-    RUN,
-    blocks_in,
-    require_column_name,
-    sheet_column,
-)
+from designlab.names import find_name, matching_names, sheet_column
+from designlab.sheets.columns import BLOCK_COLUMN, REPEATS, RUN, blocks_in, require_column_name
 from designlab.sheets.existing import earlier_runs
 from designlab.sheets.groups import Random, grouping_in, linear_only, named_columns, random_columns
 from designlab.strata import Grouping, Ratios, with_ratios

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from designlab.errors import warn
 from designlab.models.candidate_set import CandidateSet
-from designlab.names import matching_names
-from designlab.sheets.columns import BLOCK_COLUMN, REPEATS, RESPONSE, RUN, plain_name, sheet_column
+from designlab.models.transform import column_behind
+from designlab.names import matching_names, sheet_column
+from designlab.sheets.columns import BLOCK_COLUMN, REPEATS, RESPONSE, RUN, plain_name
 from designlab.sheets.groups import PLOT_ROLES, grouping_in, plot_columns
 from designlab.tables.bookkeeping import Role, bookkeeping, columns_for
 from designlab.tables.columns import as_table
@@ -71,7 +72,7 @@ def without_response(candidates: CandidateSet, runs: Any) -> tuple[str | None, N
         and not matching_names(name, known)
     ]
     named = _own(RESPONSE, candidates, table) + matching_names(
-        candidates.model.response or "", table.columns
+        column_behind(candidates.model.response or "", table.columns), table.columns
     )
     filled = [
         name

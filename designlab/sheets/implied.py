@@ -15,6 +15,7 @@ from designlab.models.candidates import Candidates, Options
 from designlab.models.conditions import Conditions
 from designlab.models.curves import is_written_mean
 from designlab.models.guesses import Guesses
+from designlab.models.transform import column_behind
 from designlab.names import find_name, folded, matching_names
 from designlab.sheets.columns import (
     MOVED_ASIDE,
@@ -56,6 +57,7 @@ def implied_candidates(
     with naming(first := next(iter(sheets))):
         if sheets[first].columns.empty:
             raise DesignError("the table has no columns")
+        response = response and column_behind(response, sheets[first].columns)
         for name in filter(None, [*options.get("exclude", ()), response]):
             find_name(name, sheets[first].columns)
         types = _factors(sheets[first], model, response, where, options)
@@ -96,7 +98,8 @@ def _factors(
 ) -> dict[str, str]:
     """Their types. Only these are wanted yet, and the runs alone need not support every term."""
     roles, names = not_factors(sheet, [*options.get("exclude", ()), named]), list(sheet.columns)
-    wanted = (named, str(model).rpartition("~")[0].strip(" `"), RESPONSE)
+    left = column_behind(str(model).rpartition("~")[0].strip(), names).strip("`")
+    wanted = (named, left, RESPONSE)
     response = next((m for name in wanted if name for m in matching_names(name, names)), None)
     is_run_sheet = bool(bookkeeping(sheet)) or folded(names[0]) == RUN
     if response and set(names[: names.index(response)]) - set(roles):
@@ -172,7 +175,8 @@ def unused_columns(
     has_repeats: bool,
 ) -> list[str]:
     """Those that play no part when the sheet is read against these candidates."""
-    used = [*OWN_COLUMNS, *named, candidates.model.response, block_column(candidates, sheet, block)]
+    response = column_behind(candidates.model.response or "", sheet.columns)
+    used = [*OWN_COLUMNS, *named, response, block_column(candidates, sheet, block)]
     used += random_columns(candidates, sheet, random, block)
     used += REPEATS if has_repeats and not columns_for("run order", sheet) else ()
     known = {plain_name(name) for name in (*used, *candidates.described().types) if name}

@@ -1,6 +1,6 @@
 """The run sheet: a design as the people who carry it out need it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,7 @@ def sheet_of(
     rng: Seed,
     firsts: Mapping[str, int],
     numbers: Collection[str] = (),
+    responses: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """`firsts` holds the first number in each of the sheet's own columns, where that is not 1."""
     require_sheet_size(design.total)
@@ -75,7 +76,7 @@ def sheet_of(
     sheet = listed_runs(candidates, runs.positions[order], numbers)
     # A table's own results or run numbers must not pass for this sheet's.
     unused = set(sheet.columns) - set(candidates.public.types if candidates.public else ())
-    results = response_columns(candidates)
+    results = response_columns(candidates, responses)
     own = {
         RUN,
         BLOCK_COLUMN,
@@ -101,6 +102,7 @@ def run_sheet(
     candidates: CandidatesLike | None = None,
     existing: Any = None,
     rng: Seed = None,
+    responses: Sequence[str] | None = None,
 ) -> pd.DataFrame:
     """One row per run, in a random order within each block, with an empty `response` to fill in.
 
@@ -109,6 +111,7 @@ def run_sheet(
     candidates: whose settings to show, if the design was made on their feature rows.
     existing: the runs already done, so that the new runs, blocks and plots are numbered after them.
     rng: a seed or a NumPy generator. None is seed 0.
+    responses: the names of the empty columns, in place of `response`.
     """
     if not isinstance(design, Allocated):
         raise DesignError(f"design must be a result in whole runs, not {type(design).__name__}")
@@ -119,7 +122,7 @@ def run_sheet(
     )
     runs.require_made_on(known := runs.home(known))
     if existing is None:
-        return sheet_of(known, runs, rng, {})
+        return sheet_of(known, runs, rng, {}, (), responses)
     if isinstance(existing, Allocated):
         done = existing._allocation.one_by_one("existing")
         firsts = {name: int(plots.max()) + 2 for name, plots in done.plots.items()}
@@ -127,9 +130,9 @@ def run_sheet(
             RUN: len(done.positions) + 1,
             BLOCK_COLUMN: 1 + done.n_blocks * (done.blocks is not None),
         }
-        return sheet_of(known, runs, rng, firsts)
+        return sheet_of(known, runs, rng, firsts, (), responses)
     earlier = as_table(existing) if isinstance(existing, Mapping) else existing
     rows = (
         finite_matrix(earlier, "existing") if given is None else earlier_runs(known, earlier).rows
     )
-    return sheet_of(known, runs, rng, next_numbers(known, [earlier], len(rows)))
+    return sheet_of(known, runs, rng, next_numbers(known, [earlier], len(rows)), (), responses)

@@ -12,19 +12,14 @@ import pandas as pd
 
 from designlab.allocation import Allocated
 from designlab.checks import Floats, Indices, real_array
-from designlab.errors import DesignError
+from designlab.errors import DesignError, warn
 from designlab.models.candidate_set import CandidateSet
+from designlab.models.family import NORMAL
 from designlab.models.joint import JointModel
 from designlab.models.model import Model
-from designlab.names import find_name, folded, matching_names
-from designlab.sheets.columns import (
-    BLOCK_COLUMN,
-    RESPONSE,
-    RUN,
-    SOURCE_ROW,
-    blocks_in,
-    sheet_column,
-)
+from designlab.models.transform import EXAMPLES, Transform, transform_in
+from designlab.names import find_name, folded, matching_names, sheet_column
+from designlab.sheets.columns import BLOCK_COLUMN, RESPONSE, RUN, SOURCE_ROW, blocks_in
 from designlab.sheets.groups import Random, grouping_in, linear_only, random_columns
 from designlab.sheets.roles import warn_of_results
 from designlab.sheets.trials import OPTION, per_trial, require_single_trials
@@ -45,7 +40,7 @@ class Observations:
     """The runs that have a response."""
     name: str
     responses: Floats
-    """Per trial, if there are trials."""
+    """Per trial, if there are trials, and transformed, if there is a transform."""
     trials: Floats
     blocks: Indices | None
     block_labels: list[str]
@@ -55,17 +50,26 @@ class Observations:
     notes: list[str]
     """How the sheet was read."""
     grouping: Grouping | None
+    transform: Transform | None = None
+
+    @property
+    def title(self) -> str:
+        """What is fitted."""
+        return self.name if self.transform is None else self.transform.text
+
+    @property
+    def measured(self) -> Floats:
+        return self.responses if self.transform is None else self.transform.back(self.responses)[0]
 
 
-def _default_response(model: Model, columns: list[str]) -> str:
-    """The formula's left side, unless the results went into a run sheet's own column."""
+def _default_response(model: Model, columns: list[str], named: str | None) -> str:
+    """The one `named` by the formula, unless the results went into a run sheet's own column."""
     own = sheet_column(RESPONSE, [factor.name for factor in model.factors])
-    named = model.response
     if named is None or not matching_names(own, columns):
         return named or own
     own, found = find_name(own, columns), matching_names(named, columns)
     if not found:
-        # A left side such as log(y) asks for something other than the results as they stand.
+        # A left side such as y/x asks for something other than the results as they stand.
         return own if re.fullmatch(r"[\w .]+", named) else named
     position = columns.index(found[0])
     if matching_names(SOURCE_ROW, columns[:position]) and position < columns.index(own):
@@ -82,8 +86,10 @@ def _cells(table: pd.DataFrame, given: Any, role: str) -> pd.Series[Any]:
         try:
             return table[find_name(given, table.columns)]
         except DesignError as error:
+            is_formula = role == "response" and re.search(r"[(/*^]", given)
             raise DesignError(
                 f"{error}. Name the column of the {role} ({role}=, --{role})"
+                + f". The transforms that can be undone are like {EXAMPLES}" * bool(is_formula)
             ) from None
     if isinstance(given, list | tuple) and any(isinstance(name, str) for name in given):
         raise DesignError(f"{role} takes numbers, or one column's name; fit several one at a time")
@@ -98,10 +104,44 @@ def _cells(table: pd.DataFrame, given: Any, role: str) -> pd.Series[Any]:
     return pd.Series(values, index=table.index, name=name if isinstance(name, str) else role)
 
 
+def _asked(model: Model, columns: list[str], response: Any) -> tuple[Any, Transform | None]:
+    """The column of results or their values, and the transform that applies to them."""
+    left = transform_in(model.response, columns)
+    if response is None or isinstance(response, str | int):
+        if not response:
+            return _default_response(model, columns, left.column if left else model.response), left
+        if own := transform_in(response := str(response), columns):
+            return own.column, own
+    # A Series keeps the name of what it was computed from, so it may be transformed already.
+    if left and not isinstance(response, str):
+        warn(
+            f"the responses are given as values, so they are taken to be {left.text} already. "
+            "To have them transformed, and predictions on their own scale, name their column"
+        )
+        return response, None
+    return response, left if left and matching_names(response, [left.column, RESPONSE]) else None
+
+
+def _transformed(model: Model, responses: pd.Series[float], transform: Transform) -> Floats:
+    if model.family is not NORMAL:
+        raise DesignError(
+            f"the {model.family.name} family has a scale of its own, so fit {responses.name}, "
+            f"not {transform.text}"
+        )
+    values = transform.forward(np.asarray(responses))
+    if (wrong := ~(abs(values) <= _LARGEST)).any():
+        raise DesignError(
+            f"{place(responses, wrong)}: {transform.text} cannot be fitted for "
+            f"{responses[wrong].iloc[0]:g}. Logarithms and powers need positive responses; shift "
+            "them, as in log(y + 1), or fit them as they are"
+        )
+    return values
+
+
 def responses_in(model: Model, table: pd.DataFrame, response: Any) -> pd.Series[float]:
     """NaN for an empty cell. Any other cell must be a number."""
     if response is None or isinstance(response, str | int):
-        response = str(response or _default_response(model, list(table.columns)))
+        response = _asked(model, list(table.columns), response)[0]
     cells = _cells(table, response, "response")
     is_factor = matching_names(str(cells.name), [factor.name for factor in model.factors])
     if is_factor and not isinstance(response, str):
@@ -184,6 +224,7 @@ def observations_of(
         if isinstance(response, pd.Series) and response.index.equals(table.index):
             response = response.reset_index(drop=True)
         table = table.reset_index(drop=True)
+    response, transform = _asked(model, list(table.columns), response)
     responses = responses_in(model, table, response)
     name, is_filled = str(responses.name), responses.notna().to_numpy()
     if not is_filled.any():
@@ -194,6 +235,8 @@ def observations_of(
     grouping = linear_only(model.is_linear, grouping, random is not None)
     blocks, block_labels, note = blocks_in(candidates, done, block, columns)
     values, sizes, notes = np.asarray(responses), np.ones(len(done)), [note]
+    if transform is not None:
+        values = _transformed(model, responses, transform)
     if trials is None:
         _require_allowed(model, responses)
     else:
@@ -223,6 +266,7 @@ def observations_of(
         missing,
         notes,
         grouping,
+        transform,
     )
 
 

@@ -8,8 +8,10 @@ import pandas as pd
 
 from designlab.errors import DesignError
 from designlab.names import matching_names
-from designlab.sheets.columns import OWN_COLUMNS, REPEATS, RESPONSE, RUN
+from designlab.sheets.columns import BLOCK_COLUMN, REPEATS, RESPONSE, RUN, SOURCE_ROW
+from designlab.sheets.record import Record, record_path, replaced_record
 from designlab.strata import INDIVIDUAL, PLOT_COLUMNS
+from designlab.tables.atomic import replacing
 from designlab.tables.writing import columns_lost, replaced_table, require_nothing_lost, write_table
 from designlab.wording import listing
 
@@ -19,13 +21,20 @@ def holds_blank_sheet(path: str, responses: Sequence[str] = (RESPONSE,)) -> bool
 
     Only those may be replaced, so any other file is refused.
     """
-    old = replaced_table(Path(path))
+    record, old = replaced_record(path), replaced_table(Path(path))
     if old is None:
         return False
+    if record and record.responses and set(record.responses) <= set(old.columns):
+        responses = record.responses
+    elif old.columns[-1].rstrip("_") == RESPONSE and not set(responses) <= set(old.columns):
+        responses = [RESPONSE]
     first, last = (old.columns[position].rstrip("_") for position in (0, -1))
     cells = old.iloc[:, -1]
     results = old.iloc[:, -len(responses) :]
-    is_sheet = [first, *(name.rstrip("_") for name in results.columns)] == [RUN, *responses]
+    is_sheet = [first, *(name.rstrip("_") for name in results.columns)] == [
+        RUN,
+        *(name.rstrip("_") for name in responses),
+    ]
     if is_sheet and results.isna().all(axis=None):
         if old.iloc[:, 0].dtype.kind != "i":
             raise DesignError(
@@ -39,24 +48,38 @@ def holds_blank_sheet(path: str, responses: Sequence[str] = (RESPONSE,)) -> bool
     raise DesignError(f"{path} already holds {content}; choose another name, or delete the file")
 
 
-def write_sheet(frame: pd.DataFrame, path: str, responses: Sequence[str] = (RESPONSE,)) -> None:
+def write_sheet(
+    frame: pd.DataFrame,
+    path: str,
+    responses: Sequence[str] = (RESPONSE,),
+    record: Record | None = None,
+) -> bool:
+    """With its record, unless the sheet goes to a pipe. Returns whether that was written."""
     if holds_blank_sheet(path, responses):
         # Results may have been typed into a column of the user's own.
-        own = (*OWN_COLUMNS, *PLOT_COLUMNS, INDIVIDUAL)
+        own = (RUN, BLOCK_COLUMN, SOURCE_ROW, *PLOT_COLUMNS, INDIVIDUAL)
         added = [name for name in columns_lost(frame, Path(path)) if name not in own]
         if added:
             raise DesignError(
                 f"{path} holds values in {listing(added)}, which would be lost; "
                 "choose another name, or delete the file"
             )
-    write_table(frame, path, overwrite=True)
+    is_file = os.path.isfile(path) or not os.path.exists(path)
+    if record is None or not is_file or os.path.abspath(path).startswith("/dev/std"):
+        write_table(frame, path, overwrite=True)
+        record_path(path).unlink(missing_ok=True)  # it spoke of the sheet that was there
+        return False
+    with replacing(record_path(path)) as stream:  # if either write fails, both files stay
+        stream.write(record.to_bytes())
+        stream.flush()
+        write_table(frame, path, overwrite=True)
+    return True
 
 
-def write_predictions(predictions: pd.DataFrame, response: str, path: str) -> None:
+def write_predictions(predictions: pd.DataFrame, responses: Sequence[str], path: str) -> None:
     """Responses that came along with the settings are no excuse for replacing other responses."""
-    require_nothing_lost(
-        predictions.drop(columns=matching_names(response, predictions.columns)), Path(path)
-    )
+    along = [name for each in responses for name in matching_names(each, predictions.columns)]
+    require_nothing_lost(predictions.drop(columns=along), Path(path))
     write_table(predictions, path)
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 from designlab.errors import DesignError, naming, warn
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import Candidates
-from designlab.names import matching_names
-from designlab.sheets.columns import BLOCK_COLUMN, block_column, sheet_column
+from designlab.names import matching_names, sheet_column
+from designlab.sheets.columns import BLOCK_COLUMN, block_column
 from designlab.sheets.groups import PLOT_ROLES, plot_columns
 from designlab.sheets.observations import responses_in
 from designlab.strata import SUBPLOT

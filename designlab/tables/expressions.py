@@ -14,6 +14,7 @@ import pandas as pd
 from designlab.checks import Floats, real_array
 from designlab.errors import DesignError, naming
 from designlab.names import find_name, matching_names
+from designlab.tables.arithmetic import vet
 from designlab.tables.columns import checked_frame, declared_types, describe, numbers_in, place
 from designlab.tables.elementwise import FUNCTIONS, as_number, elementwise
 from designlab.tables.placeholders import QUOTED, Placeholders, outside_quotes
@@ -34,7 +35,7 @@ def _compiled(code: str) -> CodeType:
 
 
 class Expression:
-    """Python text over named columns. It is run, so it must come from the caller, not a file."""
+    """Python text over named columns. It is run, so text from a file needs `objecting`."""
 
     def __init__(self, text: str, names: Iterable[str], kind: str = "column") -> None:
         self.text, self._kind = text, kind
@@ -43,6 +44,7 @@ class Expression:
         # As in pandas' query, & and | bind as loosely as the words do.
         masked = outside_quotes(r"&+|\|+", lambda match: _WORDS[match[0][0]], masked)
         try:
+            vet(text, masked)
             self._set(ast.parse(masked, mode="eval").body)
         except SyntaxError as error:
             hint = " (equality is written ==)" if "=" in text and "==" not in text else ""

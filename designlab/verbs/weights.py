@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from designlab.allocation import Allocated, Allocation, amounts_of, are_weights
+from designlab.allocation import Allocated, Allocation, amounts_of, are_weights, keeping_index
 from designlab.appraisal import Appraisal, appraise
 from designlab.blocks import in_blocks, with_block_effects
 from designlab.certificate import grade, warn_if_short
@@ -27,6 +27,7 @@ from designlab.solvers.choice import propose
 from designlab.threads import single_threaded_blas
 
 
+@keeping_index
 def optimal_design(
     candidates: CandidatesLike,
     criterion: str | Criterion = "D",
@@ -92,6 +93,7 @@ def optimal_design(
     return design
 
 
+@keeping_index
 def certify(
     candidates: CandidatesLike,
     weights: ArrayLike | Allocated,

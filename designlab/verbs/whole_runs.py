@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from designlab.allocation import keeping_index
 from designlab.blocks import in_blocks
 from designlab.certificate import proven_efficiency, status_of, warn_of_doubts
 from designlab.checks import Counts, positive_integer, positive_number, proper_fraction
@@ -48,6 +49,7 @@ _LOOSE = 0.99
 _PASSES = 3
 
 
+@keeping_index
 def exact_design(
     candidates: CandidatesLike,
     n_runs: int | None = None,

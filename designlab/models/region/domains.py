@@ -32,7 +32,7 @@ class Probed(Domain):
     ) -> None:
         super().__init__(types)
         self.region, self.names, self.components = region, region.names, region.components
-        self.scope = f"the whole region: {region}"
+        self.scope, self.conditions = f"the whole region: {region}", region.conditions
         self.probe = listed or probe(region)
         self.points = self.probe.points
         if region.unit_rows is not None:

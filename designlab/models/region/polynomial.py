@@ -121,7 +121,7 @@ def _shapes(model: Model, region: Region) -> tuple[list[Shape], NDArray[np.bool_
     if not isinstance(model.predictor, LinearPredictor) or model.is_weighted:
         return None
     axis_of = {code: region.axis_of(name) for name, code in Placeholders(region.names).of.items()}
-    codes = np.array([*model.predictor.codes, None], dtype=object)[:-1][model.kept]
+    codes = model.codes
     trees = {code: ast.parse(code, mode="eval").body for term in codes for code in term}
     is_label = np.array([axis.table is not None or axis.count == 1 for axis in region.axes])
     for column in model.factors:
