@@ -187,3 +187,15 @@ def chances_of(fit: Fit) -> dict[str, float]:
     chances = known.reindex(fit._model.terms).to_numpy(float)
     # Bonferroni's correction for a term of several coefficients.
     return {t.name: min(chances[t.positions].min() * len(t.positions), 1) for t in fit._terms}
+
+
+def is_noise(fit: Fit) -> bool:
+    """Whether the terms stand out neither together nor, allowing for their number, alone."""
+    alpha, chances = 1 - fit.confidence, np.array([*fit._chances.values()])
+    if fit._model.is_curved or np.isnan(chances).any():
+        return False
+    if fit._reduction is not None and fit._reduction.was_noise:
+        return True
+    if not (len(chances) and fit.noise > 0):
+        return bool((chances >= alpha).all())
+    return bool((chances * len(chances) >= alpha).all() and fit.anova["p_value"].iloc[0] >= alpha)

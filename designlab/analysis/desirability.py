@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from designlab.analysis.fitting import Fit
-from designlab.analysis.goals import Goal, GoalLike
+from designlab.analysis.goals import GoalLike, Preference
 from designlab.analysis.surface import Surface
 from designlab.checks import Floats, finite_vector, positive_integer
 from designlab.errors import DesignError, NotEstimableError, warn
@@ -35,7 +35,7 @@ class Compromise:
 
     def __init__(
         self,
-        goals: Sequence[tuple[Fit, GoalLike | Goal]],
+        goals: Sequence[tuple[Fit, GoalLike | Preference]],
         importance: Sequence[float] | None = None,
     ) -> None:
         are_pairs = isinstance(goals, list | tuple) and all(
@@ -49,7 +49,9 @@ class Compromise:
         self.fits = [fit for fit, _ in goals]
         if any(fit._model.responses for fit in self.fits):
             raise DesignError("a mean function with several responses has no best settings")
-        self.goals = [goal if isinstance(goal, Goal) else Goal.of(goal) for _, goal in goals]
+        self.goals = [
+            goal if isinstance(goal, Preference) else Preference.of(goal) for _, goal in goals
+        ]
         given = np.ones(len(goals)) if importance is None else importance
         self.importance = finite_vector(given, "importance", len(goals))
         if self.importance.min() <= 0:

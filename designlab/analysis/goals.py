@@ -24,7 +24,7 @@ def _number(given: Any) -> float | None:
 
 
 @dataclass(frozen=True)
-class Goal:
+class Preference:
     """With "max", a value past `high` is no better than it; with "min", one past `low`.
 
     Any other end is a limit, beyond which a value is unacceptable.

@@ -9,7 +9,7 @@ import numpy as np
 
 from designlab import ties
 from designlab.analysis.aliasing import aliased_text
-from designlab.analysis.anova import Term
+from designlab.analysis.anova import Term, is_noise
 from designlab.errors import DesignError, NotEstimableError
 from designlab.models.hierarchy import is_part_of
 
@@ -23,6 +23,8 @@ class Reduction:
     removed: dict[str, float]
     """Each term that went, in turn, with its p-value at the time."""
     is_by_lenth: bool
+    was_noise: bool
+    """Whether nothing stood out in the full model, whatever the terms that are left suggest."""
 
 
 def _without(fit: Fit, terms: list[Term], is_last: bool) -> Fit:
@@ -39,7 +41,7 @@ def reduced_fit(fit: Fit, alpha: float) -> Fit:
             "the data cannot choose among aliased terms, so leave some out of the model before "
             f"reducing it: {aliased_text(fit.aliased)}"
         )
-    before = fit._reduction or Reduction(alpha, {}, False)
+    before = fit._reduction or Reduction(alpha, {}, False, is_noise(fit))
     removed, terms, chances = dict(before.removed), fit._terms, fit._chances
     # Once small effects are pooled as noise, they make the next smallest look real.
     is_by_lenth = fit.residual_df == 0 and not fit._model.family.fixes_noise
@@ -67,5 +69,5 @@ def reduced_fit(fit: Fit, alpha: float) -> Fit:
             chances = fit._chances
         terms = [term for term in fit._terms if term.name not in removed]
     fit = _without(fit, [term for term in fit._terms if term.name in removed], is_last=True)
-    fit._reduction = Reduction(alpha, removed, is_by_lenth or before.is_by_lenth)
+    fit._reduction = Reduction(alpha, removed, is_by_lenth or before.is_by_lenth, before.was_noise)
     return fit

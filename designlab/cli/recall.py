@@ -65,13 +65,18 @@ class Memory:
             return ""
         words = []
         for name, value in self.taken.items():
-            value = spelled(name, value)
-            own = "TABLE" if name == "table" else flag(name)
-            texts = [] if isinstance(value, bool) else _texts(value)
-            own = "--no-prove" if (name, value) == ("prove", False) else own
-            words.append(" ".join([own, *map(shlex.quote, texts)]))
-        replaced = f" Your {listing(self.overridden)} replaced its own." * bool(self.overridden)
-        return f"From {self.path}: {listing(words, 99) or 'nothing'}.{replaced}"
+            value, own = spelled(name, value), flag(name)
+            if isinstance(value, bool):
+                words.append(own if value else f"--no-{name}")
+            elif name in ("table", "factor", "step"):
+                words.append(shlex.join([*[own] * (name != "table"), *_texts(value)]))
+            else:
+                each = value if isinstance(value, list) else [value]
+                words += (shlex.join([own, *_texts(one)]) for one in each)
+        replaced = f"\nGiven here in place of its own: {listing(self.overridden)}." * bool(
+            self.overridden
+        )
+        return f"From {self.path}: {' '.join(words) or 'nothing'}{replaced}"
 
     def summary(self) -> dict[str, Any] | None:
         taken = {flag(name)[2:]: spelled(name, value) for name, value in self.taken.items()}

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from designlab.analysis.goals import Goal
+from designlab.analysis.goals import Preference
 from designlab.command_line import values
 from designlab.errors import DesignError, naming, warn
 from designlab.models.transform import transform_in
@@ -16,7 +16,7 @@ def _goal(text: str) -> tuple[str | None, str]:
     try:
         if name.endswith(("<", ">")):
             name, goal = name[:-1], f":{goal}" if name[-1] == "<" else f"{goal}:"
-        Goal.of(goal)
+        Preference.of(goal)
     except DesignError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
     return name.strip() or None, goal.strip()

@@ -1,12 +1,15 @@
 """A design over every pair of its factors."""
 
 import itertools
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import scipy  # its submodules load on first use
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
@@ -27,6 +30,18 @@ _MOST_FACTORS = 10
 _MOST_DOTS = 1500
 
 
+def _allowed(ax: Axes, points: Floats, is_solid: bool) -> None:
+    """A region with flat sides is filled. Anything else is shown by its points."""
+    if is_solid and min(map(len, map(np.unique, points.T))) > 20:
+        with suppress(scipy.spatial.QhullError):  # they lie on a line
+            corners = scipy.spatial.ConvexHull(points / np.ptp(points, axis=0)).vertices
+            ax.fill(*points[corners].T, color=GREY, alpha=0.35, linewidth=0)
+            return
+    dots(
+        ax, points[:: 1 + len(points) // _MOST_DOTS], s=2, color=GREY, linewidths=0, rasterized=True
+    )
+
+
 def plot_pairs(
     candidates: CandidatesLike, design: DesignLike, *, existing: Any = None, ax: Axes | None = None
 ) -> Axes:
@@ -39,16 +54,18 @@ def plot_pairs(
     if (size := len(shown := every[:_MOST_FACTORS]) - 1) == 0:
         raise DesignError("pairs need two factors; for one, use plot_design")
     points = np.column_stack([coordinate.of_runs(runs) for coordinate in shown])
-    sample = np.random.default_rng(0).permutation(candidates.sample)[:_MOST_DOTS]
-    grid = np.column_stack([coordinate.of_candidates(sample) for coordinate in shown])
+    is_solid = (over := candidates.over_region) is not None and not over.region.curved
+    grid = np.column_stack([coordinate.of_candidates(candidates.sample) for coordinate in shown])
     ax, first, text = axes_or_new(ax, (6.4, 6)), runs.n_existing, max(10 - size / 2, 6)
     pairs = [list(pair) for pair in itertools.combinations(range(len(shown)), 2)]
     totals = [totals_at(points[first:, pair], runs.amounts[first:]) for pair in pairs]
     unit = 200 / size / max(counts.max() for _, counts in totals)
     for (x, y), (places, counts) in zip(pairs, totals, strict=True):
         own = panel(ax, (size, size), y - 1, x, gaps=(0.12, 0.12))
-        dots(
-            own, np.unique(grid[:, [x, y]], axis=0), s=2, color=GREY, linewidths=0, rasterized=True
+        _allowed(
+            own,
+            np.unique(grid[:, [x, y]], axis=0),
+            is_solid and not (shown[x].levels or shown[y].levels),
         )
         dots(own, places, s=unit * counts, color=colour(0), alpha=0.8, linewidths=0)
         dots(own, points[:first, [x, y]], s=60 / size, color=colour(1), marker="x")

@@ -20,7 +20,7 @@ FORBIDDEN: dict[str, Any] = {
 }
 RUNS: dict[str, Any] = {"s": 18, "color": "white", "edgecolors": "black", "zorder": 3}
 STAR: dict[str, Any] = {
-    **{"marker": "*", "s": 260, "color": COLOURS[1], "edgecolors": "white"},
+    **{"marker": "*", "s": 260, "color": COLOURS[1], "edgecolors": "black", "linewidths": 0.5},
     **{"zorder": 4, "clip_on": False},
 }
 
@@ -87,7 +87,7 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Artist, str]], below: float = 0
         text.set(text=label, **LITERAL)
     for handle in legend.legend_handles:
         if handle is not None and hasattr(handle, "set_sizes"):
-            handle.set_sizes([30])
+            handle.set_sizes([45])
 
 
 def dots(ax: Axes, points: Any, **options: Any) -> Artist:

@@ -176,7 +176,7 @@ def best_parts(found: Findings) -> list[Part]:
     if found.are_implied and model.factors and model.checked(found.settings[:1]).merge(runs).empty:
         lines[0] += " The best was never run; if it cannot be, rule it out with --where."
     if found.free:
-        lines.append(f"No term is left of {in_prose(found.free)}, so any setting will do.")
+        lines.append(f"The model has no term in {in_prose(found.free)}, and so no preference.")
     if aimless := [f._seen.name for f in found.fits if f not in compromise.fits]:
         lines.append(f"Without a goal, {in_prose(aimless)} had no say.")
     lines += risks(found)
@@ -201,7 +201,7 @@ def risks(found: Findings) -> list[str]:
             if limit is not None and sign * (figures.get(f"new_{side}", figures[side]) - limit) > 0:
                 is_mean = sign * (figures[side] - limit) > 0
                 lines.append(
-                    f"The {fit._seen.name} is close to its limit of {limit:.10g}: "
+                    f"Here {fit._seen.name} is close to its limit of {limit:.10g}: "
                     f"{'even its average' if is_mean else 'a single run'} may fall on the wrong "
                     "side. A tighter limit would leave a margin."
                 )

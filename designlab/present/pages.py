@@ -22,6 +22,7 @@ from designlab.plots.effects import plot_coefficients
 from designlab.plots.sizes import plot_against_runs
 from designlab.plots.slices import by_weight, components_of
 from designlab.present import conclusions
+from designlab.present.advice import fit_conclusion
 from designlab.present.findings import Finding, Findings, asked_parts, best_parts
 from designlab.present.fit import fit_parts
 from designlab.present.results import headline_of, parts_of
@@ -164,9 +165,10 @@ def _response_pictures(found: Findings, fit: Fit) -> list[Picture]:
 
 
 def _checks(fit: Fit) -> list[Picture]:
-    pictures = [
-        Picture(partial(plot_coefficients, fit), "An effect is clear if its line does not cross 0.")
-    ]
+    caption = "An effect is clear if its line does not cross 0."
+    pictures = [Picture(partial(plot_coefficients, fit), caption)] * (
+        fit.noise > 0 or fit.lenth is None
+    )
     if fit.lenth is not None and (len(fit.lenth) > 5 or fit.residual_df == 0):
         caption = "Real effects lie to the right of the line."
         pictures.append(Picture(partial(plots.plot_effects, fit), caption))
@@ -199,7 +201,7 @@ def findings_page(found: Findings) -> Page:
     if found.settings is not None:
         chapters.append(Chapter("The best settings", best_parts(found)))
     title = f"Results of the experiment on {in_prose(fit._seen.name for fit in found.fits)}"
-    return Page(title, conclusions.fit_conclusion(found), [*chapters, *map(_evidence, found.each)])
+    return Page(title, fit_conclusion(found), [*chapters, *map(_evidence, found.each)])
 
 
 def sizes_page(needed: RunsNeeded) -> Page:

@@ -28,19 +28,14 @@ _STOPS: dict[Stop, str] = {
 _REMEDIES: dict[Obstacle, str] = {
     "effort": "{option} finds out, which can take long, so give it a time limit",
     "time": "the proof was stopped before its end, and more time would tell more",
-    "kind": "this one is against fractions of runs, as whole runs can be proven only for D, Ds, "
-    "A, I, c and L without blocks",
-    "size": "this one is against fractions of runs, as there are too many candidates or terms to "
-    "prove more",
-    "region": "this one is against fractions of runs, as whole runs are proven only among listed "
-    "candidates",
-    "special": "this one is against fractions of runs, as whole runs are not proven with centre "
-    "points, replicates or omitted terms",
-    "vast": "this one is against fractions of runs, as this grid was searched without listing it",
-    "loose": "this one is against fractions of runs, and the bound on those is loose for a region "
-    "like this one",
-    "plots": "this one is against fractions of runs and of plots, which whole ones seldom match",
-    "many": "this one is against fractions of runs, as more is proven here only for up to 100 runs",
+    "kind": "whole runs can be proven only for D, Ds, A, I, c and L without blocks",
+    "size": "there are too many candidates or terms to prove more",
+    "region": "over ranges, it is against an ideal that splits runs, which whole ones seldom match",
+    "special": "whole runs are not proven with centre points, replicates or omitted terms",
+    "vast": "this grid was searched without listing it",
+    "loose": "the bound is loose for a region like this one",
+    "plots": "it is against an ideal that splits runs and plots, which whole ones seldom match",
+    "many": "more is proven here only for up to 100 runs",
     "rounding": "rounding held up the proof, which coded factors or a larger tol may avoid",
 }
 _AIMS = {

@@ -93,7 +93,7 @@ def _slid(region: Region, demands: Demanding, point: Floats) -> Floats:
     return np.asarray(projected(region, placed(found))[0] if np.isfinite(found).all() else point)
 
 
-class _Search:
+class _Ascent:
     def __init__(self, region: Region, worth: Worth, demands: Demanding) -> None:
         self._region, self._worth, self._demands = region, worth, demands
         self._rng = np.random.default_rng(0)
@@ -169,7 +169,7 @@ class _Search:
 
 def compromises(model: RegionModel, worth: Worth, demands: Demanding, count: int) -> Floats:
     """Up to so many distinct local optima, as settings and the best first."""
-    region, search = model.region, _Search(model.region, worth, demands)
+    region, search = model.region, _Ascent(model.region, worth, demands)
 
     def leading(points: Floats, most: int, gaps: Floats | None) -> Floats:
         heights = search.heights(points)

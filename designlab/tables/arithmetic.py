@@ -52,10 +52,10 @@ def _is_number(node: ast.expr) -> bool:
             return all(map(_is_value, [left, *others]))
         case ast.Call(function, arguments, named):
             name = ast.unparse(function)
-            # NumPy has a function of Python's pow by that name, and I() hands on what it is given.
+            # In a formula, pow is Python's own, and I() hands on whatever it is given.
             is_known = bool(_NAMED.fullmatch(name)) or (is_arithmetic(function) and name != "pow")
             given = [*arguments, *(each.value for each in named)]
-            is_sound = all(map(_is_number if name in ("I", "abs") else _is_value, given))
+            is_sound = all(map(_is_number if re.fullmatch("I|abs", name) else _is_value, given))
             return is_known and is_sound and all(each.arg for each in named)
     return False
 

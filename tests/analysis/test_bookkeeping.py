@@ -118,7 +118,7 @@ def test_a_second_response_is_no_factor_unremarked(shell, order):
     with pytest.warns(dl.DesignWarning, match="Purity looks like a result"):
         dl.fit_model(dl.Candidates.from_table(sheet, "Yield ~ linear"), sheet)
     twice = "fit runs.csv --model Temp --response Yield --response Purity"
-    assert "--response" in shell._run(twice)[2]
+    assert list(shell.json(twice)["responses"]) == ["Yield", "Purity"]
 
 
 def test_many_chosen_levels_pass_for_no_result(shell):

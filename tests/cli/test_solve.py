@@ -85,7 +85,7 @@ def test_a_logistic_model_with_a_negative_guess(shell):
 
 def test_g_shows_the_relaxation_and_the_whole_runs(shell):
     text = shell.text(f"{CURVE} --criterion G --runs 4")
-    assert "fractional runs: G = 3 per run" in text
+    assert "if runs could be split, G = 3 per run" in text
     assert "also D-optimal: D = 0.5291337" in text
     rows = np.vander(np.linspace(-1, 1, 5), 3)
     designs = (rows[list(runs)] for runs in itertools.combinations_with_replacement(range(5), 4))

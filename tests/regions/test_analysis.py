@@ -65,7 +65,7 @@ def test_pictures_and_reports(tmp_path):
     assert ax.collections[0].get_offsets()[:, 1].max() == pytest.approx(1, abs=1e-5)
     dl.write_report(dl.exact_design(candidates, 5, restarts=1), tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text("utf-8")
-    assert ("5 runs in the region" in page, "left out" in page) == (True, False)
+    assert ("Make 5 runs" in page, "left out" in page) == (True, False)
 
 
 def test_the_fraction_of_design_space_counts_by_volume():
