@@ -13,12 +13,11 @@ from designlab.results import Design, ExactDesign
 from designlab.wording import counted, in_prose, percent_down
 
 
-def _efficiency(share: float, rivals: str) -> str:
+def _efficiency(share: float, rival: str) -> str:
     if share >= 1 - 1e-6:
-        return f"It is proven that no {rivals} does better."
+        return f"this is proven to be the best {rival}."
     return (
-        f"The plan is proven to be at least {percent_down(share, 1)} as efficient as the best "
-        f"{rivals}."
+        f"this is proven to be at least {percent_down(share, 1)} as efficient as the best {rival}."
     )
 
 
@@ -62,15 +61,15 @@ def design_conclusion(design: object, result: Evaluation | None) -> list[Part]:
         )
         rivals = "plan of this size" if design.cost is None else "plan within the budget"
     rivals += " under the same restrictions"
-    rivals += ", among the settings that the proof covers," * (design.proof_covers == "grid")
-    lines = [
-        *(_capability(result) if result else ()),
-        _efficiency(design.efficiency, rivals).replace(",.", "."),
-    ]
+    rivals += ", among the settings that the proof covers" * (design.proof_covers == "grid")
+    proof = f"For the model below and the criterion {design.criterion}, "
     return [
         lead,
         " ".join(
-            [*lines, f"That is for the model below, and by the criterion {design.criterion}."]
+            [
+                *(_capability(result) if result else ()),
+                proof + _efficiency(design.efficiency, rivals),
+            ]
         ),
     ]
 
@@ -79,8 +78,8 @@ def evaluation_conclusion(result: Evaluation) -> list[Part]:
     size = f"has {counted(result.n_runs, 'run')}" if result._runs.is_sized else "is a set of shares"
     lines = [f"The design {size}.", *_capability(result)]
     share, name = result.criteria["efficiency"].iloc[0], result.criteria.index[0]
-    proof = f"By the criterion {name}, and against {result._bests[0].scope}: "
-    proof += _efficiency(share, "design there").replace("It", "it", 1).replace("The plan", "it")
+    rival = f"design on {result._bests[0].scope}"
+    proof = f"For the criterion {name}, {_efficiency(share, rival)}"
     return [" ".join(lines), proof, *filter(None, [region_note(result)])]
 
 

@@ -68,7 +68,9 @@ def test_one_formula_serves_solve_and_fit(shell, case):
     dl.write_table(sheet.assign(response=1 + 2 * sheet["x"]).rename(columns=case), "s.csv")
     fit = shell.json("fit s.csv --model 'yield ~ x' --coding raw")
     assert [term["estimate"] for term in fit["coefficients"]] == pytest.approx([1, 2])
-    assert "no column 'log(yield)'" in shell.refusal("fit s.csv --model 'log(yield) ~ x'")
+    logged = shell.json("fit s.csv --model 'log(yield) ~ x' --coding raw")
+    assert logged["coefficients"][1]["estimate"] == pytest.approx(np.log(21) / 10)
+    assert "no column 'yield/x'" in shell.refusal("fit s.csv --model 'yield/x ~ 1'")
 
 
 def test_a_tables_old_results_do_not_pass_for_the_new_ones(shell):
