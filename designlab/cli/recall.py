@@ -103,7 +103,9 @@ def _is_given(args: argparse.Namespace, name: str) -> bool:
 def _mentioned(texts: Any, columns: Any) -> list[str]:
     """The columns on the right of any ~."""
     names = Placeholders(columns)
-    masked = (re.sub(r"^[^~]*~", "", names.substitute(text), count=1) for text in _texts(texts))
+    masked = (
+        re.sub(r"^[^~]*~", "", names.substitute(text, False), count=1) for text in _texts(texts)
+    )
     return names.mentioned(" ".join(masked))
 
 

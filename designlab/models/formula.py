@@ -46,10 +46,23 @@ def _sides(masked: str) -> tuple[str, str]:
     return "", masked
 
 
+def _left_side(text: str) -> str:
+    """As it was written, with its ~. It may name columns that only the results will have."""
+    left = re.match(r"(?:`[^`]*`|[^`~])*~", text)
+    bare = re.sub("`[^`]*`", "", left[0]) if left else "("
+    return left[0] if left and sum(map(bare.count, "({")) == sum(map(bare.count, ")}")) else ""
+
+
+def _masked_sides(text: str, placeholders: Placeholders) -> tuple[str, str]:
+    left = _left_side(text)
+    known = placeholders.substitute(left, is_strict=False)
+    return _sides(known + placeholders.substitute(text[len(left) :]))
+
+
 def categories_in(text: str, names: Sequence[str]) -> list[str]:
     """The columns that a formula mentions only as C(column)."""
     placeholders = Placeholders(names)
-    masked = _sides(placeholders.substitute(text))[1]
+    masked = _masked_sides(text, placeholders)[1]
     wrapped = _AS_CATEGORY.findall(masked)
     return [placeholders.restore(a) for a in set(wrapped) if wrapped.count(a) == masked.count(a)]
 
@@ -68,9 +81,9 @@ class Formula:
         self.excluded = excluded
         self._written: dict[str, str] = {}
         self._placeholders = placeholders = Placeholders(names)
-        response, masked = _sides(placeholders.substitute(text))
-        left = re.match(r"\s*(?:`([^`]+)`\s*|((?:`[^`]*`|[^`~])+))~", text) if response else None
-        self.response = ((left[1] or left[2]).strip() or None) if left else None
+        response, masked = _masked_sides(text, placeholders)
+        left = _left_side(text)[:-1].strip()
+        self.response = re.sub(r"^`([^`]*)`$", r"\1", left) or None
         """The left side of a formula such as "yield ~ a + b"."""
         if not masked.strip():
             raise DesignError('the model is empty; give a formula such as "a + b", or "quadratic"')
@@ -113,7 +126,7 @@ class Formula:
                 domain.require_few_levels(placeholders.restore(whole[1] or whole[2]))
         used = placeholders.mentioned(" ".join(" ".join(term) for term in self._terms))
         self.columns = [column(name) for name in placeholders.mentioned(expanded) if name in used]
-        named_outright = placeholders.mentioned(placeholders.substitute(text))
+        named_outright = placeholders.mentioned(f"{response} {masked}")
         self.unnamed_factors = [c.name for c in self.columns if c.name not in named_outright]
         """Those that a model such as "linear" took from the columns that happened to be there."""
         # I(x == 0), or C(x) beside x: particular values matter, so these cannot be coded.

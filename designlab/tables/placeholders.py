@@ -4,7 +4,7 @@ import keyword
 import re
 from collections.abc import Callable, Iterable
 
-from designlab.names import find_name, tidy
+from designlab.names import find_name, matching_names, tidy
 
 QUOTED = r"""(?P<string>"[^"]*"|'[^']*')"""
 _PLACEHOLDER = re.compile(rf"{QUOTED}|\b_v(?P<position>\d+)_\b")
@@ -34,13 +34,15 @@ class Placeholders:
         reads_as_formula = len(pieces) > 1 and all(p in self.of or p.isdigit() for p in pieces)
         return re.search(r"[^\W\d]", name) is not None and not reads_as_formula
 
-    def substitute(self, text: str) -> str:
-        """The text with placeholders for names, and with ** for ^."""
+    def substitute(self, text: str, is_strict: bool = True) -> str:
+        """With placeholders for names, and ** for ^. If strict, a name in backticks must exist."""
 
         def placeholder(match: re.Match[str]) -> str:
             name = match["ticked"] if match["bare"] is None else match["bare"]
             if name is None or (keyword.iskeyword(match[0]) and name not in self.of):
                 return match[0]
+            if not (is_strict or matching_names(name, self.names)):
+                return "_"
             return self.of[find_name(name, self.names)]
 
         masked = self._mention.sub(placeholder, tidy(text))

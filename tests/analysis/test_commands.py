@@ -138,7 +138,7 @@ def test_the_best_candidate_names_its_row_of_the_table(shell):
         ("evaluate --factor x=0,1 --model x --sizes 2:1e9", "at most 200 sizes"),
         ("fit sheet.csv sheet.csv --model linear", "twice"),
         ("fit sheet.csv typo.csv --model linear", "typo.csv: row 3 of the file, column 'response'"),
-        ("fit sheet.csv --model 'log(response) ~ x'", "no column 'log(response)'"),
+        ("fit sheet.csv --model 'sin(response) ~ x'", "no column 'sin(response)'"),
     ],
 )
 def test_refusals(shell, command, message):
@@ -173,7 +173,7 @@ LABEL = "<i>$x^$ \"&' 触媒"
     [
         ("solve sheet.csv --model 'x + kind' --runs 4 --existing sheet.csv --restarts 1", 4),
         ("evaluate sheet.csv --model linear", 4),
-        ("fit sheet.csv --model linear", 2),
+        ("fit sheet.csv --model linear", 5),
         ("bias sheet.csv --group kind --model x", 1),
     ],
 )

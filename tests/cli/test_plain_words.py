@@ -1,0 +1,92 @@
+"""What an engineer or a manager is told."""
+
+import html
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import designlab as dl
+from designlab.present import report
+
+
+@pytest.mark.parametrize("size", ["", "--runs 6 --restarts 1", "--runs 7 --restarts 1 --no-prove"])
+def test_solve_uses_no_solvers_words(shell, size):
+    text = shell.text(f"solve --factor x=-1:1:5 --model quadratic {size}")
+    assert re.findall(r"(?i)relaxation|feasible|\(optimal\)|at least 100", text) == []
+    assert ("(proven)" in text) == ("7" not in size)
+
+
+def test_a_long_design_is_cut_short_beside_its_file(shell):
+    command = "solve --factor x=1:30:30 --model x --runs 25 --max-repeats 1 --restarts 1"
+    assert len(re.findall(r"(?m)^ ?\d+ +1$", shell.text(command))) == 25
+    assert "and 15 more; runs.csv has them all" in shell.text(f"{command} --out runs.csv")
+
+
+def test_a_composite_design_is_told_its_region_and_a_remedy_that_works(shell):
+    coded = np.vstack(
+        [[[a, b] for a in (-1, 1) for b in (-1, 1)], 1.414 * np.eye(2), -1.414 * np.eye(2), [0, 0]]
+    )
+    pd.DataFrame(coded * [10, 1] + [50, -3], columns=["heat (C)", "b"]).to_csv(
+        "ccd.csv", index=False
+    )
+    command = "evaluate ccd.csv --model quadratic"
+    text = shell.text(command)
+    assert "against the whole box (heat (C) 35.86 to 64.14, b -4.414" in text
+    remedy = re.search(r'--where ".*"', text)[0]
+    box, ball = (
+        shell.json(f"{command} {more}")["designs"][0]["criteria"][0] for more in ("", remedy)
+    )
+    assert [box["efficiency"], ball["efficiency"]] == pytest.approx([0.526, 0.986], abs=1e-3)
+
+
+@pytest.fixture
+def conclusion(shell, monkeypatch):
+    monkeypatch.setattr(report, "_drawn", lambda _: {"title": ""})
+
+    def told(response, options=""):
+        sheet = dl.Candidates.from_factors(dict.fromkeys("abc", "0:2:3"), "a").settings()
+        noise = np.random.default_rng(1).normal(size=27)
+        sheet.assign(gain=response(sheet, noise)).to_csv("s.csv", index=False)
+        factors = "--factor a=0:2:3 b=0:2:3 c=0:2:3"
+        shell.text(f"fit s.csv {factors} --model 'gain ~ interactions' {options} --report p.html")
+        page = Path("p.html").read_text("utf-8")
+        assert "<pre" not in page
+        first = page.partition("</h1>")[2].partition("</section>")[0]
+        return html.unescape(re.sub("<[^>]*>", " ", first))
+
+    return told
+
+
+def test_the_conclusion_leads_with_what_to_run(conclusion):
+    text = conclusion(lambda s, noise: 5 * s.a - 9 * s.b + noise / 9, "--reduce 0.001")
+    assert " ".join(text.split()).startswith("Conclusion Run with a at 2 and b at 0.")
+    for words in "What affects gain: b and a.", "no term in c", "No goal was given", "too hopeful":
+        assert words in text
+
+
+@pytest.mark.parametrize(
+    ("response", "options", "words"),
+    [
+        (lambda s, noise: noise, "", "no clear reason to prefer"),
+        (lambda s, noise: noise, "--reduce 0.9", "no clear reason to prefer"),
+        (lambda s, noise: s.a + noise / 9 + 3 * (s.index == 13), "", "Check row 15"),
+        (lambda s, noise: s.a + noise / 9, "--goal 5:", "No allowed setting was found"),
+        (lambda s, noise: s.a + noise / 9, "--goal 1.9:", "close to its limit of 1.9"),
+    ],
+)
+def test_the_conclusion_gives_the_reasons_for_doubt(conclusion, response, options, words):
+    assert words in conclusion(response, options)
+
+
+@pytest.mark.parametrize("name", [None, "batch", "x", "count"])
+def test_a_frames_index_survives(name):
+    table = pd.DataFrame({"x": [0, 1, 2.0]}, pd.Index(["K1", "K2", "K3"], name=name))
+    column = {None: "index", "x": "x_", "count": "count_"}.get(name, name)
+    frame = dl.exact_design(dl.Candidates.from_table(table, "x"), 2, restarts=1).to_frame()
+    assert (frame.index.tolist(), frame[column].tolist()) == ([0, 2], ["K1", "K3"])
+    frame = dl.optimal_design(table.assign(one=1)).to_frame()
+    assert frame.iloc[:, 0].tolist() == ["K1", "K3"]
+    assert list(dl.optimal_design(table.reset_index(drop=True)).to_frame()) == ["weight"]
