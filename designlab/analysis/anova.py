@@ -33,6 +33,10 @@ class Term:
     is_level: bool = False
     """Whether it stands in for the intercept, as a mixture's linear terms do together."""
 
+    @property
+    def is_blend(self) -> bool:
+        return self.is_level and len(self.factors) > 1
+
 
 def terms_of(fit: Fit) -> list[Term]:
     """All but the intercept. For a mean function they are its parameters."""
@@ -101,11 +105,13 @@ def misfit(fit: Fit) -> _Row:
     return _row(fit.residual_df - df, max(fit.deviance - squares, 0.0), squares / df, df)
 
 
-class _Tests:
+class WaldTests:
     """Wald's tests, which for least squares are the F tests of leaving terms out."""
 
     def __init__(self, fit: Fit) -> None:
         self._fit, precision = fit, fit._precision
+        levels, n_terms = fit._seen.candidates.levels, len(fit._model.terms)
+        self.coding = levels.orthonormal_terms if levels.has_reference else np.eye(n_terms)
         self._blind = None
         if precision.rank < len(fit._solution):
             columns = np.hstack([precision.rows, precision.nuisance])
@@ -113,6 +119,23 @@ class _Tests:
             self._lengths = np.where(lengths > 0, lengths, 1.0)
             triangle = np.linalg.qr(columns / self._lengths, mode="r")
             self._blind = np.linalg.svd(triangle)[2][precision.rank :].T
+
+    def contrasts(self, term: Term) -> Floats:
+        own = self.coding[term.positions]
+        return scipy.linalg.helmert(len(own)) @ own if term.is_level else own
+
+    def before_products(self, blend: Term) -> Floats:
+        """The linear blend, as it is fitted without the components' other terms.
+
+        After those it would compare the pure components, which may lie far outside the region.
+        """
+        fit, precision = self._fit, self._fit._precision
+        columns = precision.independent(np.hstack([precision.rows, precision.nuisance]))
+        others = [t for t in fit._terms if t is not blend and set(t.factors) & set(blend.factors)]
+        kept = np.delete(np.arange(columns.shape[1]), [at for t in others for at in t.positions])
+        aliases = np.linalg.lstsq(columns[:, kept], columns)[0]
+        own = aliases[np.searchsorted(kept, blend.positions)]
+        return np.asarray(scipy.linalg.helmert(len(own)) @ own)
 
     def _estimable_part(self, contrasts: Floats) -> Floats:
         if self._blind is None:
@@ -148,16 +171,8 @@ class _Tests:
 
 
 def anova_of(fit: Fit) -> pd.DataFrame:
-    levels, n_terms, tests = fit._seen.candidates.levels, len(fit._model.terms), _Tests(fit)
-    coding = levels.orthonormal_terms if levels.has_reference else np.eye(n_terms)
-    contrasts = {
-        term.name: (
-            scipy.linalg.helmert(len(term.positions)) @ coding[term.positions]
-            if term.is_level
-            else coding[term.positions]
-        )
-        for term in fit._terms
-    }
+    n_terms, tests = len(fit._model.terms), WaldTests(fit)
+    contrasts = {term.name: tests.contrasts(term) for term in fit._terms}
     first, last = {}, {"Residual": _row(fit.residual_df, fit.deviance, 0, 0)}
     if contrasts and not fit._model.is_curved:
         first["Model"] = tests.of(np.vstack(list(contrasts.values())))
@@ -167,6 +182,7 @@ def anova_of(fit: Fit) -> pd.DataFrame:
         last |= {"Lack of fit": misfit(fit), "Pure error": _row(*fit._pure_error[::-1], 0, 0)}
     if fit._seen.grouping is not None:
         last = {}  # each stratum has an error of its own
+    contrasts |= {term.name: tests.before_products(term) for term in fit._terms if term.is_blend}
     names = list(contrasts)
     rows = {sheet_column(name, names): row for name, row in first.items()}
     rows |= {name: tests.of(each) for name, each in contrasts.items()}
@@ -187,15 +203,3 @@ def chances_of(fit: Fit) -> dict[str, float]:
     chances = known.reindex(fit._model.terms).to_numpy(float)
     # Bonferroni's correction for a term of several coefficients.
     return {t.name: min(chances[t.positions].min() * len(t.positions), 1) for t in fit._terms}
-
-
-def is_noise(fit: Fit) -> bool:
-    """Whether the terms stand out neither together nor, allowing for their number, alone."""
-    alpha, chances = 1 - fit.confidence, np.array([*fit._chances.values()])
-    if fit._model.is_curved or np.isnan(chances).any():
-        return False
-    if fit._reduction is not None and fit._reduction.was_noise:
-        return True
-    if not (len(chances) and fit.noise > 0):
-        return bool((chances >= alpha).all())
-    return bool((chances * len(chances) >= alpha).all() and fit.anova["p_value"].iloc[0] >= alpha)

@@ -30,7 +30,8 @@ class BoxCox(NamedTuple):
 def box_cox_of(fit: Fit) -> BoxCox | None:
     seen, precision = fit._seen, fit._precision
     is_plain = fit._model.is_linear and seen.grouping is None and fit.r_squared_about == "mean"
-    if not (is_plain and fit.noise > 0 and seen.measured.min() > 0):
+    # With one run to spare, some power would fit exactly.
+    if not (is_plain and fit.residual_df > 1 and fit.noise > 0 and seen.measured.min() > 0):
         return None
     scaled = np.exp(np.log(seen.measured) - np.log(seen.measured).mean())
     basis = np.hstack([precision.rows, precision.nuisance]) @ precision.factor

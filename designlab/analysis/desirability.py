@@ -23,11 +23,10 @@ _ROUNDING = 1e-12
 
 def _reach(fit: Fit) -> tuple[float, float]:
     """The lowest and the highest prediction, or else response, where a scale runs off its end."""
+    ends = np.array([fit.best(goal)["predicted"].iloc[0] for goal in ("min", "max")])
     measured = fit._seen.measured
-    low, high = (float(fit.best(goal)["predicted"].iloc[0]) for goal in ("min", "max"))
-    return low if np.isfinite(low) else measured.min(), high if np.isfinite(
-        high
-    ) else measured.max()
+    low, high = np.where(np.isfinite(ends), ends, [measured.min(), measured.max()]).tolist()
+    return min(low, high), max(low, high)
 
 
 class Compromise:
@@ -67,11 +66,13 @@ class Compromise:
         ]
 
     @cached_property
+    def reaches(self) -> list[tuple[float, float]]:
+        pairs = zip(self.fits, self.goals, strict=True)
+        return [(0, 0) if goal.aim is None else _reach(fit) for fit, goal in pairs]
+
+    @cached_property
     def ramps(self) -> list[list[tuple[float, float]]]:
-        return [
-            goal.ramps(*(_reach(fit) if goal.aim is not None else (0, 0)))
-            for fit, goal in zip(self.fits, self.goals, strict=True)
-        ]
+        return [goal.ramps(*reach) for goal, reach in zip(self.goals, self.reaches, strict=True)]
 
     def _means(self, predictors: Floats) -> Floats:
         means = [fit._mean(own)[0] for fit, own in zip(self.fits, predictors.T, strict=True)]
@@ -117,6 +118,13 @@ class Compromise:
     def only_aim(self) -> str | float | None:
         """If there is one response and no limit, so that nothing is to be weighed."""
         return self.goals[0].aim if len(self.goals) == 1 and self.goals[0].is_plain else None
+
+    def best(self, count: int) -> pd.DataFrame | None:
+        """The same as `settings`, or None if none can be predicted."""
+        try:
+            return self.settings(count)
+        except NotEstimableError:
+            return None
 
     def settings(self, count: int) -> pd.DataFrame:
         surface = self._surface

@@ -16,6 +16,7 @@ from designlab.analysis.aliasing import aliased_in_words, aliased_text
 from designlab.analysis.anova import Term, anova_of, chances_of, misfit, pure_error, terms_of
 from designlab.analysis.box_cox import BoxCox, box_cox_of
 from designlab.analysis.estimates import estimate
+from designlab.analysis.influence import Influence
 from designlab.analysis.lenth import lenth_of
 from designlab.analysis.power import critical_value, p_values
 from designlab.analysis.precision import BlockedPrecision
@@ -206,6 +207,10 @@ class Fit(Presented):
         return chances_of(self)
 
     @cached_property
+    def _influence(self) -> Influence:
+        return Influence(self)
+
+    @cached_property
     def anova(self) -> pd.DataFrame:
         """For each term, the F test of leaving it out alone: df, sum_sq, statistic and p_value.
 
@@ -234,7 +239,7 @@ class Fit(Presented):
     def box_cox(self) -> BoxCox | None:
         """The `power` of the response that fits best, from `low` to `high`, and a `suggestion`.
 
-        None unless least squares, with a constant and runs to spare, fits a positive response.
+        None unless least squares, with a constant and two runs to spare, fits a positive response.
         """
         return box_cox_of(self)
 
@@ -324,7 +329,11 @@ class Fit(Presented):
 
     def _spread_at(self, table: pd.DataFrame) -> Floats:
         """NaN where the settings lack a column that the noise variance depends on."""
-        needed = (column.name for column in self._model.columns)
+        needed = (
+            c.name
+            for c in self._model.columns
+            if c.name not in self._idle_factors or c in self._model.noise_columns
+        )
         if all(matching_names(name, table.columns) for name in needed):
             return np.sqrt(self._model.variances(table))
         return np.full(len(table), np.nan)

@@ -9,7 +9,7 @@ import numpy as np
 
 from designlab import ties
 from designlab.analysis.aliasing import aliased_text
-from designlab.analysis.anova import Term, is_noise
+from designlab.analysis.anova import Term
 from designlab.errors import DesignError, NotEstimableError
 from designlab.models.hierarchy import is_part_of
 
@@ -41,7 +41,7 @@ def reduced_fit(fit: Fit, alpha: float) -> Fit:
             "the data cannot choose among aliased terms, so leave some out of the model before "
             f"reducing it: {aliased_text(fit.aliased)}"
         )
-    before = fit._reduction or Reduction(alpha, {}, False, is_noise(fit))
+    before = fit._reduction or Reduction(alpha, {}, False, fit._influence.is_noise)
     removed, terms, chances = dict(before.removed), fit._terms, fit._chances
     # Once small effects are pooled as noise, they make the next smallest look real.
     is_by_lenth = fit.residual_df == 0 and not fit._model.family.fixes_noise

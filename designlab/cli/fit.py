@@ -1,7 +1,6 @@
 """Fit the model to a filled run sheet, and find the best settings."""
 
 import argparse
-from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -15,7 +14,7 @@ from designlab.cli.output import Output, records, reported
 from designlab.cli.responses import add_response_options, by_response
 from designlab.cli.setup import Setup, is_array_file, require_distinct
 from designlab.command_line import values
-from designlab.errors import DesignError, NotEstimableError, naming
+from designlab.errors import DesignError, naming
 from designlab.models.transform import column_behind
 from designlab.names import matching_names
 from designlab.present.findings import Finding, Findings
@@ -100,8 +99,7 @@ def _compromise(args: argparse.Namespace, fits: list[Fit]) -> Compromise | None:
 
 
 def _findings(setup: Setup, fits: list[Fit]) -> Findings:
-    args, settings = setup.args, None
-    contrasts = contrasts_from(args.contrast)
+    args, contrasts = setup.args, contrasts_from(setup.args.contrast)
     planned = setup.read(args.predict, is_checked=not args.reduce) if args.predict else None
     each = [
         Finding(
@@ -111,9 +109,8 @@ def _findings(setup: Setup, fits: list[Fit]) -> Findings:
         )
         for fit in fits
     ]
-    if (compromise := _compromise(args, fits)) is not None:
-        with suppress(NotEstimableError):  # the fit itself says why
-            settings = compromise.settings(args.top)
+    compromise = _compromise(args, fits)
+    settings = None if compromise is None else compromise.best(args.top)
     is_listed = args.table and not args.factor
     if settings is not None and is_listed and not matching_names(SOURCE_ROW, settings.columns):
         rows = setup.listed(settings.index.to_numpy(), ())[SOURCE_ROW]

@@ -43,9 +43,7 @@ def is_part_of(lower: Sequence[str], higher: Sequence[str]) -> bool:
     """As a is of a:b, of I(a**2), and of I((a - 5)**2)."""
     own, other = _term_powers(lower), _term_powers(higher)
     is_shifted = own.total() == 1 < other.total() and any(
-        re.fullmatch(
-            rf"I\({re.escape(name)} [-+] [\d.]+\)|(center|scale)\({re.escape(name)}\)", part
-        )
+        re.fullmatch(rf"(I|center|scale)\(([\d.]+ [-+] )?{re.escape(name)}( [-+] [\d.]+)?\)", part)
         for name in own
         for part in other
     )

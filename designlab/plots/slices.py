@@ -75,16 +75,25 @@ class Slices:
         return self.columns[find_name(name, self.columns, "factor")]
 
     def through(self, values: Mapping[str, Any]) -> pd.DataFrame:
-        """With these factors changed. A blend's other components keep their ratios (Cox)."""
+        """With these factors changed. A blend's other components make up its total."""
         size = max(map(len, values.values()), default=1)
         frame = self.base.iloc[np.zeros(size, int)].reset_index(drop=True).assign(**values)
         frame = checked_frame(frame, self.columns.values())
         free = [name for name in self.components if name not in values]
         if 0 < len(free) < len(self.components):
             left = self._total - frame[[n for n in self.components if n in values]].sum(axis=1)
-            shares = self.base[free].to_numpy()[0] + 1e-300
-            frame[free] = np.outer(left, shares / shares.sum())
+            frame[free] = self._shared(free, left.to_numpy()[:, None])
         return frame
+
+    def _shared(self, names: list[str], totals: Floats) -> Floats:
+        """What they have above their lower bounds keeps its ratios (Piepel), as far as it may."""
+        low, high = np.array([(self.columns[n].low, self.columns[n].high) for n in names]).T
+        shares = (self.base[names].to_numpy()[0] - low).clip(1e-300)
+        blends = np.minimum(low + (totals - low.sum()) * shares / shares.sum(), high)
+        rooms = high - blends + 1e-300
+        return np.asarray(
+            blends + (totals - blends.sum(1)[:, None]) * (rooms / rooms.sum(1)[:, None])
+        )
 
     def allowed(self, frame: pd.DataFrame, varied: Sequence[str]) -> NDArray[np.bool_]:
         inside, conditions = np.ones(len(frame), bool), self._domain.conditions

@@ -100,7 +100,7 @@ def plot_contour(
         entries.append((dots(ax, slices.base[names], **STAR), "chosen setting"))
     is_blend = set(names) & set(slices.components)
     held = slices.held([*names, *(slices.components if is_blend else ())], fit)
-    ratios = "; the other components keep their ratios" * bool(
+    ratios = "; the other components make up the total" * bool(
         is_blend and set(slices.components) - set(names)
     )
     name_axes(ax, f"Predicted {fit._seen.name}{held}{ratios}", *names)
@@ -148,8 +148,8 @@ def plot_profiles(
 ) -> Axes:
     """The predicted response and its interval along each factor, with the others held `at`.
 
-    By default they are the nine that matter most. Along a mixture's component, the others keep
-    their ratios. The panels are the `child_axes`. See `plot_contour` for the rest.
+    By default they are the nine that matter most. Along a mixture's component, the others make
+    up the total. The panels are the `child_axes`. See `plot_contour` for the rest.
     """
     slices = slices_of(fit, at)
     strongest = (by_weight(fit) or fit._model.factors)[:_MOST_PROFILES]

@@ -1,13 +1,14 @@
 """What has been asked of one or several fits: contrasts, predictions and the best settings."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from designlab.analysis.desirability import Compromise
 from designlab.analysis.fitting import Fit
+from designlab.analysis.goals import Preference
 from designlab.names import matching_names
 from designlab.present.fit import estimates_text, fit_parts
 from designlab.present.tables import Part, as_precise_text, as_text
@@ -41,6 +42,16 @@ class Findings(Presented):
     def fits(self) -> list[Fit]:
         return [finding.fit for finding in self.each]
 
+    @property
+    def goals(self) -> dict[Fit, Preference]:
+        own = self.compromise
+        return {} if own is None else dict(zip(own.fits, own.goals, strict=True))
+
+    def expected(self, fit: Fit) -> dict[str, float]:
+        """Its figures at the best setting."""
+        assert self.settings is not None
+        return {name: float(cells[0]) for name, cells in fit._figures(self.settings[:1]).items()}
+
     @cached_property
     def best(self) -> pd.DataFrame | None:
         if self.compromise is None or self.settings is None:
@@ -52,7 +63,7 @@ class Findings(Presented):
     @cached_property
     def free(self) -> list[str]:
         """The factors that may be set at will: no model has them, and nothing ties them."""
-        fits = self.fits if self.compromise is None else self.compromise.fits
+        fits = list(self.goals) or self.fits
         domain = fits[0]._seen.candidates.domain
         if domain.source_rows is not None:
             return []
@@ -181,13 +192,13 @@ def best_parts(found: Findings) -> list[Part]:
         lines.append(f"Without a goal, {in_prose(aimless)} had no say.")
     lines += risks(found)
     parts.append("\n".join(lines))
-    if np.isfinite(fit._figures(found.settings[:1]).get("new_low", np.nan)):
+    if math.isfinite(found.expected(fit).get("new_low", math.nan)):
         parts.append("low to high holds the mean response; new_low to new_high, one new run.")
     return parts
 
 
 def risks(found: Findings) -> list[str]:
-    """The limits that the best setting is predicted to meet, but may not."""
+    """Where the best setting may fall short of a goal that it is not predicted to miss."""
     if (
         found.compromise is None
         or found.settings is None
@@ -195,13 +206,25 @@ def risks(found: Findings) -> list[str]:
     ):
         return []
     lines = []
-    for fit, goal in zip(found.compromise.fits, found.compromise.goals, strict=True):
-        figures = {name: cells[0] for name, cells in fit._figures(found.settings[:1]).items()}
+    for position, (fit, goal) in enumerate(found.goals.items()):
+        figures, name = found.expected(fit), fit._seen.name
+        if math.isinf(figures["predicted"]):
+            lines.append(
+                f"Here {fit._seen.title} is predicted beyond what any {name} could give, so the "
+                "model does not hold. Try another scale, or more terms."
+            )
+        if isinstance(goal.aim, float):
+            low, high = found.compromise.reaches[position]
+            if not low - 1e-9 * abs(low) <= goal.aim <= high + 1e-9 * abs(high):
+                lines.append(
+                    f"The target of {goal.aim:.10g} for {name} is out of reach: its predictions "
+                    f"run from {number_text(low, 5)} to {number_text(high, 5)}."
+                )
         for limit, side, sign in zip(goal.limits, ("low", "high"), (-1, 1), strict=True):
             if limit is not None and sign * (figures.get(f"new_{side}", figures[side]) - limit) > 0:
                 is_mean = sign * (figures[side] - limit) > 0
                 lines.append(
-                    f"Here {fit._seen.name} is close to its limit of {limit:.10g}: "
+                    f"Here {name} is close to its limit of {limit:.10g}: "
                     f"{'even its average' if is_mean else 'a single run'} may fall on the wrong "
                     "side. A tighter limit would leave a margin."
                 )

@@ -51,6 +51,7 @@ def _anova(fit: Fit) -> list[Part]:
     title = "Analysis of variance. Each term is tested after all the others"
     if levels := [term.name for term in fit._terms if term.is_level]:
         title += f"; {levels[0]} tests whether these differ"
+        title += ", before their products" * any(term.is_blend for term in fit._terms)
     if fit._model.family is not NORMAL:
         title, table = f"{title}, by Wald's test", table.drop(columns="sum_sq")
         table = table[table["df"].eq(0) | table["statistic"].notna()]

@@ -139,12 +139,8 @@ def design_page(
 
 
 def _response_pictures(found: Findings, fit: Fit) -> list[Picture]:
-    goals = (
-        {}
-        if found.compromise is None
-        else dict(zip(found.compromise.fits, found.compromise.goals, strict=True))
-    )
-    limits = [end for end in goals[fit].limits if end is not None] if fit in goals else []
+    ends = found.goals[fit].limits if fit in found.goals else ()
+    limits = [end for end in ends if end is not None]
     options: dict[str, Any] = {"at": found.settings, "limits": limits}
     if fit._model.responses or not (factors := by_weight(fit)):
         return []

@@ -60,7 +60,7 @@ def write_report(
         compromise = None if isinstance(result, Fit) else Compromise(result)
         fits: Any = [result] if compromise is None else compromise.fits
         found = Findings(
-            list(map(Finding, fits)), compromise, compromise.settings(3) if compromise else None
+            list(map(Finding, fits)), compromise, compromise.best(3) if compromise else None
         )
         page, known = pages.findings_page(found), fits[0]._seen.candidates
     elif isinstance(result, Evaluation | Comparison | RunsNeeded):

@@ -5,7 +5,9 @@ quadratic programming takes each of them as a constraint.
 """
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +23,7 @@ from designlab.models.region.settling import DIGITS, FULL_DIGITS, distinct, proj
 from designlab.regions.climbing import charts_of
 from designlab.regions.summits import apart
 
+_MOST_LISTED, _SCATTERED, _CHUNK = 10**6, 50_000, 2**14
 _STARTS = 24
 _ROUNDS = 12
 _NEARBY = 300
@@ -138,8 +141,11 @@ class _Ascent:
 
     def _nearby(self, point: Floats) -> Floats:
         """Settings that can be dialled, a few steps away in some of the numbers."""
-        region, shape = self._region, (_NEARBY, len(point))
-        steps = self._rng.normal(size=shape) * self._rng.choice([0.5, 1, 3], (_NEARBY, 1))
+        region = self._region
+        # With steps alone, nothing slides onto a limit, so narrow ones take many more trials.
+        is_stepped = not any(axis.is_continuous for axis in region.axes)
+        shape = _NEARBY * (30 if is_stepped else 1), len(point)
+        steps = self._rng.normal(size=shape) * self._rng.choice([0.5, 1, 3, 6], (shape[0], 1))
         steps *= self._rng.random(shape) < 4 / len(point)
         steps[0] = 0
         trials = point + steps * region.widths * 10.0**-DIGITS
@@ -149,7 +155,13 @@ class _Ascent:
                     axis.table is None
                 )
                 trials[:, at] = axis.at(positions.round(), 0)
-        trials, found = settled(region, projected(region, trials), DIGITS)
+        if region.components:
+            region.make_up(
+                trials[1:], self._rng.integers(len(region.components), size=shape[0] - 1)
+            )
+        if is_stepped and (inside := region.contains(trials)).any():
+            return np.asarray(trials[inside])
+        trials, found = settled(region, projected(region, trials[:_NEARBY]), DIGITS)
         return trials[found]
 
     def dialled(self, point: Floats) -> Floats:
@@ -167,6 +179,29 @@ class _Ascent:
         return best
 
 
+def _settings(region: Region, rng: np.random.Generator) -> tuple[Iterator[Floats], bool]:
+    """In chunks: all those in the region's box if they are few enough, or else a sample of it."""
+    count = len(region.components)
+    filler = int(np.argmax(region.widths[:count])) if count else -1
+    shape = [1 if at == filler else axis.count for at, axis in enumerate(region.axes)]
+    is_whole = math.prod(shape) <= _MOST_LISTED
+
+    def chunks() -> Iterator[Floats]:
+        size = int(math.prod(shape)) if is_whole else _SCATTERED
+        for start in range(0, size, _CHUNK):
+            places = np.arange(start, min(start + _CHUNK, size))
+            if is_whole:
+                levels = np.column_stack(np.unravel_index(places, np.array(shape, int).tolist()))
+                points = region.drawn((levels + 0.5) / shape)
+            else:
+                points = region.drawn(rng.random((len(places), len(shape))))
+            if count:
+                region.make_up(points, filler)
+            yield points
+
+    return chunks(), is_whole
+
+
 def compromises(model: RegionModel, worth: Worth, demands: Demanding, count: int) -> Floats:
     """Up to so many distinct local optima, as settings and the best first."""
     region, search = model.region, _Ascent(model.region, worth, demands)
@@ -177,12 +212,17 @@ def compromises(model: RegionModel, worth: Worth, demands: Demanding, count: int
             return points[:0]
         return points[is_known][apart(region, points[is_known], heights[is_known], most, gaps)]
 
-    gaps = 0.02 * region.widths
-    if model.is_whole or len(starts := leading(model.probe, _STARTS + count, None)) == 0:
-        return leading(model.probe, count, gaps)
-    found = leading(np.array([search.slid(start, region) for start in starts]), count + 2, gaps)
-    found = np.vstack([found, [search.jumped(point) for point in found[:3]]])
-    settings = [search.dialled(point) for point in distinct(region, found)]
-    return leading(
-        np.vstack([*settings, starts[: 0 if any(map(len, settings)) else 1]]), count, gaps
+    near, far = 0.02 * region.widths, 0.2 * region.widths
+    if model.is_whole:
+        return leading(model.probe, count, near)
+    chunks, is_whole = _settings(region, np.random.default_rng(0))
+    most, gaps = (count, near) if is_whole else (_STARTS + count, far)
+    starts = np.vstack(
+        [leading(part, most, gaps) for part in chain(chunks, [model.probe] * (not is_whole))]
     )
+    if len(starts := leading(starts, most, gaps)) == 0 or is_whole:
+        return starts
+    found = leading(np.array([search.slid(start, region) for start in starts]), count + 2, near)
+    found = np.vstack([found, [search.jumped(point) for point in found[:3]], starts[:1]])
+    settings = np.vstack([search.dialled(point) for point in distinct(region, found)])
+    return leading(settings if len(settings) else starts[:1], count, near)

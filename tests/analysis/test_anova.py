@@ -115,3 +115,11 @@ def test_the_covariance_of_the_estimates():
     pd.testing.assert_frame_equal(fitted("y ~ g + x").covariance, expected, check_names=False)
     unknown = fitted("y ~ g + x", SHEET[SHEET.g != "C"]).covariance.isna()
     assert unknown.all().tolist() == [False, False, True, False]
+
+
+def test_a_narrow_blend_is_tested_before_its_products():
+    bounds = {"a": (0.3, 0.4), "b": (0.3, 0.4), "c": (0.25, 0.35)}
+    mixture = dl.Candidates.from_mixture("a,b,c", "quadratic", bounds=bounds, steps=50)
+    sheet = mixture.settings().assign(response=lambda s: 99 * s.a + np.sin(s.index**2.0))
+    linear = smf.ols("response ~ a + b", sheet).fit()
+    assert dl.fit_model(mixture, sheet).anova.loc["a + b + c", "sum_sq"] == approx(linear.ess)

@@ -93,3 +93,20 @@ def test_fits_must_allow_the_same_settings():
     assert dl.best_settings([(first, "max"), (same, "min")])["a"].item() == approx(0, abs=1e-3)
     with pytest.raises(dl.DesignError, match="same candidates"):
         dl.best_settings([(first, "max"), (other, "max")])
+
+
+def test_narrow_limits_on_steps_are_found_by_enumeration():
+    steps = dl.Candidates.from_factors(dict.fromkeys("abcd", dl.Range(0, 20, 1)), "linear")
+    runs = dl.Candidates.from_factors(dict.fromkeys("abcd", "0:20:2"), "linear").settings()
+    slopes = {"u": [-0.2, 0, 1.5, 2.7], "v": [-2.8, -2.2, 1.9, 2.6], "w": [-1.6, -1.2, 2.2, -0.5]}
+    fits = fits_on(steps, runs, **{name: runs @ own for name, own in slopes.items()})
+    best = dl.best_settings(list(zip(fits, ["max", (-5.45, -4.55), (-11.45, -10.55)], strict=True)))
+    assert best[list("abcd")].iloc[0].tolist() == [16, 18, 20, 16]
+
+
+def test_a_scale_that_runs_off_its_end_is_bounded_by_the_responses():
+    sheet = RUNS.assign(y=1 / np.maximum(1 - RUNS.a - RUNS.b, 0.1))
+    line = dl.Candidates.from_factors({"a": "-1:1:5", "b": "-1:1:5"}, "1/y ~ linear")
+    fit = dl.fit_model(line, sheet)
+    assert np.isinf(fit.best()["predicted"].item())
+    assert dl.best_settings([(fit, "max,2:")])["desirability"].item() == 1

@@ -146,6 +146,7 @@ def test_a_reduced_fit_keeps_the_coding_and_the_region():
     assert fit.coefficients["estimate"].to_dict() == approx({"Intercept": 15, "a": 5}, abs=1e-3)
     assert pickle.loads(pickle.dumps(fit)).best()[["a", "c"]].to_numpy().tolist() == [[17, 0]]
     assert fit.predict({"a": [12]})["predicted"].item() == approx(12, abs=1e-3)
+    assert fit.predict({"a": [12]})["new_low"].item() == approx(12, abs=1e-2)
     assert len(region.terms) == 10
 
 

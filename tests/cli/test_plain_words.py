@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import designlab as dl
-from designlab.present import report
+from designlab.present import advice, findings, report
 
 
 @pytest.mark.parametrize("size", ["", "--runs 6 --restarts 1", "--runs 7 --restarts 1 --no-prove"])
@@ -75,6 +75,8 @@ def test_the_conclusion_leads_with_what_to_run(conclusion):
         (lambda s, noise: s.a + noise / 9 + 3 * (s.index == 13), "", "Check row 15"),
         (lambda s, noise: s.a + noise / 9, "--goal 5:", "No allowed setting was found"),
         (lambda s, noise: s.a + noise / 9, "--goal 1.9:", "close to its limit of 1.9"),
+        (lambda s, noise: s.a + noise / 9, "--goal 7", "target of 7 for gain is out of reach"),
+        (lambda s, noise: np.exp(3 + noise).round(), "--family poisson", "counts vary more"),
     ],
 )
 def test_the_conclusion_gives_the_reasons_for_doubt(conclusion, response, options, words):
@@ -90,3 +92,45 @@ def test_a_frames_index_survives(name):
     frame = dl.optimal_design(table.assign(one=1)).to_frame()
     assert frame.iloc[:, 0].tolist() == ["K1", "K3"]
     assert list(dl.optimal_design(table.reset_index(drop=True)).to_frame()) == ["weight"]
+
+
+def full(**levels):
+    return dl.Candidates.from_factors(levels, "1").settings()
+
+
+WOBBLE = np.random.default_rng(2).normal(size=40)
+CUBE, WIDE = full(a="-1,1", b="-1,1", c="-1,1"), full(a="150:200:3", b="20:30:3", c="0,1")
+BLENDS = dl.Candidates.from_mixture("a,b,c", "interactions", steps=3, factors={"t": "0,1"})
+BOWL = pd.concat(
+    [full(a="-1,1", b="-1,1"), pd.DataFrame({"a": [0] * 4, "b": 0})], ignore_index=True
+)
+
+
+@pytest.mark.parametrize(
+    ("runs", "model", "response", "said", "unsaid"),
+    [
+        (CUBE, "interactions", [7.1, 6.9, 7.6, 7.1, 12.5, 13.4, 14.3, 13.9], "affects y: a", "y**"),
+        (WIDE, "log(a) * b", 0.4 * WIDE.a + 0.6 * WIDE.b + WOBBLE[:18], "y: a and b.", "together"),
+        (
+            BLENDS.settings(),
+            BLENDS,
+            BLENDS.settings() @ [5, 3, 9, 2] + WOBBLE[:20] / 9,
+            "the blend and t.",
+            "together",
+        ),
+        (BOWL, "a * b", [40, 44, 50, 54, 70, 70.3, 69.8, 70.1], "such as curvature", "Check"),
+        (
+            CUBE.assign(block=CUBE.prod(axis=1)),
+            "a*b*c",
+            WOBBLE[:8],
+            "No setting is rec",
+            "cannot test",
+        ),
+    ],
+)
+def test_what_matters_rests_on_no_single_coefficient(runs, model, response, said, unsaid):
+    if isinstance(model, str):
+        model = dl.implied_candidates(runs, model)
+    fit = dl.fit_model(model, runs.assign(y=response), response="y")
+    parts = advice.fit_conclusion(findings.Findings([findings.Finding(fit)], None, None))
+    assert (said in " ".join(parts), unsaid in " ".join(parts)) == (True, False)
