@@ -159,13 +159,15 @@ class Allocation:
         """The runs' own in the caller's frame, unless those only count its rows."""
         import pandas as pd
 
+        rows = self.positions
         if self.made_on is not None:
-            given = self.made_on._domain.labels
-        if given is None or given.name == "line":  # read_table's
+            domain = self.made_on._domain
+            given = domain.source_index
+            rows = rows if domain.source_rows is None else domain.source_rows[rows]
+        if given is None or (given.name == "line" and given.dtype.kind == "i"):  # read_table's
             return None
-        if given.name is None and given.equals(pd.RangeIndex(len(given))):
-            return None
-        return given[self.positions]
+        is_count = given.name is None and given.equals(pd.RangeIndex(self.n_candidates))
+        return None if is_count else given[rows]
 
     def to_frame(self, amount: str, labels: pd.Index[Any] | None) -> pd.DataFrame:
         """`labels` are those of a frame of feature rows."""
@@ -179,7 +181,7 @@ class Allocation:
             for name, cells in own.to_frame(index=False).items():
                 name = "index" if own.names == [None] else name
                 if not (name in frame and frame[name].tolist() == cells.tolist()):
-                    taken = [*map(str, frame.columns), amount, "block", *self.plots]
+                    taken = [*map(str, frame.columns), amount, "candidate", "block", *self.plots]
                     frame[sheet_column(str(name), taken)] = cells.array
         frame.insert(frame.shape[1], amount, self.amounts, allow_duplicates=True)
         if self.blocks is not None:

@@ -29,16 +29,17 @@ class BoxCox(NamedTuple):
 
 def box_cox_of(fit: Fit) -> BoxCox | None:
     seen, precision = fit._seen, fit._precision
-    is_plain = fit._model.is_linear and seen.grouping is None and fit.r_squared_about == "mean"
+    is_plain = fit._model.is_linear and fit.r_squared_about == "mean"
     # With one run to spare, some power would fit exactly.
     if not (is_plain and fit.residual_df > 1 and fit.noise > 0 and seen.measured.min() > 0):
         return None
     scaled = np.exp(np.log(seen.measured) - np.log(seen.measured).mean())
-    basis = np.hstack([precision.rows, precision.nuisance]) @ precision.factor
+    basis = precision.basis
 
     def log_squares(power: float) -> float:
         with np.errstate(all="ignore"):
             values = scipy.special.boxcox(scaled, power) / np.sqrt(fit._variances)
+            values = precision.independent(values[:, None])[:, 0]
             squares = np.square(values - basis @ (values @ basis)).sum()
         return float(np.log(np.nan_to_num(squares, nan=1e300).clip(1e-300)))
 

@@ -1,12 +1,13 @@
 """The settings that serve several responses best: the geometric mean of their desirabilities."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from designlab import ties
 from designlab.analysis.fitting import Fit
 from designlab.analysis.goals import GoalLike, Preference
 from designlab.analysis.surface import Surface
@@ -126,27 +127,47 @@ class Compromise:
         except NotEstimableError:
             return None
 
-    def settings(self, count: int) -> pd.DataFrame:
+    def _search(self, count: int) -> pd.DataFrame:
         surface = self._surface
         with np.errstate(all="ignore"):
             if self.only_aim is not None:
-                found = self.fits[0]._best_settings(self.only_aim, count)
-            elif surface.over is None:
-                found = surface.best(lambda predictors: -self._worth(predictors), count, 1e4)
-            else:
-                found = surface.settings(
-                    compromises(
-                        surface.over, lambda at: self._worth(surface.at(at)), self._demands, count
-                    )
-                )
-        if found.empty:
+                return self.fits[0]._best_settings(self.only_aim, count)
+            if surface.over is None:
+                return surface.best(lambda predictors: -self._worth(predictors), count, 1e4)
+            points = compromises(
+                surface.over, lambda at: self._worth(surface.at(at)), self._demands, count
+            )
+            return surface.settings(points)
+
+    def _single_misses(self) -> Iterator[pd.DataFrame]:
+        """For each response, its nearest to its limits while the others meet theirs."""
+        limited = {at: Preference(None, *self.goals[at].limits) for at, _, _ in self._limits}
+        for at, own in limited.items() if len(limited) > 1 else ():
+            aim = (
+                "min"
+                if own.low is None
+                else "max"
+                if own.high is None
+                else (own.low + own.high) / 2
+            )
+            goals = limited | {at: Preference(aim)}
+            relaxed = Compromise([(self.fits[each], goal) for each, goal in goals.items()])
+            if not relaxed.missed(found := relaxed._search(1)):
+                yield found
+
+    def settings(self, count: int) -> pd.DataFrame:
+        if (found := self._search(count)).empty:
             raise NotEstimableError("there is no setting at which every response can be predicted")
+        if self.missed(found):
+            found = pd.concat([*self._single_misses()] or [found])
+            margins = self._margins(self._predicted(found)).min(axis=1)
+            found = found.iloc[[ties.first_largest(margins, scale=1)]]
         if missed := self.missed(found):
             warn(
                 "no allowed setting was found that meets every limit; the nearest miss has "
                 f"{listing(missed)}. Widen a limit, or the region"
             )
-        return found.head(1) if missed else found[self._are_acceptable(self._predicted(found))]
+        return found if missed else found[self._are_acceptable(self._predicted(found))]
 
     def missed(self, settings: pd.DataFrame) -> list[str]:
         """In words, the limits that the first of these settings is predicted to break."""

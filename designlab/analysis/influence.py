@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import scipy  # its submodules load on first use
 
+from designlab import ties
 from designlab.analysis.anova import Term, WaldTests
 from designlab.checks import Floats
+from designlab.errors import DesignError
 
 if TYPE_CHECKING:
     from designlab.analysis.fitting import Fit
@@ -36,7 +40,10 @@ class Influence:
         self.spoken = {
             f.name: BLEND if f.name in self._components else f.name for f in fit._model.factors
         }
-        self.factors = {name: self._chance({name}) for name in dict.fromkeys(self.spoken.values())}
+
+    @cached_property
+    def factors(self) -> dict[str, float]:
+        return {name: self._chance({name}) for name in dict.fromkeys(self.spoken.values())}
 
     def _names(self, term: Term) -> list[str]:
         return list(dict.fromkeys(self.spoken[name] for name in term.factors))
@@ -85,11 +92,25 @@ class Influence:
         overall = fit.anova["p_value"].iloc[0]
         return not (overall < self._alpha or (chances * len(chances) < self._alpha).any())
 
+    @cached_property
+    def sizes(self) -> dict[str, float]:
+        """For each column: how much the prediction varies over the runs if it alone is shuffled."""
+        fit, sizes = self._fit, dict.fromkeys(self.spoken, 0.0)
+        runs = fit._model.checked(fit._seen.table[:: 1 + fit.n_runs // 500])
+        runs = pd.concat([runs] * 4, ignore_index=True)
+        order, before = np.random.default_rng(0).permutation(len(runs)), fit._predictor(runs)[0]
+        for name in sizes:
+            with suppress(DesignError), np.errstate(all="ignore"):  # no value at such a mix
+                after = fit._predictor(runs.assign(**{name: runs[name].array[order]}))[0]
+                sizes[name] = float(np.nan_to_num(np.std(after - before)))
+        return sizes
+
     @property
     def clear(self) -> list[str]:
         """The strongest first."""
         found = [name for name, chance in self.factors.items() if chance < self._alpha]
-        return sorted(found, key=lambda name: round(math.log(self.factors[name] + 1e-300), 6))
+        sizes = [max(s for n, s in self.sizes.items() if self.spoken[n] == own) for own in found]
+        return [found[at] for at in ties.descending(np.array(sizes), 1e-6)]
 
     @property
     def pairs(self) -> list[tuple[str, str]]:

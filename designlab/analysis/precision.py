@@ -81,6 +81,11 @@ class BlockedPrecision:
         return self._solver.covariance_factor
 
     @property
+    def basis(self) -> Floats:
+        """For runs made once each: orthonormal, and spanning their `independent` columns."""
+        return self.independent(np.hstack([self.rows, self.nuisance])) @ self.factor
+
+    @property
     def root(self) -> Floats:
         """Of the covariance of the terms."""
         return self.factor[: self.rows.shape[1]]

@@ -41,8 +41,7 @@ def _configure(parser: argparse.ArgumentParser) -> None:
 def _run(args: argparse.Namespace) -> str:
     from designlab.cli import recall, solve
 
-    with recall.recalling(args, solve.configure):
-        output = args.module.run(args)
+    output = recall.run_recalling(args, solve.configure)
     return command_line.as_json(output.data) if args.json else str(output.text)
 
 

@@ -22,7 +22,7 @@ from designlab.cli.strata import PLOT_OPTIONS, add_strata_options, strata_from
 from designlab.command_line import values
 from designlab.criteria.criterion import Criterion
 from designlab.criteria.registry import shown_with
-from designlab.errors import DesignError, naming
+from designlab.errors import DesignError, naming, warn
 from designlab.sheets.columns import RESPONSE
 from designlab.wording import labelled, paragraphs, proven_share
 
@@ -172,6 +172,11 @@ def run(args: argparse.Namespace) -> Output:
     candidates, echo = setup.candidates, str(setup)
     if candidates.is_ensemble:
         return _under_guesses(setup, designs, criterion)
+    if candidates.public and candidates.domain.components and isinstance(question["effect"], float):
+        warn(
+            "a mixture's coefficients describe its pure components, so in a narrow region --effect "
+            "asks for a great deal. To size a design for predicting, use --prediction-margin"
+        )
     if not designs:
         needed = runs_needed(
             candidates,

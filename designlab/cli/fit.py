@@ -7,6 +7,7 @@ import pandas as pd
 
 import designlab as dl
 from designlab.analysis.desirability import Compromise
+from designlab.analysis.doubts import curvature
 from designlab.analysis.fitting import Fit
 from designlab.cli.criteria import contrasts_from
 from designlab.cli.options import add_report_option, add_sheet_reading_options
@@ -14,10 +15,11 @@ from designlab.cli.output import Output, records, reported
 from designlab.cli.responses import add_response_options, by_response
 from designlab.cli.setup import Setup, is_array_file, require_distinct
 from designlab.command_line import values
-from designlab.errors import DesignError, naming
+from designlab.errors import DesignError, naming, warn
 from designlab.models.transform import column_behind
 from designlab.names import matching_names
 from designlab.present.findings import Finding, Findings
+from designlab.present.fit import stray_runs
 from designlab.sheets.columns import RESPONSE, SOURCE_ROW, side_by_side
 from designlab.sheets.overwriting import write_predictions
 from designlab.tables.writing import MAX_SHEET_ROWS
@@ -76,6 +78,8 @@ def _fits(setup: Setup, family: str | None) -> list[Fit]:
         with naming(", ".join(args.sheets)), naming(response if len(responses) > 1 else ""):
             fit = dl.fit_model(candidates, table, family=family, **options)
             fits.append(fit.reduced(args.reduce) if args.reduce else fit)
+        if strays := stray_runs(fit):
+            warn(strays)
     return fits
 
 
@@ -139,7 +143,8 @@ def _data(finding: Finding) -> dict[str, Any]:
     data = {name: getattr(fit, name) for name in _FIGURES}
     data |= {name: records(getattr(fit, name)) for name in _TABLES}
     data |= {name: records(getattr(finding, name)) for name in ("contrasts", "predictions")}
-    data["box_cox"] = fit.box_cox and fit.box_cox._asdict()
+    for name, found in ("box_cox", fit.box_cox), ("curvature", curvature(fit)):
+        data[name] = found and found._asdict()
     return data | {"removed": fit._reduction and fit._reduction.removed}
 
 

@@ -123,7 +123,7 @@ def options_in(options: dict[str, Any], configure: Configure, folder: Path) -> d
             raise DesignError(f"{key!r} is no option that a record can hold")
         try:
             value = _with_paths(name, value, placed, folder)
-            arguments = ["--", value] if name == "table" else _arguments(name, value)
+            arguments = ["--", os.fspath(value)] if name == "table" else _arguments(name, value)
             found[name] = getattr(parser.parse_args(arguments), name)
         except (TypeError, AttributeError, KeyError):
             raise DesignError(f"the option {key!r} cannot be {options[key]!r}") from None

@@ -60,7 +60,11 @@ def by_response(args: argparse.Namespace, option: str, names: dict[str, int]) ->
     """An option's value for the responses' positions. One without a name holds for the others."""
     found: dict[int | None, Any] = {}
     for name, value in getattr(args, option) or ():
-        if (name, value) in args.memory.taken.get(option, ()) and not matching_names(name, names):
+        if (
+            (name, value) in args.memory.taken.get(option, ())
+            and name
+            and not matching_names(name, names)
+        ):
             warn(f"the record's {option} for {name} is left out, as that is not a response here")
             continue
         with naming(f"--{option}"):

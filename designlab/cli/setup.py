@@ -249,6 +249,17 @@ class Setup:
         """What was assumed."""
         lines = [f"No candidates were given, so they are {self._implication}."] * self.is_implied
         lines += [f"Not factors: {listing(self.set_aside)}."] * bool(self.set_aside)
+        if (
+            self.args.command == "solve"
+            and "factor" in self.args.memory.taken
+            and not (self.args.possible or self.args.table)
+        ):
+            idle = [
+                n
+                for n in self.candidates.domain.names
+                if n not in self.candidates.described().types
+            ]
+            lines += [f"In no term, so free to be set otherwise: {listing(idle)}."] * bool(idle)
         return [*lines, *filter(None, [str(self.args.memory)])]
 
     def summary(self) -> dict[str, Any]:
@@ -395,11 +406,8 @@ class Setup:
         made_on = design._allocation.made_on
         return self.candidates if made_on is None else made_on._set
 
-    def write_runs(self, design: Allocated, record: Record | None = None) -> str | None:
-        """The run sheet, if --out asks for one."""
-        if not self.args.out:
-            return None
-        sheet = sheet_of(
+    def sheet(self, design: Allocated) -> pd.DataFrame:
+        return sheet_of(
             self.home_of(design),
             design._allocation,
             self.args.seed,
@@ -407,6 +415,12 @@ class Setup:
             self.quantities,
             self.responses,
         )
+
+    def write_runs(self, design: Allocated, record: Record | None = None) -> str | None:
+        """The run sheet, if --out asks for one."""
+        if not self.args.out:
+            return None
+        sheet = self.sheet(design)
         responses = response_columns(self.candidates, self.responses)
         is_recorded = write_sheet(sheet, self.args.out, responses, record)
         beside = (

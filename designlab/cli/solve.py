@@ -142,12 +142,19 @@ def run(args: argparse.Namespace) -> Output:
         question.append(("Contrasts", "; ".join(args.contrast) + note))
     question.append(("Proof", f"covers designs on {scope}"))
     by_guess, more = outlook_of(design)
+    plan = shown
+    if args.out and in_runs and (args.report or runs.plots):
+        # The sheet numbers its plots in the order in which they are run.
+        sheet = setup.sheet(design)
+        plan = sheet[[sheet.columns[0], *(name for name in shown.columns[:-1] if name in sheet)]]
     facts = [*question, *by_guess, *lines]
-    text = paragraphs(str(setup), labelled(facts), table_text(shown, args.out), wrote)
+    text = paragraphs(
+        str(setup), labelled(facts), table_text(plan if runs.plots else shown, args.out), wrote
+    )
     caveat = "The variances from here on leave out the prior." * bool(args.prior)
     page = reported(
         setup,
-        lambda it: it.design_page(setup.candidates, design, setup.existing, caveat, facts, shown),
+        lambda it: it.design_page(setup.candidates, design, setup.existing, caveat, facts, plan),
     )
     names = ("criterion", "value", "efficiency", "status", "rank", "n_candidates", "support")
     data = {name: getattr(design, name) for name in names} | data | more | setup.summary()
@@ -176,21 +183,26 @@ def _record(setup: Setup, design: Design | ExactDesign, made: Output) -> Record 
     args, memory = setup.args, setup.args.memory
     if not args.out:
         return None
-    stated = vars(args) | {"restarts": made.data["restarts"], "response": setup.responses or None}
+    stated = vars(args) | (memory.reading or {})
+    stated |= {"restarts": made.data["restarts"], "response": setup.responses or None}
     options = recorded(argparse.Namespace(**stated), memory.configure, Path(args.out).parent)
     withheld = [n for n in options if memory.holds_code(n.replace("-", "_"), options[n])]
+    plain = [text for text in options.get("where", ()) if text.strip() not in memory.code]
+    options = {name: value for name, value in options.items() if name not in withheld}
+    numbers = [factor for factor in setup.candidates.factors if factor.levels is None]
     for name in withheld:
         warn(
-            f"--{name} is more than arithmetic and named functions, so the sheet's record leaves "
+            f"a --{name} is more than arithmetic and named functions, so the sheet's record leaves "
             "it out; give it again to later commands"
         )
     is_whole = isinstance(design, ExactDesign)
     return Record(
         made.data["version"],
         [] if setup.public is None else list(setup.candidates.domain.names),
+        {factor.name: [factor.low, factor.high] for factor in numbers},
         list(response_columns(setup.candidates, setup.responses)) * is_whole,
-        {name: value for name, value in options.items() if name not in withheld},
-        withheld,
+        options | ({"where": plain} if plain else {}),
+        [*withheld, *memory.withheld],
         design.repeatable if isinstance(design, ExactDesign) else design.status != "time_limit",
     )
 

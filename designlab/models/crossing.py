@@ -132,4 +132,6 @@ def table_domain(
             f"a table crossed with factors needs 1 to {MAX_UNITS:,} units, not {len(units):,}"
         )
     axes = [Axis.of_levels(units.at(units.sampled), True), *named.axes()]
-    return Probed(checked_region(axes, others, (), units.source_rows), named.types)
+    crossed = Probed(checked_region(axes, others, (), units.source_rows), named.types)
+    crossed.source_index = table.index
+    return crossed

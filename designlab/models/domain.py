@@ -39,6 +39,8 @@ class Domain(ABC):
     """In words, which runs these are."""
     source_rows: Indices | None = None
     """If the candidates come from a table, the position of each in it."""
+    source_index: "pd.Index[Any] | None" = None
+    """That table's own."""
     conditions: Conditions | None = None
     """On listed runs they are kept only if they are text, as a function might not pickle."""
     is_listed = True
@@ -69,11 +71,6 @@ class Domain(ABC):
     @cached_property
     def sample(self) -> pd.DataFrame:
         return self.at(self.sampled)
-
-    @property
-    def labels(self) -> "pd.Index[Any] | None":
-        """If the candidates come from a table, each one's label in it."""
-        return None
 
     def matches(self, other: "Domain") -> bool:
         """Whether the same runs are listed, as far as the sample tells."""
@@ -121,7 +118,7 @@ class Table(Domain):
     ) -> None:
         super().__init__(types)
         self._frame, self.source_rows = frame, np.arange(len(frame))
-
+        self.source_index = frame.index
         if conditions is not None:
             inside = conditions.select(frame, types)
             self.conditions = conditions if conditions.is_text else None
@@ -135,10 +132,6 @@ class Table(Domain):
 
     def __len__(self) -> int:
         return len(self._frame)
-
-    @property
-    def labels(self) -> "pd.Index[Any]":
-        return self._frame.index
 
     def at(self, indices: Indices) -> pd.DataFrame:
         return self._frame.iloc[indices]
@@ -341,7 +334,7 @@ class Extended(Domain):
 
     def __init__(self, base: Domain, runs: pd.DataFrame) -> None:
         super().__init__(base.types)
-        self.base, self._runs = base, runs
+        self.base, self._runs, self.source_index = base, runs, base.source_index
         self.names, self.components = base.names, base.components
         self.scope, self.is_listed, self.conditions = base.scope, base.is_listed, base.conditions
 

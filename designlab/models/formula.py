@@ -294,7 +294,14 @@ class Formula:
                 yield
         except DesignError as error:
             raise type(error)(self._placeholders.restore(str(error))) from None
-        except (FormulaicError, SyntaxError, ValueError, TypeError, KeyError) as error:
+        except (
+            FormulaicError,
+            SyntaxError,
+            ValueError,
+            TypeError,
+            KeyError,
+            AttributeError,
+        ) as error:
             reason = self._as_written([str(error).split("\n")[0]])[0]
             raise DesignError(f"cannot use the model {self.text!r}: {reason}") from None
 

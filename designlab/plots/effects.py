@@ -31,7 +31,7 @@ def plot_coefficients(fit: Fit, *, ax: Axes) -> Axes:
     ax.axvline(0, color=GREY)
     ax.hlines(places, table["low"], table["high"], color=colour(0))
     ax.scatter(table["estimate"], places, color=colour(0), zorder=3)
-    ax.set_yticks(places, [plain(name, 28) for name in table.index], size=8, **LITERAL)
+    ax.set_yticks(places, [plain(name, 44) for name in table.index], size=8, **LITERAL)
     ax.invert_yaxis()
     name_axes(ax, title, "estimate", "")
     return ax
@@ -63,7 +63,7 @@ def plot_effects(fit: Fit, *, ax: Axes | None = None) -> Axes:
         )
     for at in np.flatnonzero(is_real)[-_MOST_LABELS:]:
         name = effects.index[order[at]]
-        text = f"{plain(name, 28)} ({'-+'[int(effects['estimate'][name] > 0)]})"
+        text = f"{plain(name, 44)} ({'-+'[int(effects['estimate'][name] > 0)]})"
         side = -1 if sizes[at] > 0.6 * sizes[-1] else 1
         align = "left" if side > 0 else "right"
         ax.annotate(

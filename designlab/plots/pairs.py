@@ -1,6 +1,7 @@
 """A design over every pair of its factors."""
 
 import itertools
+import textwrap
 from contextlib import suppress
 from typing import Any
 
@@ -56,7 +57,7 @@ def plot_pairs(
     points = np.column_stack([coordinate.of_runs(runs) for coordinate in shown])
     is_solid = (over := candidates.over_region) is not None and not over.region.curved
     grid = np.column_stack([coordinate.of_candidates(candidates.sample) for coordinate in shown])
-    ax, first, text = axes_or_new(ax, (6.4, 6)), runs.n_existing, max(10 - size / 2, 6)
+    ax, first, text = axes_or_new(ax, (8, 7)), runs.n_existing, max(10 - size / 3, 7)
     pairs = [list(pair) for pair in itertools.combinations(range(len(shown)), 2)]
     totals = [totals_at(points[first:, pair], runs.amounts[first:]) for pair in pairs]
     unit = 200 / size / max(counts.max() for _, counts in totals)
@@ -75,7 +76,9 @@ def plot_pairs(
             shown[at].mark(axis)
             axis.set_tick_params(labelsize=text - 1, label1On=is_outer, length=2 * is_outer)
             axis.set_label_text(
-                plain(shown[at].name, 8 + 30 // size) * is_outer, size=text, **LITERAL
+                textwrap.fill(plain(shown[at].name, 36), 9 + 36 // size) * is_outer,
+                size=text,
+                **LITERAL,
             )
     some = f" among the first {_MOST_FACTORS}" * (len(every) > _MOST_FACTORS)
     name_axes(ax, f"The runs on every pair of factors{some}; the area shows the repeats", "", "")

@@ -21,6 +21,9 @@ from designlab.tables.columns import Column, checked_frame
 from designlab.wording import listing, number_text
 
 Setting: TypeAlias = "Mapping[str, Any] | pd.Series[Any] | pd.DataFrame | None"
+Limits: TypeAlias = Sequence[float | tuple[Fit, float]]
+Line: TypeAlias = tuple[Floats, float, str]
+"""Heights, the one at which a line is drawn, and its label."""
 
 
 def components_of(candidates: CandidateSet) -> list[str]:
@@ -124,6 +127,15 @@ class Slices:
             figures[name][inside] = np.where(np.isfinite(found[name]), found[name], np.nan)
         return figures
 
+    def lines(
+        self, fit: Fit, limits: Limits, frame: pd.DataFrame, varied: Sequence[str]
+    ) -> list[Line]:
+        pairs = [each if isinstance(each, tuple) else (fit, each) for each in limits]
+        return [
+            (self.predicted(own, frame, varied)["predicted"], value, f"{own._seen.name} {value:g}")
+            for own, value in pairs
+        ]
+
     def held(self, varied: Sequence[str], fit: Fit | None = None) -> str:
         """In words, where the factors are that are not varied and matter."""
         skipped = {*varied, *(fit._idle_factors if fit else ())}
@@ -143,13 +155,14 @@ def slices_of(fit: Fit, at: Setting) -> Slices:
     return Slices(fit._seen.candidates, at)
 
 
-def by_weight(fit: Fit) -> list[Column]:
-    """The factors that are left in the model, those with the strongest term first."""
-    strength = dict.fromkeys((factor.name for factor in fit._model.factors), 0.0)
-    for term in fit._terms:
-        for name in term.factors:
-            strength[name] = np.fmax(strength[name], fit.anova["sum_sq"][term.name])
-    ranked = (
-        fit._model.factors[at] for at in ties.descending(np.array([*strength.values()]), 1e-6)
-    )
-    return [factor for factor in ranked if factor.name not in fit._idle_factors]
+def by_weight(*fits: Fit) -> list[Column]:
+    """The factors that are left in the models, those that matter most to any of them first."""
+    columns = {
+        c.name: c for fit in fits for c in fit._model.factors if c.name not in fit._idle_factors
+    }
+    weights = np.zeros(len(columns))
+    for sizes in (fit._influence.sizes for fit in fits):
+        weights += np.array([sizes.get(name, 0) for name in columns]) / (
+            max(sizes.values(), default=0) or 1
+        )
+    return [[*columns.values()][at] for at in ties.descending(weights, 1e-6)]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -12,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from designlab.analysis.fitting import Fit
 from designlab.checks import Floats
 from designlab.errors import DesignError
-from designlab.plots.slices import Setting, Slices, by_weight, slices_of
+from designlab.plots.slices import Limits, Line, Setting, Slices, by_weight, slices_of
 from designlab.plots.style import (
     FORBIDDEN,
     LITERAL,
@@ -30,11 +31,12 @@ from designlab.tables.columns import Column
 
 POINTS = 161
 _MOST_PROFILES = 9
+_DASHES = ("solid", "dashed", "dotted", "dashdot")
 Entries = list[tuple[Artist, str]]
 
 
 def draw_contours(
-    ax: Axes, x: Floats, y: Floats, heights: Floats, limits: Sequence[float]
+    ax: Axes, x: Floats, y: Floats, heights: Floats, lines: Sequence[Line]
 ) -> Entries:
     """Filled, with NaN left open, and a heavy line at each limit that is crossed."""
     if np.isnan(heights).all():
@@ -47,11 +49,11 @@ def draw_contours(
     filled = ax.contourf(x, y, np.ma.masked_invalid(heights), levels, cmap="viridis")
     ax.figure.colorbar(filled, ax=ax, shrink=0.85)
     entries: Entries = []
-    if crossed := sorted(limit for limit in limits if low < limit < high):
-        lines = ax.contour(x, y, heights, crossed, colors=colour(1), linewidths=2, linestyles="-")
-        entries.append(
-            (lines.legend_elements()[0][0], " and ".join(f"limit {c:g}" for c in crossed))
-        )
+    for position, (own, limit, label) in enumerate(lines):
+        if (own < limit).any() and (own > limit).any():
+            style: Any = {"colors": colour(1), "linestyles": _DASHES[position % len(_DASHES)]}
+            drawn = ax.contour(x, y, own.reshape(x.shape), [limit], linewidths=2, **style)
+            entries.append((drawn.legend_elements()[0][0], f"limit: {label}"))
     return entries
 
 
@@ -67,14 +69,14 @@ def plot_contour(
     y: str | None = None,
     *,
     at: Setting = None,
-    limits: Sequence[float] = (),
+    limits: Limits = (),
     ax: Axes | None = None,
 ) -> Axes:
     """The predicted response over two numbers, by default the two that matter most.
 
     What the conditions forbid is hatched, and so is all beyond the outline of a table's rows.
     at: the other factors' settings, such as a row of `best`; by default the middle.
-    limits: values of the response to mark by a line.
+    limits: values of the response to mark by a line, or pairs of another fit and its value.
     """
     slices = slices_of(fit, at)
     given = [_number(slices, name) for name in (x, y) if name is not None]
@@ -89,7 +91,7 @@ def plot_contour(
     frame = slices.through(dict(zip(names, (across.ravel(), up.ravel()), strict=True)))
     heights = slices.predicted(fit, frame, names)["predicted"].reshape(across.shape)
     ax = axes_or_new(ax)
-    entries = draw_contours(ax, across, up, heights, limits)
+    entries = draw_contours(ax, across, up, heights, slices.lines(fit, limits, frame, names))
     if np.isnan(heights).any():
         ax.axvspan(across.min(), across.max(), zorder=0, **FORBIDDEN)
         entries.append((Patch(**FORBIDDEN), "not allowed" + " or unknown" * bool(fit.aliased)))
@@ -129,7 +131,7 @@ def _profile(ax: Axes, fit: Fit, slices: Slices, column: Column) -> tuple[Entrie
         ax.axvspan(places[first] - half, places[after - 1] + half, **FORBIDDEN)
     here = slices.base[column.name].iloc[0]
     mark = ax.axvline(levels.index(here) if levels else here, color="black", linestyle=":")
-    ax.set_xlabel(plain(column.name, 24), fontsize=9, **LITERAL)
+    ax.set_xlabel(plain(column.name, 26), fontsize=9, **LITERAL)
     ax.margins(x=0.25 if levels else 0.03)
     entries: Entries = [
         (mark, "setting"),

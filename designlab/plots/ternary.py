@@ -15,7 +15,7 @@ from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
 from designlab.names import find_name
 from designlab.plots.coordinates import totals_at
-from designlab.plots.slices import Setting, Slices, slices_of
+from designlab.plots.slices import Limits, Setting, Slices, slices_of
 from designlab.plots.style import (
     FORBIDDEN,
     GREY,
@@ -130,12 +130,18 @@ def _hatched(ax: Axes, triangle: _Triangle, slices: Slices, frame: Any, inside: 
 
 
 def _surface(
-    ax: Axes, fit: Fit, components: Any, at: Setting, limits: Sequence[float]
+    ax: Axes, fit: Fit, components: Any, at: Setting, limits: Limits
 ) -> tuple[_Triangle, Entries, str]:
     slices = slices_of(fit, at)
     triangle, frame, mesh = _plane(slices, names := _three(slices, components))
     heights = slices.predicted(fit, frame, names[:2])["predicted"]
-    entries = draw_contours(ax, mesh[0], mesh[1], heights.reshape(POINTS, POINTS), limits)
+    entries = draw_contours(
+        ax,
+        mesh[0],
+        mesh[1],
+        heights.reshape(POINTS, POINTS),
+        slices.lines(fit, limits, frame, names[:2]),
+    )
     entries += _hatched(ax, triangle, slices, frame, ~np.isnan(heights))
     if len(slices.components) == 3:
         runs = checked_frame(fit._seen.table, map(slices.column, names)).to_numpy()
@@ -187,7 +193,7 @@ def plot_ternary(
     *,
     components: Sequence[str] | None = None,
     at: Setting = None,
-    limits: Sequence[float] = (),
+    limits: Limits = (),
     ax: Axes | None = None,
 ) -> Axes:
     """A fit's contours, or a design, over three components: by default those with most room.

@@ -7,15 +7,13 @@ import numpy as np
 import pandas as pd
 import scipy  # its submodules load on first use
 
+from designlab.analysis.doubts import RARE, curvature
 from designlab.analysis.fitting import Fit
-from designlab.analysis.power import p_values
 from designlab.present.findings import Findings, risks
-from designlab.present.fit import missing_runs
+from designlab.present.fit import missing_runs, outlying_runs, stray_runs
 from designlab.present.tables import Part
 from designlab.sheets.columns import SOURCE_ROW
 from designlab.wording import counted, in_prose, number_text, percent_down
-
-_RARE = 0.01
 
 
 def _rounded(value: float, spread: float) -> str:
@@ -89,31 +87,29 @@ def _lead(found: Findings, setting: str) -> str:
     return f"Run with {setting}."
 
 
-def _recommendation(found: Findings) -> list[Part]:
+def _recommendation(found: Findings) -> tuple[list[Part], list[str]]:
+    """With the cautions that go with it."""
     if found.settings is None:
         reason = "the runs so far can predict none" if found.goals else "no goal was given"
-        return [f"No setting is recommended, because {reason}."]
-    row, faint, notes = found.shown_settings.astype(object).iloc[0], _faint(found), []
+        return [f"No setting is recommended, because {reason}."], []
+    row, faint = found.shown_settings.astype(object).iloc[0], _faint(found)
+    others, notes = [], []
     texts = {name: f"{name} at {number_text(row[name], 10)}" for name in row.index}
     setting = in_prose((texts[name] for name in texts if name not in (SOURCE_ROW, *faint)), 99)
     setting += f" (row {row[SOURCE_ROW]} of the table)" if SOURCE_ROW in row else ""
     if faint:
-        others = in_prose((texts[name] for name in faint), 99)
-        notes.append(f"The figures assume {others}, for which the runs show no clear preference.")
+        rest = in_prose((texts[name] for name in faint), 99)
+        others.append(f"The figures assume {rest}, for which the runs show no clear preference.")
     if found.free:
         free = in_prose(found.free)
-        notes.append(f"The model has no term in {free}, so choose by cost or convenience.")
+        others.append(f"The model has no term in {free}, so choose by cost or convenience.")
     if found.is_goal_assumed:
         name = found.fits[0]._seen.name
         notes.append(f"No goal was given, so a higher {name} is taken to be better.")
     notes += [*risks(found), *_edges(found.fits[0], row.drop(faint))]
     if found.are_implied:
         notes.append("No allowed region was given, so check that this setting can be run.")
-    notes.append(
-        "Confirm the setting with a few new runs before relying on it: the best of many "
-        "predictions tends to be too hopeful."
-    )
-    return [_lead(found, setting), _expectations(found), *notes]
+    return [_lead(found, setting), _expectations(found), *[" ".join(others)] * bool(others)], notes
 
 
 def _what_matters(fit: Fit) -> str:
@@ -141,69 +137,72 @@ def _what_matters(fit: Fit) -> str:
     return " ".join([*lines, *[f"The runs cannot test {in_prose(unknown, 12)}."] * bool(unknown)])
 
 
-def _outliers(fit: Fit) -> list[str]:
-    """Runs whose residual, judged by the other runs alone, passes Bonferroni's test."""
-    if math.isnan(fit.predicted_r_squared) or (df := fit.residual_df - 1) < 2:
-        return []
-    sizes, labels = fit.residuals["standardised"].to_numpy(), fit.residuals.index
-    chances = p_values(sizes * np.sqrt(df / (df + 1 - sizes**2).clip(1e-12)), df) * fit.n_runs
-    found = [f"{labels.name} {label}" for label in labels[chances < _RARE]]
-    return [] if len(found) > 1 and fit.lack_of_fit < _RARE else found  # the model is at fault
-
-
 def _is_overdispersed(fit: Fit) -> bool:
     """Single trials say nothing of that."""
     family, seen = fit._model.family, fit._seen
     are_counts = family.name == "poisson" or (family.fixes_noise and np.median(seen.trials) > 1)
-    return bool(are_counts and scipy.special.chdtrc(fit.residual_df, fit.deviance) < _RARE)
-
-
-def _explained(fit: Fit) -> list[str]:
-    if fit.residual_df == 0 and not fit._model.family.fixes_noise:
-        return [
-            "No run was left to measure the noise, so the predictions have no stated precision."
-        ]
-    if math.isnan(fit.r_squared) or not fit._terms or fit.r_squared_about != "mean":
-        return []
-    subject = "The model accounts" if fit.blocks is None else "The model and the blocks account"
-    share, predicted = percent_down(max(fit.r_squared, 0), 1), fit.predicted_r_squared
-    line = f"{subject} for {share} of the variation in {fit._seen.title}"
-    if predicted > 0:
-        line += f", and for {percent_down(predicted, 1)} when each run is predicted from the others"
-    care = (
-        "It predicts new runs much less well than it fits these, so treat its predictions with "
-        "care."
-    )
-    return [f"{line}.", *[care] * (predicted < min(0.5, fit.adjusted_r_squared - 0.2))]
+    return bool(are_counts and scipy.special.chdtrc(fit.residual_df, fit.deviance) < RARE)
 
 
 def _doubts(fit: Fit) -> list[str]:
-    outliers, scale = _outliers(fit), fit.box_cox and fit.box_cox.suggestion
-    misfit = (
-        "It misses the runs by more than repeats differ, so it may lack something, such as "
-        "curvature."
-    )
-    spread = (
-        "The counts vary more than the model allows, so effects look clearer, and intervals "
-        "narrower, than they are."
-    )
-    doubts = {
-        misfit: fit.lack_of_fit < 1 - fit.confidence,
-        spread: _is_overdispersed(fit),
-        f"Check {in_prose(outliers, 6)}, which the model misses by far.": outliers,
-        f"A model of {scale} would fit better.": scale,
-        "Some effects cannot be told apart with these runs.": fit.aliased,
-        missing_runs(fit._seen): fit.missing,
-    }
-    return [line for line, holds in doubts.items() if holds]
+    name, alpha, bend = fit._seen.name, 1 - fit.confidence, curvature(fit)
+    scale, is_bent = fit.box_cox and fit.box_cox.suggestion, bend and bend.p_value < alpha
+    is_saturated = fit.residual_df == 0 and not fit._model.family.fixes_noise
+    doubts = [
+        (True, stray_runs(fit)),
+        (True, outlying_runs(fit)),
+        (
+            is_bent,
+            f"The centre runs show that {name} curves, which this model cannot follow. More "
+            "runs are needed to find its best.",
+        ),
+        (
+            fit.lack_of_fit < alpha and not is_bent,
+            f"The model of {name} misses the runs by more than repeats differ, so it may lack "
+            "something, such as curvature.",
+        ),
+        (
+            fit.predicted_r_squared < min(0.5, fit.adjusted_r_squared - 0.2),
+            f"The model of {name} predicts new runs much less well than it fits these.",
+        ),
+        (
+            _is_overdispersed(fit),
+            f"The counts of {name} vary more than the model allows, so effects look clearer "
+            "than they are.",
+        ),
+        (scale, f"A model of {scale} would fit better."),
+        (fit.aliased, f"Some effects on {name} cannot be told apart with these runs."),
+        (
+            is_saturated,
+            f"No run was left to measure the noise, so predictions of {name} have no stated "
+            "precision.",
+        ),
+        (True, missing_runs(fit._seen)),
+    ]
+    return [line for holds, line in doubts if holds and line]
 
 
-def fit_conclusion(found: Findings) -> list[Part]:
-    each = [" ".join([_what_matters(fit), *_explained(fit), *_doubts(fit)]) for fit in found.fits]
+def _summary(fit: Fit) -> str:
+    if not (
+        fit.residual_df and fit._terms and fit.r_squared_about == "mean" and fit.r_squared >= 0
+    ):
+        return _what_matters(fit)
+    subject = "The model accounts" if fit.blocks is None else "The model and the blocks account"
+    return f"{_what_matters(fit)} {subject} for {percent_down(fit.r_squared, 1)} of its variation."
+
+
+def fit_conclusion(found: Findings) -> "list[Part | list[str]]":
+    lead, notes = _recommendation(found)
+    each = list(map(_summary, found.fits))
+    cautions = [*dict.fromkeys(line for fit in found.fits for line in _doubts(fit)), *notes]
     if any(fit._reduction and fit._reduction.removed for fit in found.fits):
-        each.append(
-            "Weak terms were dropped using the same data, so these figures are somewhat too "
-            "hopeful."
+        cautions.append(
+            "Weak terms were dropped using the same data, so the figures are somewhat too hopeful."
         )
-    advice = _recommendation(found)
-    return [*each, *advice] if found.settings is None else [*advice[:2], *each, *advice[2:]]
+    if found.settings is None:
+        return [*each, *lead, *[cautions] * bool(cautions)]
+    return [
+        *lead,
+        *each,
+        [*cautions, "Confirm the setting with a few new runs before relying on it."],
+    ]

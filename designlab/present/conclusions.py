@@ -6,6 +6,7 @@ import numpy as np
 
 from designlab.analysis.comparison import Comparison
 from designlab.analysis.evaluation import Evaluation
+from designlab.analysis.run_size import RunsNeeded
 from designlab.bias.kappa import KappaStar
 from designlab.present.evaluation import region_note
 from designlab.present.tables import Part
@@ -62,25 +63,48 @@ def design_conclusion(design: object, result: Evaluation | None) -> list[Part]:
         rivals = "plan of this size" if design.cost is None else "plan within the budget"
     rivals += " under the same restrictions"
     rivals += ", among the settings that the proof covers" * (design.proof_covers == "grid")
-    proof = f"For the model below and the criterion {design.criterion}, "
-    return [
-        lead,
-        " ".join(
-            [
-                *(_capability(result) if result else ()),
-                proof + _efficiency(design.efficiency, rivals),
-            ]
-        ),
-    ]
+    proof = f"For the model and the criterion named below, {_efficiency(design.efficiency, rivals)}"
+    parts: list[Part] = [lead, " ".join([*(_capability(result) if result else ()), proof])]
+    if isinstance(design, Design):
+        return parts
+    if (grouping := design._grouping) is not None:
+        held = zip(grouping.names, grouping.counts, grouping.factors or (), strict=True)
+        parts += [
+            f"Set {in_prose(factors)} anew for each of the "
+            f"{counted(count, name.replace('_', ' '))}, even where two in a row agree."
+            for name, count, factors in held
+            if factors
+        ]
+    if design._aliasing is not None and design._aliasing.pair is not None:
+        parts.append(
+            f"If there are {design._aliasing.omitted}, they may be mistaken for the effects "
+            "of single factors."
+        )
+    return parts
+
+
+def sizes_question(needed: RunsNeeded) -> str:
+    result = next(iter(needed.evaluations.values()))
+    effects = [f"{size:g}" for size in result._of_interest()["effect"].dropna().unique()]
+    parts = [f"a coefficient of {in_prose(effects)}"] * bool(effects)
+    if not result._candidates.family.fixes_noise:
+        parts.append(f"noise with a standard deviation of {result._question.noise:g}")
+    return f"That is for {in_prose([*parts, 'the model named below'])}."
 
 
 def evaluation_conclusion(result: Evaluation) -> list[Part]:
     size = f"has {counted(result.n_runs, 'run')}" if result._runs.is_sized else "is a set of shares"
     lines = [f"The design {size}.", *_capability(result)]
     share, name = result.criteria["efficiency"].iloc[0], result.criteria.index[0]
-    rival = f"design on {result._bests[0].scope}"
-    proof = f"For the criterion {name}, {_efficiency(share, rival)}"
-    return [" ".join(lines), proof, *filter(None, [region_note(result)])]
+    scope = result._bests[0].scope
+    if (result.criteria["efficiency"] > 1).any():
+        proof = (
+            f"Some of its runs lie outside {scope}, so it cannot be graded fairly against designs "
+            "there."
+        )
+    else:
+        proof = f"By the criterion {name}, {_efficiency(share, f'design on {scope}')}"
+    return [" ".join(lines), proof, *filter(None, [region_note(result).partition("\n")[0]])]
 
 
 def comparison_conclusion(result: Comparison) -> list[Part]:

@@ -85,9 +85,11 @@ def region_note(result: Evaluation) -> str:
         f"{' + '.join(map(_coded_square, numbers))} <= {math.ceil(radius * 1e3 + 1e-3) / 1e3:g}"
     )
     return (
-        f"These efficiencies are against the whole box ({box}), whose corners no run comes near, "
-        "as in a central composite or Box–Behnken design. If the corners are not of interest, a "
-        f'low figure is no fault: judge the design within its own sphere, by --where "{sphere}".'
+        f"The efficiencies and the effects refer to the whole box ({box}), whose corners no run "
+        "comes near, as in a central composite or Box–Behnken design. If those are not of "
+        "interest, low figures are no fault.\nFor effects over other ranges, give them by "
+        "--factor. "
+        f'To judge the design within its own sphere, add --where "{sphere}".'
     )
 
 

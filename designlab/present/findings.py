@@ -193,7 +193,10 @@ def best_parts(found: Findings) -> list[Part]:
     lines += risks(found)
     parts.append("\n".join(lines))
     if math.isfinite(found.expected(fit).get("new_low", math.nan)):
-        parts.append("low to high holds the mean response; new_low to new_high, one new run.")
+        parts.append(
+            "The average response should lie from low to high, and one new run from new_low "
+            "to new_high."
+        )
     return parts
 
 

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from designlab.analysis.aliasing import aliased_text
+from designlab.analysis.doubts import curvature, outliers, strays
 from designlab.analysis.fitting import Fit
 from designlab.models.family import NORMAL
 from designlab.present.evaluation import coefficient_key
 from designlab.present.tables import Part, as_precise_text, as_text
 from designlab.sheets.observations import Observations
-from designlab.wording import counted, listing, number_text
+from designlab.wording import counted, in_prose, listing, number_text
 
 
 def missing_runs(seen: Observations) -> str:
@@ -23,6 +24,20 @@ def missing_runs(seen: Observations) -> str:
         f"{count:,} of {count + len(seen.table):,} runs {'has' if count == 1 else 'have'} no "
         f"{seen.name} yet and {'is' if count == 1 else 'are'} left out: "
         f"{noun}{'s' * (count > 1)} {listing(seen.missing)}."
+    )
+
+
+def stray_runs(fit: Fit) -> str:
+    found = strays(fit)
+    more = f"; and {len(found) - 4:,} more" * (len(found) > 4)
+    return f"Check the settings: {'; '.join(found[:4])}{more}." * bool(found)
+
+
+def outlying_runs(fit: Fit) -> str:
+    found = outliers(fit)
+    return (
+        f"Check the {fit._seen.name} of {in_prose(found, 6)}: the model misses it by far."
+        * bool(found)
     )
 
 
@@ -55,7 +70,7 @@ def _anova(fit: Fit) -> list[Part]:
     if fit._model.family is not NORMAL:
         title, table = f"{title}, by Wald's test", table.drop(columns="sum_sq")
         table = table[table["df"].eq(0) | table["statistic"].notna()]
-    return [f"{title}:", as_text(table, 5)]
+    return [f"{title}:", as_text(table.rename(columns={"statistic": "F"}), 5)]
 
 
 def _lenth(fit: Fit) -> list[Part]:
@@ -88,6 +103,7 @@ def _notes(fit: Fit) -> list[str]:
     if seen.grouping is not None:
         size += f" {'in' if seen.blocks is None else 'and'} {seen.grouping}, by REML"
     notes = [f"Fitted {seen.title} to {size}.", missing_runs(seen), *seen.notes]
+    notes.append(stray_runs(fit))
     if seen.transform is not None:
         notes.append(
             f"Predictions are turned back into {seen.name}, and so are medians, not means."
@@ -149,6 +165,13 @@ def _quality(fit: Fit) -> list[str]:
         lines.append(f"{line}.")
     if not math.isnan(fit.lack_of_fit):
         lines.append(f"Lack of fit against the repeated runs: p = {fit.lack_of_fit:.3g}.")
+    if bend := curvature(fit):
+        lines.append(
+            f"Curvature: the centre runs lie {abs(bend.difference):.4g} "
+            f"{'above' if bend.difference > 0 else 'below'} what the others predict, "
+            f"p = {bend.p_value:.3g}."
+        )
+    lines += filter(None, [outlying_runs(fit)])
     if (found := fit.box_cox) is not None and found.suggestion:
         lines.append(
             f"Box–Cox: the best power of {fit._seen.name} is {found.power:.2f} ({found.low:.2f} to "

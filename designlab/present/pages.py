@@ -40,7 +40,8 @@ class Picture(NamedTuple):
     draw: Callable[..., Axes]
     caption: str = ""
     """How to read it."""
-    height: float = 4.2
+    size: tuple[float, float] = (5.8, 4.2)
+    """In inches. One over 6 wide gets a row to itself."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class Chapter:
 @dataclass(frozen=True)
 class Page:
     title: str
-    conclusion: Sequence[Part]
+    conclusion: "Sequence[Part | list[str]]"
+    """A list is of cautions."""
     chapters: Sequence[Chapter]
     details: Sequence[Part] = field(default_factory=list)
     """They come last, after the factors and the model."""
@@ -70,7 +72,9 @@ def _layout(candidates: CandidateSet, runs: Any) -> Picture:
         )
     if (size := len(candidates.factors)) > 2:
         return Picture(
-            partial(plots.plot_pairs, candidates, runs), caption, 4.2 if size < 5 else 5.6
+            partial(plots.plot_pairs, candidates, runs),
+            caption,
+            (5.8, 4.2) if size < 5 else (10, 8),
         )
     return Picture(partial(plots.plot_design, candidates, runs), caption)
 
@@ -98,7 +102,7 @@ def _pictures(evaluation: Evaluation, design: Any = None, existing: Any = None) 
 
 
 def _listed(table: pd.DataFrame) -> list[Part]:
-    more = f"These are the first {_ROWS_SHOWN} of {len(table):,} settings."
+    more = f"These are the first {_ROWS_SHOWN} of {len(table):,} rows."
     return [as_text(table.head(_ROWS_SHOWN), 7), *[more] * (len(table) > _ROWS_SHOWN)]
 
 
@@ -148,15 +152,24 @@ def _response_pictures(found: Findings, fit: Fit) -> list[Picture]:
     caption += "the middle of the region." if found.settings is None else "the chosen setting."
     pictures = [
         Picture(
-            partial(plots.plot_profiles, fit, **options), caption, 4.2 + 1.2 * (len(factors) > 6)
+            partial(plots.plot_profiles, fit, **options),
+            caption,
+            (5.8, 4.2 + 1.2 * (len(factors) > 6)),
         )
     ]
-    caption = "Lighter is higher."
+    # All responses share a plane and its limits, so that it shows what holds the setting back.
+    options["limits"] = [
+        (own, end) for own, goal in found.goals.items() for end in goal.limits if end is not None
+    ]
+    caption = "Lighter is higher." + " The lines are the limits of all responses." * bool(
+        options["limits"]
+    )
     n_components = len(components_of(fit._seen.candidates))
+    numbers = [c.name for c in by_weight(*found.fits) if c.levels is None]
     if n_components > 2:
         pictures.append(Picture(partial(plots.plot_ternary, fit, **options), caption))
-    elif sum(factor.levels is None for factor in factors) - (n_components == 2) > 1:
-        pictures.append(Picture(partial(plots.plot_contour, fit, **options), caption))
+    elif len(numbers) > 1 and not n_components:
+        pictures.append(Picture(partial(plots.plot_contour, fit, *numbers[:2], **options), caption))
     return pictures
 
 
@@ -165,7 +178,10 @@ def _checks(fit: Fit) -> list[Picture]:
     pictures = [Picture(partial(plot_coefficients, fit), caption)] * (
         fit.noise > 0 or fit.lenth is None
     )
-    if fit.lenth is not None and (len(fit.lenth) > 5 or fit.residual_df == 0):
+    is_screening = (
+        fit.lenth is not None and len(fit.lenth) > 5 and not any(t.is_blend for t in fit._terms)
+    )
+    if is_screening or (fit.lenth is not None and fit.residual_df == 0):
         caption = "Real effects lie to the right of the line."
         pictures.append(Picture(partial(plots.plot_effects, fit), caption))
     captions = {
@@ -214,7 +230,7 @@ def sizes_page(needed: RunsNeeded) -> Page:
         pictures.insert(0, Picture(partial(plots.plot_power, needed), caption))
     return Page(
         "How many runs are needed?",
-        [verdict],
+        [verdict, conclusions.sizes_question(needed)],
         [Chapter("By the number of runs", [], pictures), Chapter("The figures", parts)],
     )
 

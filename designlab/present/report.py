@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from importlib import resources
@@ -38,8 +39,13 @@ _HEADINGS = {
     "sum_sq": "sum of squares",
     "residual_df": "runs to spare",
     "n_runs": "runs",
+    "error_df": "error df",
     "prediction_margin": "prediction margin",
+    "joint_margin": "joint margin",
+    "new_low": "single-run low",
+    "new_high": "single-run high",
 }
+_JARGON = re.compile(r"\b(joint_margin|new_low|new_high)\b")
 
 
 def write_report(
@@ -91,7 +97,7 @@ def _drawn(picture: pages.Picture) -> dict[str, str]:
     settings = {"svg.fonttype": "none", "svg.hashsalt": "designlab"}
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(figsize=(5.8, picture.height), layout="constrained")
+        figure = Figure(figsize=picture.size, layout="constrained")
         try:
             title = picture.draw(ax=figure.subplots()).get_title("left")
         except DesignError as error:
@@ -99,7 +105,12 @@ def _drawn(picture: pages.Picture) -> dict[str, str]:
         image = io.BytesIO()
         figure.savefig(image, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
     data = base64.b64encode(image.getvalue()).decode()
-    return {"title": title, "caption": picture.caption, "data": data}
+    return {
+        "title": title,
+        "caption": picture.caption,
+        "data": data,
+        "kind": "wide" * (picture.size[0] > 6),
+    }
 
 
 def _question(candidates: CandidateSet) -> list[Part]:
@@ -124,6 +135,7 @@ def write_page(
     ]
     source = resources.files(__package__).joinpath("report.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["plainly"] = lambda text: _JARGON.sub(lambda m: _HEADINGS[m[0]], text)
     html = environment.from_string(source).render(
         title=page.title, conclusion=page.conclusion, chapters=chapters, headings=_HEADINGS
     )

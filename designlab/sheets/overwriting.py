@@ -9,7 +9,7 @@ import pandas as pd
 from designlab.errors import DesignError
 from designlab.names import matching_names
 from designlab.sheets.columns import BLOCK_COLUMN, REPEATS, RESPONSE, RUN, SOURCE_ROW
-from designlab.sheets.record import Record, record_path, replaced_record
+from designlab.sheets.record import Record, record_path, replaced_record, sheets_relying_on
 from designlab.strata import INDIVIDUAL, PLOT_COLUMNS
 from designlab.tables.atomic import replacing
 from designlab.tables.writing import columns_lost, replaced_table, require_nothing_lost, write_table
@@ -42,7 +42,8 @@ def holds_blank_sheet(path: str, responses: Sequence[str] = (RESPONSE,)) -> bool
                 "choose another name, or delete the file"
             )
         return True
-    if last == REPEATS[1] and cells.dtype.kind in "fi" and abs(cells.sum() - 1) < 1e-9:
+    is_weights = last == REPEATS[1] and not (record and last in record.responses)
+    if is_weights and cells.dtype.kind in "fi" and abs(cells.sum() - 1) < 1e-9:
         return False
     content = "responses" if last in (RESPONSE, *responses) else "data"
     raise DesignError(f"{path} already holds {content}; choose another name, or delete the file")
@@ -64,6 +65,9 @@ def write_sheet(
                 f"{path} holds values in {listing(added)}, which would be lost; "
                 "choose another name, or delete the file"
             )
+    for copy in sheets_relying_on(path):
+        with replacing(record_path(copy)) as stream:
+            stream.write(record_path(path).read_bytes())
     is_file = os.path.isfile(path) or not os.path.exists(path)
     if record is None or not is_file or os.path.abspath(path).startswith("/dev/std"):
         write_table(frame, path, overwrite=True)

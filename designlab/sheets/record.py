@@ -20,6 +20,8 @@ class Record:
     """The release that wrote it."""
     columns: list[str]
     """Of the candidates, which the sheet has too."""
+    ranges: dict[str, list[float]]
+    """Of the model's numbers. They tell when another sheet has taken the name."""
     responses: list[str]
     """The sheet's columns for results."""
     options: dict[str, Any]
@@ -47,6 +49,17 @@ def record_beside(sheet: str) -> Path | None:
     return found[0] if len(found) == 1 and kind.lower() in _SHEET_KINDS else None
 
 
+def sheets_relying_on(sheet: str) -> list[str]:
+    """Copies of the sheet in other kinds of file, which have no record but its own."""
+    copies = (os.path.splitext(sheet)[0] + kind for kind in _SHEET_KINDS)
+    own = record_path(sheet)
+    return [
+        each
+        for each in copies
+        if each != sheet and os.path.isfile(each) and record_beside(each) == own
+    ]
+
+
 def _content(path: Path) -> dict[str, Any]:
     if not path.is_file() or path.stat().st_size > _MOST_BYTES:
         raise DesignError(f"{path} is not a designlab record, which is a file of at most 1 MB")
@@ -71,6 +84,11 @@ def read_record(path: Path) -> Record:
         is_sound = isinstance(kind, type) and isinstance(value, kind)
         if not is_sound or (isinstance(value, list) and set(map(type, value)) - {str}):
             raise DesignError(f"{path} is damaged: its entry {field.name!r} is missing or wrong")
+    for ends in content["ranges"].values():
+        if not (
+            isinstance(ends, list) and [type(end) in (int, float) for end in ends] == [True] * 2
+        ):
+            raise DesignError(f"{path} is damaged: a range must be two numbers")
     return Record(**{field.name: content[field.name] for field in fields(Record)})
 
 
@@ -79,6 +97,8 @@ def replaced_record(sheet: str) -> Record | None:
     if not os.path.lexists(path := record_path(sheet)):
         return None
     try:
+        if path.is_symlink():
+            raise DesignError(f"{path} is a link")
         return read_record(path)
     except DesignError as error:
         raise DesignError(

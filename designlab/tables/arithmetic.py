@@ -8,12 +8,15 @@ from contextvars import ContextVar
 
 from designlab.tables.elementwise import is_arithmetic
 
+_CODINGS = r"contr\.(treatment|sum|helmert|diff|poly|SAS)|Treatment|Sum|Helmert|Diff|Poly"
 _NAMED = re.compile(
-    r"I|C|poly|bs|c[crs]|center|scale|standardize|abs|np\.(abs|where|clip|round|isin|isclose)"
-    r"|contr\.(treatment|sum|helmert|diff|poly|SAS)|_v\d+_\.(isin|between|abs|clip|round)"
-    r"|_v\d+_\.str\.(startswith|endswith)"
+    r"I|C|poly|bs|c[crs]|center|scale|standardize|abs|_v\d+_\.str\.(contains|startswith|endswith)"
+    rf"|np\.(abs|where|clip|round|isin|isclose|logical_(and|or|not))|{_CODINGS}"
 )
-_VALUES = re.compile(r"_v\d+_|(np\.)?pi|np\.e|contr\.(treatment|sum|helmert|diff|poly|SAS)")
+_METHODS = ("isin", "between", "abs", "clip", "round", "mean", "median", "min", "max", "std")
+_VALUES = re.compile(rf"_v\d+_|pi|np\.(pi|e|inf)|{_CODINGS}")
+# In a formula pow is Python's own, and the others give pairs.
+_UNFIT = ("pow", "divmod", "np.divmod", "np.modf", "np.frexp")
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.BitAnd, ast.BitOr)
 _HIGHEST_POWER = 400
 
@@ -48,13 +51,18 @@ def _is_number(node: ast.expr) -> bool:
                 _is_modest(node) if isinstance(operator, ast.Pow) else type(operator) in _OPERATORS
             )
             return is_known and _is_number(left) and _is_number(right)
-        case ast.Compare(left, _, others):
-            return all(map(_is_value, [left, *others]))
+        case ast.Compare(left, relations, others):
+            is_known = not any(isinstance(each, ast.Is | ast.IsNot) for each in relations)
+            return is_known and all(map(_is_value, [left, *others]))
         case ast.Call(function, arguments, named):
             name = ast.unparse(function)
-            # In a formula, pow is Python's own, and I() hands on whatever it is given.
-            is_known = bool(_NAMED.fullmatch(name)) or (is_arithmetic(function) and name != "pow")
+            is_known = bool(_NAMED.fullmatch(name)) or (
+                is_arithmetic(function) and name not in _UNFIT
+            )
+            if isinstance(function, ast.Attribute) and function.attr in _METHODS:
+                is_known |= _is_number(function.value)
             given = [*arguments, *(each.value for each in named)]
+            # I() hands on whatever it is given.
             is_sound = all(map(_is_number if re.fullmatch("I|abs", name) else _is_value, given))
             return is_known and is_sound and all(each.arg for each in named)
     return False

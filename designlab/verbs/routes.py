@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from designlab.allocation import Allocation
 from designlab.constraints.specification import Constraints
 from designlab.criteria.criterion import Criterion
-from designlab.errors import DesignError, warn
+from designlab.errors import DesignError, naming, warn
 from designlab.exact.wishes import Wishes
 from designlab.models.candidate_set import CandidateSet
 from designlab.results import ExactDesign
@@ -56,6 +57,11 @@ def routed(
                 "possible is a prior, and does not go with another prior, blocks or omitted"
             )
         wider, prior = with_possible_terms(candidates, possible)
+        if isinstance(done := given.existing, Allocation) and done.settings is not None:
+            with naming("for the possible terms, the existing runs need factors of the model"):
+                given = replace(
+                    given, existing=replace(done, rows=wider.features(done.settings, "existing"))
+                )
         given, count = replace(given, prior=prior), int(np.count_nonzero(prior))
         design = routed(wider, criterion, given, wishes, quotas_in_runs, None, listed, must_prove)
         words = f"{design.criterion} with a prior on {counted(count, 'possible term')}"

@@ -8,6 +8,7 @@ import statsmodels.formula.api as smf
 from pytest import approx
 
 import designlab as dl
+from designlab.analysis.doubts import curvature, outliers
 
 RNG = np.random.default_rng(0)
 SHEET = pd.DataFrame(
@@ -123,3 +124,18 @@ def test_a_narrow_blend_is_tested_before_its_products():
     sheet = mixture.settings().assign(response=lambda s: 99 * s.a + np.sin(s.index**2.0))
     linear = smf.ols("response ~ a + b", sheet).fit()
     assert dl.fit_model(mixture, sheet).anova.loc["a + b + c", "sum_sq"] == approx(linear.ess)
+
+
+def test_curvature_is_the_test_of_a_term_for_the_centre():
+    sheet = SHEET.assign(centre=(SHEET.x == 0).astype(float))
+    ols = smf.ols("y ~ g + x + centre", sheet).fit()
+    assert curvature(fitted("y ~ g + x")) == approx((ols.params["centre"], ols.pvalues["centre"]))
+    assert curvature(fitted("y ~ x + I(x**2)")) is None
+
+
+def test_a_slip_is_found_beside_a_larger_variance_between_plots():
+    plots = np.arange(48) // 4
+    sheet = SHEET.assign(plot=plots, y=SHEET.y + 30 * np.sin(plots**2))
+    assert outliers(fitted("y ~ g * x", sheet, random="plot")) == []
+    sheet.loc[7, "y"] += 12
+    assert outliers(fitted("y ~ g * x", sheet, random="plot")) == ["row 7"]

@@ -110,3 +110,9 @@ def test_a_scale_that_runs_off_its_end_is_bounded_by_the_responses():
     fit = dl.fit_model(line, sheet)
     assert np.isinf(fit.best()["predicted"].item())
     assert dl.best_settings([(fit, "max,2:")])["desirability"].item() == 1
+
+
+def test_the_nearest_miss_gives_up_one_response_if_that_will_do():
+    u, v = fits_on(region("-1:1:9"), u=lambda s: s.a + s.b, v=lambda s: s.a)
+    with pytest.warns(dl.DesignWarning, match=r"has u at 1 \(below 5\)\. Widen"):
+        dl.best_settings([(u, "5:"), (v, ":0.1")])

@@ -72,3 +72,11 @@ def test_existing_runs_may_come_through_a_pipe(shell):
     shell.text(f"solve {GRID} --runs 1 --existing /dev/fd/{reader} --out new.csv")
     os.close(reader)
     assert dl.read_table("new.csv")["run"].tolist() == [10]
+
+
+def test_possible_terms_go_with_existing_runs(shell):
+    shell.write("done.csv", "a,b\n0,0\n1,1\n")
+    command = (
+        "solve --factor a=0,1 b=0,1 --model linear --existing done.csv --runs 2 --possible a:b"
+    )
+    assert shell.json(command)["settings"] == {"a": [0, 1], "b": [1, 0]}

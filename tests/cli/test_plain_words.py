@@ -34,7 +34,7 @@ def test_a_composite_design_is_told_its_region_and_a_remedy_that_works(shell):
     )
     command = "evaluate ccd.csv --model quadratic"
     text = shell.text(command)
-    assert "against the whole box (heat (C) 35.86 to 64.14, b -4.414" in text
+    assert "refer to the whole box (heat (C) 35.86 to 64.14, b -4.414" in text
     remedy = re.search(r'--where ".*"', text)[0]
     box, ball = (
         shell.json(f"{command} {more}")["designs"][0]["criteria"][0] for more in ("", remedy)
@@ -72,11 +72,15 @@ def test_the_conclusion_leads_with_what_to_run(conclusion):
     [
         (lambda s, noise: noise, "", "no clear reason to prefer"),
         (lambda s, noise: noise, "--reduce 0.9", "no clear reason to prefer"),
-        (lambda s, noise: s.a + noise / 9 + 3 * (s.index == 13), "", "Check row 15"),
+        (lambda s, noise: s.a + noise / 9 + 3 * (s.index == 13), "", "Check the gain of row 15"),
         (lambda s, noise: s.a + noise / 9, "--goal 5:", "No allowed setting was found"),
         (lambda s, noise: s.a + noise / 9, "--goal 1.9:", "close to its limit of 1.9"),
         (lambda s, noise: s.a + noise / 9, "--goal 7", "target of 7 for gain is out of reach"),
-        (lambda s, noise: np.exp(3 + noise).round(), "--family poisson", "counts vary more"),
+        (
+            lambda s, noise: np.exp(3 + noise).round(),
+            "--family poisson",
+            "vary more than the model",
+        ),
     ],
 )
 def test_the_conclusion_gives_the_reasons_for_doubt(conclusion, response, options, words):
@@ -118,7 +122,7 @@ BOWL = pd.concat(
             "the blend and t.",
             "together",
         ),
-        (BOWL, "a * b", [40, 44, 50, 54, 70, 70.3, 69.8, 70.1], "such as curvature", "Check"),
+        (BOWL, "a * b", [40, 44, 50, 54, 70, 70.3, 69.8, 70.1], "show that y curves", "Check"),
         (
             CUBE.assign(block=CUBE.prod(axis=1)),
             "a*b*c",
@@ -133,4 +137,30 @@ def test_what_matters_rests_on_no_single_coefficient(runs, model, response, said
         model = dl.implied_candidates(runs, model)
     fit = dl.fit_model(model, runs.assign(y=response), response="y")
     parts = advice.fit_conclusion(findings.Findings([findings.Finding(fit)], None, None))
-    assert (said in " ".join(parts), unsaid in " ".join(parts)) == (True, False)
+    assert (said in str(parts), unsaid in str(parts)) == (True, False)
+
+
+def test_the_index_of_units_survives():
+    patients = pd.DataFrame({"age": [30, 50, 70]}, pd.Index(["P7", "P3", "P9"], name="id"))
+    crossed = dl.Candidates.from_table(patients, "age + dose", factors={"dose": "0:1"})
+    frame = dl.exact_design(crossed, 3, restarts=1).to_frame()
+    assert frame["age"].tolist() == patients["age"][frame["id"]].tolist()
+
+
+def test_runs_outside_the_region_prove_nothing(shell, monkeypatch):
+    monkeypatch.setattr(report, "_drawn", lambda _: {"title": ""})
+    shell.write("wide.csv", "x\n-2\n2\n")
+    shell.text("evaluate wide.csv --factor x=-1,1 --model x --report p.html")
+    assert "proven to be" not in Path("p.html").read_text("utf-8")
+
+
+def test_plots_are_printed_as_the_sheet_numbers_them(shell):
+    command = "solve --factor z=0,1 x=0,1 --model z+x --whole-plots 4x2 --hard z --restarts 1"
+    printed = re.findall(r"(?m)^ *(\d) +(\d) +(\d) +(\d)$", shell.text(f"{command} --out r.csv"))
+    assert np.array(printed, int).tolist() == dl.read_table("r.csv").iloc[:, :4].to_numpy().tolist()
+
+
+def test_a_mistyped_setting_is_pointed_out(shell):
+    shell.write("s.csv", "a,b,response\n0,1,1\n1,0,2\n0.5,5,4\n0.5,0.5,3\n")
+    warning = shell._run("fit s.csv --mixture a,b --model linear")[2]
+    assert "row 4 has b at 5, outside 0 to 1; the blend of row 4 adds up to 5.5" in warning

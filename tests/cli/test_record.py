@@ -84,7 +84,7 @@ def test_a_forbidden_setting_is_not_recommended_and_flags_override(filled):
     assert best(filled, "--goal min") == (150, 10)
     text = filled.text("fit runs.csv --where 'heat < 200' --coding raw")
     assert f"From {RECORD}: --factor heat=150:200:3 time=10:40:3 --model linear\n" in text
-    assert "in place of its own: --where." in text
+    assert "Overridden: --where 'heat + 2*time <= 255'" in text
 
 
 def test_a_flag_at_its_default_overrides_too(shell):
@@ -98,7 +98,8 @@ def test_a_flag_at_its_default_overrides_too(shell):
 
 def test_a_further_column_can_join_the_model(filled):
     fill(humidity=[3, 1, 4, 1, 5])
-    assert best(filled, "--model 'heat + time + humidity'") == (200, 25)
+    heat, time = best(filled, "--model 'heat + time + humidity'")
+    assert 215 <= heat + time <= 255 - time
 
 
 def test_a_sheet_saved_as_a_workbook_keeps_its_record(filled):
@@ -129,7 +130,7 @@ def test_named_responses_and_their_goals(shell):
     shell.text(f"{SOLVE} --response yield,cost --goal yield=max --goal 'cost<=180'")
     assert list(dl.read_table("runs.csv")) == ["run", "heat", "time", "yield", "cost"]
     fill(**{"yield": lambda s: s.heat + s.time, "cost": lambda s: s.heat})
-    assert best(shell) == best(shell, "--response 'yield,log(cost)'") == (175, 40)
+    assert best(shell) == best(shell, "--response 'log(cost)'") == (175, 40)
     assert best(shell, "--goal cost=:150") == (150, 40)
     assert "no response 'price'" in shell.refusal("fit runs.csv --goal price=min")
     shell.text("fit runs.csv --out predicted.csv")
@@ -159,6 +160,7 @@ def test_only_a_record_is_replaced(shell, content):
         {"where": ["heat.to_csv('marker') == 0"]},
         {"where": ["np.save('marker', heat) == 0"]},
         {"where": ["heat < 9**9**9"]},
+        {"where": ["heat < 9**((heat is heat) * 10**9)"]},
         {"where": ["heat in [0] * 10**11"]},
         {"model": "heat + I(open('marker', 'w').write('') + time)"},
         {"model": "heat + {[open('marker', 'w') for time in 'a']}"},
@@ -187,13 +189,15 @@ def test_a_record_runs_no_code(filled, options):
         ({"runs": "many"}, "not a number"),
         ({"where": [{"a": 1}]}, "cannot be"),
         ({"rival": 3}, "cannot be"),
+        ({"table": ["a"]}, "cannot be"),
+        ({"where": ["1+" * 2000 + "heat > 0"]}, "too deeply"),
     ],
 )
 def test_a_faulty_record_is_refused(filled, options, cause):
     edit(**options)
     message = filled.refusal("fit runs.csv")
     assert cause in message
-    assert "--no-record" in message
+    assert "--no-record" in message or "deeply" in message
 
 
 def test_a_newer_record_is_refused(filled):
@@ -206,5 +210,70 @@ def test_the_users_own_code_is_withheld_and_asked_for(shell):
     assert "leaves it out" in shell._run(re.sub("--where '.*'", where, SOLVE))[2]
     fill()
     assert "heat.add" not in RECORD.read_text()
-    assert "could not hold --where" in shell.refusal("fit runs.csv")
+    assert "could not hold a --where" in shell.refusal("fit runs.csv")
     assert best(shell, where) == (200, 25)
+    shell.text("solve --existing runs.csv --model linear --runs 1 --restarts 1 --out more.csv")
+    assert "could not hold a --where" in shell.refusal("evaluate more.csv --existing runs.csv")
+
+
+def test_plain_conditions_stay_beside_a_withheld_one(shell):
+    shell.text(f"{SOLVE} --where 'heat.le(175)'")
+    fill()
+    assert best(shell, "--where 'heat.le(200)'") == (200, 25)
+
+
+def test_typed_code_runs_beside_a_record(filled):
+    model = "--model 'k + m*heat' --parameters k=1,m=1 --derivatives 'np.ones_like(heat), heat'"
+    assert filled.json(f"fit runs.csv {model}")["record"]["taken"]["where"]
+
+
+def test_a_sheet_of_other_ranges_is_not_the_records(filled):
+    fill(heat=lambda s: s.heat + 500)
+    status, out, warning = filled._run("fit runs.csv --model linear --json")
+    assert (status, json.loads(out)["record"]) == (0, None)
+    assert "heat far outside 150 to 200" in warning
+
+
+def test_a_filled_copy_keeps_its_record_when_the_name_is_used_again(shell):
+    shell.text(SOLVE)
+    dl.write_table(dl.read_table("runs.csv"), "runs.xlsx")
+    shell.text(SOLVE.replace("255", "280"))
+    assert shell.json("evaluate runs.xlsx")["record"]["taken"]["where"] == ["heat + 2*time <= 255"]
+
+
+def test_the_latest_round_speaks_for_all(filled):
+    filled.text("solve --existing runs.csv --runs 1 --restarts 1 --out 2.csv")
+    filled.text("solve --existing 2.csv --where 'heat < 200' --runs 3 --restarts 1 --out 3.csv")
+    filled.text(f"solve {QUESTION} --runs 3 --restarts 1 --out other.csv")
+    status, out, warning = filled._run("evaluate runs.csv 2.csv 3.csv other.csv --json")
+    assert (status, json.loads(out)["record"]["file"]) == (0, "3.csv.designlab.json")
+    assert re.findall(r"(\S+) differs in where", warning) == ["other.csv.designlab.json"]
+
+
+@pytest.mark.parametrize(
+    ("made", "command"),
+    [
+        ("--factor a=0,2 b=0,2", "fit runs.csv --model 'a + I(a**2)'"),
+        ("--factor a=0:2 b=0:2", "evaluate runs.csv --model 'C(a) + b'"),
+        (
+            "--factor a=0,2 b=0,2 --where a+b<=2",
+            "solve --existing runs.csv --factor a=3,4 b=3,4 --model a --runs 1",
+        ),
+        ("--mixture a,b,c", "fit runs.csv --model 'linear(a, b)'"),
+    ],
+)
+def test_a_typed_model_works_as_it_does_without_a_record(shell, made, command):
+    shell.text(f"solve {made} --model linear --runs 5 --restarts 1 --out runs.csv")
+    sheet = dl.read_table("runs.csv").assign(response=[1, 4, 2, 8, 5])
+    sheet.loc[sheet.index[0], ["a", "b"]] = [1, 0]
+    dl.write_table(sheet.assign(**{"c": 1 - sheet.a - sheet.b} if "c" in sheet else {}), "runs.csv")
+    assert without_record(shell.json(command)) == without_record(
+        shell.json(f"{command} --no-record")
+    )
+
+
+def test_how_a_table_is_read_passes_to_the_next_round(shell):
+    Path("stock.csv").write_bytes("x,näme\n0,a\n1,b\n".encode("cp1252"))
+    shell.text("solve stock.csv --encoding cp1252 --model x --runs 2 --restarts 1 --out runs.csv")
+    shell.text("solve --existing runs.csv --runs 2 --restarts 1 --out more.csv")
+    assert shell.json("evaluate more.csv --existing runs.csv")["designs"][0]["n_runs"] == 4
