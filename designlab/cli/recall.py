@@ -114,9 +114,26 @@ def _offers(args: argparse.Namespace, found: Recorded) -> Iterator[tuple[Offer, 
     yield {}, "it is ignored" + f", with its conditions ({conditions})" * bool(conditions)
 
 
-def _complete(args: argparse.Namespace, found: Recorded, offer: Offer) -> None:
-    memory, is_repeat = args.memory, bool(getattr(args, "repeat", None))
-    memory.path, has_criterion = found.path if offer else None, _is_given(args, "criterion")
+def _combined(
+    args: argparse.Namespace, name: str, value: Any, is_partial: bool
+) -> tuple[Any, Any, Any]:
+    """The option's value; and of the record's, what is kept and what is replaced."""
+    given = getattr(args, name)
+    if not _is_given(args, name):
+        return value, value, None
+    if name in _BY_NAME and all(pair[0] for pair in (*given, *value)):
+        kept = [pair for pair in value if not matching_names(pair[0], dict(given))]
+        merged = sorted([*kept, *given], key=lambda pair: _place(pair[0], value))
+        return merged, kept, [pair for pair in value if pair not in merged]
+    if name == "response" and (rescaled := _rescaled(given, value)):
+        kept = [each for each in value if each not in rescaled]
+        return [rescaled.get(each, each) for each in value], kept, list(rescaled)
+    if name == "where" and is_partial:
+        return list(dict.fromkeys([*value, *given])), value, None
+    return given, None, None if given == value else value
+
+
+def _ask_for_withheld(args: argparse.Namespace, found: Recorded, is_repeat: bool) -> None:
     for name in found.record.withheld:
         if not _is_given(args, name.replace("-", "_")):
             message = (
@@ -126,25 +143,20 @@ def _complete(args: argparse.Namespace, found: Recorded, offer: Offer) -> None:
             if is_repeat or (name in ("model", "where") and not args.model):
                 raise DesignError(message)
             warn(message)
-            memory.withheld.append(name)
-    for name, value in offer.items():
-        given, kept, replaced = getattr(args, name, None), value, None
-        if not hasattr(args, name) or (has_criterion and name in _CRITERION[1:] and not given):
-            continue
-        if name in _BY_NAME and given and all(pair[0] for pair in (*given, *value)):
-            own = [next(iter(matching_names(key, dict(value))), key) for key, _ in given]
-            kept = [pair for pair in value if pair[0] not in own]
-            replaced = [pair for pair in value if pair not in (*kept, *given)]
-            setattr(args, name, sorted([*kept, *given], key=lambda pair: _place(pair[0], value)))
-        elif name == "response" and (rescaled := _rescaled(given, value)):
-            args.response = [rescaled.get(each, each) for each in value]
-            kept, replaced = [each for each in value if each not in rescaled], list(rescaled)
-        elif name == "where" and given and "where" in found.record.withheld:
-            args.where = list(dict.fromkeys([*value, *given]))
-        elif _is_given(args, name):
-            kept, replaced = None, None if given == value else value
-        else:
-            setattr(args, name, value)
+            args.memory.withheld.append(name)
+
+
+def _complete(args: argparse.Namespace, found: Recorded, offer: Offer) -> None:
+    memory, is_repeat = args.memory, bool(getattr(args, "repeat", None))
+    memory.path = found.path if offer else None
+    _ask_for_withheld(args, found, is_repeat)
+    # Another criterion takes other options.
+    skipped = _CRITERION[1:] * (
+        _is_given(args, "criterion") and args.criterion != offer.get("criterion")
+    )
+    for name in (name for name in offer if hasattr(args, name) and name not in skipped):
+        value, kept, replaced = _combined(args, name, offer[name], name in found.record.withheld)
+        setattr(args, name, value)
         memory.taken |= {} if kept in (None, []) else {name: kept}
         memory.overridden |= {} if replaced in (None, []) else {name: replaced}
     if offer and not is_repeat:

@@ -2,7 +2,6 @@
 
 import argparse
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import designlab as dl
@@ -17,8 +16,8 @@ from designlab.cli.options import (
     add_sheet_options,
 )
 from designlab.cli.output import Output, provenance, reported, table_text
-from designlab.cli.recording import recorded
-from designlab.cli.responses import add_response_options, by_response
+from designlab.cli.remembering import name_goals, record_of
+from designlab.cli.responses import add_response_options
 from designlab.cli.restrictions import (
     SPECIAL_RUNS,
     add_restriction_options,
@@ -29,14 +28,12 @@ from designlab.cli.setup import Setup
 from designlab.cli.strata import add_strata_options, strata_from
 from designlab.command_line import values
 from designlab.criteria.registry import CRITERIA
-from designlab.errors import DesignError, warn
-from designlab.models.transform import column_behind
+from designlab.errors import DesignError
 from designlab.present.results import aliasing_lines, misjudged_lines, standing
 from designlab.results import Design, ExactDesign
 from designlab.sheets.columns import BLOCK_COLUMN, response_columns, with_column
 from designlab.sheets.making import listed_runs, require_sheet_size
 from designlab.sheets.overwriting import holds_blank_sheet, write_sheet
-from designlab.sheets.record import Record
 from designlab.wording import counted, labelled, listing, paragraphs, proven_share
 
 _STOPS = {
@@ -88,7 +85,7 @@ def run(args: argparse.Namespace) -> Output:
     options = {"criterion": criterion_from(setup), "tol": args.tol, "time_limit": args.time_limit}
     restrictions = restrictions_from(setup, in_runs)
     setup.require_new_targets()
-    _name_goals(setup)
+    name_goals(setup)
     if args.out:
         holds_blank_sheet(args.out, response_columns(setup.candidates, setup.responses))
         require_sheet_size(in_runs and (args.runs or 0))
@@ -164,49 +161,6 @@ def run(args: argparse.Namespace) -> Output:
     return Output(paragraphs(text, page), data)
 
 
-def _name_goals(setup: Setup) -> None:
-    """Checked now, and each tied to its response, because only `fit` will use them."""
-    args, names = setup.args, response_columns(setup.candidates, setup.responses)
-    places = {name: at for at, name in enumerate(names)}
-    if (
-        setup.public is not None
-        and not setup.responses
-        and (left := setup.candidates.model.response)
-    ):
-        places[column_behind(left, [])] = 0
-    for option in ("goal", "importance"):
-        found = by_response(args, option, places)
-        setattr(args, option, [(names[at], found[at]) for at in sorted(found)] or None)
-
-
-def _record(setup: Setup, design: Design | ExactDesign, made: Output) -> Record | None:
-    args, memory = setup.args, setup.args.memory
-    if not args.out:
-        return None
-    stated = vars(args) | (memory.reading or {})
-    stated |= {"restarts": made.data["restarts"], "response": setup.responses or None}
-    options = recorded(argparse.Namespace(**stated), memory.configure, Path(args.out).parent)
-    withheld = [n for n in options if memory.holds_code(n.replace("-", "_"), options[n])]
-    plain = [text for text in options.get("where", ()) if text.strip() not in memory.code]
-    options = {name: value for name, value in options.items() if name not in withheld}
-    numbers = [factor for factor in setup.candidates.factors if factor.levels is None]
-    for name in withheld:
-        warn(
-            f"a --{name} is more than arithmetic and named functions, so the sheet's record leaves "
-            "it out; give it again to later commands"
-        )
-    is_whole = isinstance(design, ExactDesign)
-    return Record(
-        made.data["version"],
-        [] if setup.public is None else list(setup.candidates.domain.names),
-        {factor.name: [factor.low, factor.high] for factor in numbers},
-        list(response_columns(setup.candidates, setup.responses)) * is_whole,
-        options | ({"where": plain} if plain else {}),
-        [*withheld, *memory.withheld],
-        design.repeatable if isinstance(design, ExactDesign) else design.status != "time_limit",
-    )
-
-
 def _value_text(args: argparse.Namespace, value: float, relation: str = "=") -> str:
     if args.maximin:
         return f"the least {args.criterion}-efficiency {relation} {value:.7g}"
@@ -240,7 +194,7 @@ def _weights(setup: Setup, design: Design) -> tuple[Lines, dict[str, Any], str |
         write_sheet(
             with_column(support, "weight", design.support_weights),
             args.out,
-            record=_record(setup, design, made),
+            record=record_of(setup, design, made),
         )
     wrote = args.out and f"Wrote the weights to {args.out}. For a run sheet, give --runs."
     return [*lines, ("Made by", made.text)], data, wrote
@@ -323,4 +277,4 @@ def _whole_runs(setup: Setup, design: ExactDesign) -> tuple[Lines, dict[str, Any
         lines.append(("", "stopped too early to be repeated exactly; allow more time for that"))
     elif args.time_limit:
         lines.append(("", "to repeat the design, give these in place of --time-limit"))
-    return lines, data, setup.write_runs(design, _record(setup, design, made))
+    return lines, data, setup.write_runs(design, record_of(setup, design, made))
