@@ -70,11 +70,13 @@ def strays(fit: Fit) -> list[str]:
     for column in (each for each in fit._model.factors if each.levels is None):
         values = runs[column.name].to_numpy()
         slack = 0.1 * (column.high - column.low)
-        found += [
-            f"{labels.name} {labels[int(at)]} has {column.name} at {values[at]:.10g}, outside "
-            f"{column.low:.10g} to {column.high:.10g}"
-            for at in np.flatnonzero((values < column.low - slack) | (values > column.high + slack))
+        outside = np.flatnonzero((values < column.low - slack) | (values > column.high + slack))
+        span = f"outside {column.low:.10g} to {column.high:.10g}"
+        each = [
+            f"{labels.name} {labels[at]} has {column.name} at {values[at]:.10g}, {span}"
+            for at in outside.tolist()
         ]
+        found += each if len(each) < 3 else [f"{len(each):,} runs have {column.name} {span}"]
     if (components := list(fit._seen.candidates.domain.components)) and set(components) <= set(
         runs
     ):

@@ -69,16 +69,15 @@ class Preference:
 
     def ramps(self, lowest: float, highest: float) -> list[tuple[float, float]]:
         """Pairs of values with the desirabilities 0 and 1. Open ends are taken from these two."""
-        if self.aim is None:
-            return []
+        if self.aim is None or highest - lowest <= 1e-12 * max(abs(lowest), abs(highest)):
+            return []  # there is nothing to choose
         if not isinstance(self.aim, str):
             reach = max(self.aim - lowest, highest - self.aim)
             lowest, highest = self.aim - reach, self.aim + reach
         low = lowest if self.low is None else self.low
         high = highest if self.high is None else self.high
         if isinstance(self.aim, str):
-            is_wide = high - low > 1e-12 * max(abs(low), abs(high))
-            return [(low, high) if self.aim == "max" else (high, low)] * is_wide
+            return [(low, high) if self.aim == "max" else (high, low)] * (low < high)
         return [(end, self.aim) for end in (low, high) if end != self.aim]
 
     def __str__(self) -> str:

@@ -1,10 +1,10 @@
-"""Which factors matter, and which act together, whatever the origin of their units."""
+"""Which factors matter, and which act together, however the model is written."""
 
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
-from contextlib import suppress
+import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -26,9 +26,10 @@ _ENOUGH_DF = 3
 
 
 class Influence:
-    """Joint tests of all the terms that hold a factor, or a pair. A mixture is one factor.
+    """Tests that the prediction stays as it is when one factor changes. A mixture is one factor.
 
-    A p-value is NaN if nothing of those terms can be tested.
+    A pair acts together if the change that one makes depends on the other. Unlike the tests of
+    single terms, these depend on no origin or coding. A p-value is NaN if there can be no test.
     """
 
     def __init__(self, fit: Fit) -> None:
@@ -42,51 +43,71 @@ class Influence:
         }
 
     @cached_property
-    def factors(self) -> dict[str, float]:
-        return {name: self._chance({name}) for name in dict.fromkeys(self.spoken.values())}
+    def _draws(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Two samples of settings, with each factor drawn on its own from those that were run."""
+        model, rng, parts = self._fit._model, np.random.default_rng(0), []
+        runs, size = model.checked(self._fit._seen.table), 4 * len(model.terms) + 100
+        for factor in dict.fromkeys(self.spoken.values()):
+            own = runs[
+                [name for name in runs if self.spoken[str(name)] == factor]
+            ].drop_duplicates()
+            if factor == BLEND and len(own.columns) >= len(self._components):  # they were weighed
+                own = own.div(own.sum(axis=1) / own.sum(axis=1).mean(), axis=0)
+            parts.append(own.iloc[rng.integers(len(own), size=2 * size)].reset_index(drop=True))
+        both = pd.concat(parts, axis=1)
+        return both[:size], both[size:].reset_index(drop=True)
 
-    def _names(self, term: Term) -> list[str]:
-        return list(dict.fromkeys(self.spoken[name] for name in term.factors))
+    def _with(self, *factors: str) -> tuple[Floats, Floats]:
+        first, second = self._draws
+        moved = {name: second[name] for name, own in self.spoken.items() if own in factors}
+        return self._fit._predictor(first.assign(**moved))
 
-    def _contrasts(self, terms: list[Term], is_of_blend: bool) -> Floats:
-        """If a:t, b:t and c:t are equal, the effect of t does not depend on the blend."""
-        coding, rows = self._tests.coding, []
-        families: dict[object, list[Term]] = defaultdict(list)
-        for term in terms:
-            formula = self._fit._model.predictor.formula
-            assert formula is not None
-            rest = [code for code in term.codes if formula.name_of([code]) not in self._components]
-            is_crossed = is_of_blend and len(rest) == len(term.codes) - 1
-            families[(frozenset(rest), len(term.positions)) if is_crossed else term.name].append(
-                term
-            )
-        for family in families.values():
-            if len(family) == len(self._components) > 1:
-                own = coding[[term.positions for term in family]]
-                differences = np.tensordot(scipy.linalg.helmert(len(family)), own, 1)
-                rows.append(differences.reshape(-1, coding.shape[1]))
-            else:
-                rows += map(self._tests.contrasts, family)
-        return np.vstack(rows)
+    def _contrasts(self, *factors: str) -> Floats:
+        """A basis for the differences, or for the differences of differences."""
+        subsets = (s for size in range(3) for s in itertools.combinations(factors, size))
+        rows = [(-1) ** len(subset) * self._with(*subset)[1] for subset in subsets]
+        changes, lengths = np.sum(rows, axis=0), np.linalg.norm(rows[0], axis=0)
+        lengths = np.where(lengths > 0, lengths, 1.0)
+        changes = np.where(abs(changes) > 1e-13 * lengths, changes / lengths, 0.0)
+        _, strengths, axes = np.linalg.svd(changes, full_matrices=False)
+        return np.asarray(axes[strengths > 1e-9] * lengths)
 
-    def _chance(self, names: set[str]) -> float:
+    def _terms_with(self, *factors: str) -> list[Term]:
+        return [t for t in self._fit._terms if set(factors) <= {*map(self.spoken.get, t.factors)}]
+
+    def _chance(self, *factors: str) -> float:
         fit = self._fit
-        if not (terms := [term for term in fit._terms if names <= set(self._names(term))]):
+        if not (terms := self._terms_with(*factors)):
             return 1.0
         if not fit.noise > 0:
             return float(np.fmin.reduce([fit._chances[term.name] for term in terms]))
-        chance = self._tests.of(self._contrasts(terms, BLEND in names))[3]
+        try:
+            contrasts = self._contrasts(*factors)
+        except DesignError:  # the model has no value at some of those settings
+            contrasts = np.vstack(list(map(self._tests.contrasts, terms)))
+        chance = self._tests.of(contrasts)[3] if len(contrasts) else math.nan
         if fit._df < _ENOUGH_DF and fit.lenth is not None and not self._components:
             own = [fit._model.terms[at] for term in terms for at in term.positions]
             chance = np.fmin(chance, fit.lenth["p_value"].reindex(own).min())
         return float(chance)
 
+    @cached_property
+    def factors(self) -> dict[str, float]:
+        return {name: self._chance(name) for name in dict.fromkeys(self.spoken.values())}
+
     @property
     def is_noise(self) -> bool:
         """Whether the factors stand out neither together nor, allowing for their number, alone."""
-        fit, chances = self._fit, np.array([*self.factors.values()])
+        fit = self._fit
+        if fit._model.is_curved:  # against a constant, where least squares allows
+            df, share = len(fit._terms) - 1, np.clip(fit.r_squared, 0, 1)
+            is_flat = np.ptp(fit._seen.responses) == 0
+            return bool(
+                is_flat or scipy.special.betaincc(df / 2, fit.residual_df / 2, share) >= self._alpha
+            )
         if fit._reduction is not None and fit._reduction.was_noise:
             return True
+        chances = np.array([*self.factors.values()])
         if fit._df < _ENOUGH_DF or not fit._terms or not fit.noise > 0:
             return not (chances < self._alpha).any()
         overall = fit.anova["p_value"].iloc[0]
@@ -94,29 +115,24 @@ class Influence:
 
     @cached_property
     def sizes(self) -> dict[str, float]:
-        """For each column: how much the prediction varies over the runs if it alone is shuffled."""
-        fit, sizes = self._fit, dict.fromkeys(self.spoken, 0.0)
-        runs = fit._model.checked(fit._seen.table[:: 1 + fit.n_runs // 500])
-        runs = pd.concat([runs] * 4, ignore_index=True)
-        order, before = np.random.default_rng(0).permutation(len(runs)), fit._predictor(runs)[0]
-        for name in sizes:
-            with suppress(DesignError), np.errstate(all="ignore"):  # no value at such a mix
-                after = fit._predictor(runs.assign(**{name: runs[name].array[order]}))[0]
-                sizes[name] = float(np.nan_to_num(np.std(after - before)))
-        return sizes
+        """For each column, how much the predictor typically changes with its factor."""
+        try:
+            with np.errstate(all="ignore"):
+                before = self._with()[0] if self.spoken else 0
+                sizes = {
+                    own: np.std(self._with(own)[0] - before) for own in {*self.spoken.values()}
+                }
+        except DesignError:
+            sizes = {}
+        return {name: float(np.nan_to_num(sizes.get(own, 1))) for name, own in self.spoken.items()}
 
     @property
     def clear(self) -> list[str]:
         """The strongest first."""
+        sizes = {self.spoken[name]: size for name, size in self.sizes.items()}
         found = [name for name, chance in self.factors.items() if chance < self._alpha]
-        sizes = [max(s for n, s in self.sizes.items() if self.spoken[n] == own) for own in found]
-        return [found[at] for at in ties.descending(np.array(sizes), 1e-6)]
+        return [found[at] for at in ties.descending(np.array([sizes[n] for n in found]), 1e-6)]
 
-    @property
-    def pairs(self) -> list[tuple[str, str]]:
-        pairs = dict.fromkeys(
-            pair
-            for term in self._fit._terms
-            for pair in itertools.combinations([n for n in self.clear if n in self._names(term)], 2)
-        )
-        return [pair for pair in pairs if self._chance(set(pair)) < self._alpha]
+    def pairs(self) -> Iterator[tuple[str, str]]:
+        pairs = itertools.combinations(self.clear, 2)
+        return (pair for pair in pairs if self._chance(*pair) < self._alpha)

@@ -168,6 +168,7 @@ def run(args: argparse.Namespace) -> Output:
     # Here a contrast goes with every criterion, since it also gets a standard error.
     criterion, question = criterion_from(setup, spare="contrast"), _question(args, setup)
     designs = {path: setup.read(path, may_drop=True) for path in args.designs}
+    args.memory.settle()
     setup.require_new_targets()
     candidates, echo = setup.candidates, str(setup)
     if candidates.is_ensemble:

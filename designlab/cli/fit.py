@@ -65,6 +65,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _fits(setup: Setup, family: str | None) -> list[Fit]:
     args, candidates = setup.args, setup.candidates.described()
     sheets = {path: setup.read(path, may_drop=True) for path in args.sheets}
+    args.memory.settle()
     responses: list[Any] = setup.responses or [None]
     if setup.candidates.model.responses:
         responses = [setup.responses or None]

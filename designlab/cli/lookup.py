@@ -81,8 +81,14 @@ def record_for(
         *records.values()
     ]
     found = max(latest, key=lambda each: len(each.options.get("existing", ())))
-    for other in latest:
-        names = [name for name in (*SETTINGS, "where", "model") if not getattr(args, name)]
+    for other in records.values():
+        # A later round may well have moved on, but it still measures the same things.
+        names = [
+            "family",
+            "variance",
+            *(*SETTINGS, "where", "model", "response", "goal") * (other in latest),
+        ]
+        names = [name for name in names if hasattr(args, name) and not getattr(args, name)]
         if differing := [n for n in names if other.options.get(n) != found.options.get(n)]:
             warn(f"{other.path} differs in {listing(differing)} from {found.path}, which is used")
     return found

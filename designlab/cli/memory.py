@@ -8,7 +8,7 @@ from typing import Any
 
 from designlab.cli.options import PER_CANDIDATE, flag
 from designlab.cli.recording import Configure, spelled
-from designlab.errors import DesignError
+from designlab.errors import DesignError, warn
 
 # These are run as a part of a longer text.
 _JOINED = ("derivatives", "possible", "omitted")
@@ -48,6 +48,10 @@ def _words(name: str, value: Any) -> str:
     return " ".join(shlex.join([own, *_texts(one)]) for one in each)
 
 
+def as_flags(options: dict[str, Any]) -> str:
+    return " ".join(_words(name, value) for name, value in options.items())
+
+
 @dataclass
 class Memory:
     configure: Configure
@@ -65,11 +69,21 @@ class Memory:
     """The options under which its table is read."""
     code: list[str] = field(default_factory=list)
     """The texts run so far that are more than arithmetic."""
+    losses: list[str] = field(default_factory=list)
+    """In words, what the record holds or held that is not applied."""
+    is_settled: bool = False
+
+    def settle(self) -> None:
+        """The candidates suit the sheets, so from here on no error is the record's fault."""
+        self.is_settled = True
+        for loss in self.losses:
+            warn(loss)
 
     def object_to(self, text: str) -> None:
         if self.path is not None and text.strip() not in self.typed:
             raise DesignError(
-                f"{text!r} is not run: a record may hold only arithmetic and named functions"
+                f"{text!r} is not run: a record may hold only arithmetic and named functions, "
+                "on columns that exist"
             )
         self.code.append(text.strip())
 
@@ -83,10 +97,7 @@ class Memory:
     def __str__(self) -> str:
         if self.path is None:
             return ""
-        taken, replaced = (
-            " ".join(_words(name, value) for name, value in each.items())
-            for each in (self.taken, self.overridden)
-        )
+        taken, replaced = as_flags(self.taken), as_flags(self.overridden)
         return f"From {self.path}: {taken or 'nothing'}" + f"\nOverridden: {replaced}" * bool(
             replaced
         )

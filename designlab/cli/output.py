@@ -52,7 +52,7 @@ def reported(setup: Setup, page: Callable[[Any], Any]) -> str | None:
         return None
     from designlab.present import pages, report
 
-    report.write_page(path, page(pages), setup.candidates, setup.notes)
+    report.write_page(path, page(pages), setup.candidates, setup.notes, setup.args.memory.losses)
     return f"Wrote the report to {path}."
 
 

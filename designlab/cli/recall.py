@@ -2,12 +2,11 @@
 
 import argparse
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from designlab.cli.lookup import SETTINGS, Recorded, record_for, record_to_repeat
-from designlab.cli.memory import Memory, typed_texts
+from designlab.cli.memory import Memory, as_flags, typed_texts
 from designlab.cli.options import PER_CANDIDATE
 from designlab.cli.output import Output
 from designlab.cli.recording import Configure
@@ -19,7 +18,6 @@ from designlab.models.transform import transform_in
 from designlab.names import matching_names
 from designlab.sheets.record import SUFFIX
 from designlab.tables.arithmetic import objecting
-from designlab.wording import listing
 
 _CONDITIONS = ("where", "where_tolerance")
 _MODEL = (
@@ -40,6 +38,10 @@ def _is_given(args: argparse.Namespace, name: str) -> bool:
     )
 
 
+def _is_complete(args: argparse.Namespace) -> bool:
+    return bool(args.model and (args.table or args.factor or args.mixture))
+
+
 def _settings(args: argparse.Namespace, found: Recorded) -> Offer:
     """The record's candidates. With a model of their own, the user's stand alone."""
     own, given = found.among(*SETTINGS), [name for name, _ in args.factor or ()]
@@ -48,6 +50,19 @@ def _settings(args: argparse.Namespace, found: Recorded) -> Offer:
     if "table" in own and args.command != "solve" and not Path(own["table"]).is_file():
         warn(f"the table {own['table']} is not there, so the candidates follow from the sheet")
         return {}
+    roles = [
+        *(getattr(args, "random", None) or ()),
+        getattr(args, "block", None),
+        *(getattr(args, "response", None) or ()),
+    ]
+    if (
+        args.model
+        and "table" not in own
+        and any(
+            matching_names(name or "", found.record.columns) for name in roles if name != "block"
+        )
+    ):
+        return {}  # one of its factors is to be no factor
     if "mixture" in own and (
         listed := re.search(rf"(?i)(?:{'|'.join(NAMED_MODELS)})\((.*?)\)", args.model or "")
     ):
@@ -60,6 +75,8 @@ def _settings(args: argparse.Namespace, found: Recorded) -> Offer:
 
 def _restrictions(args: argparse.Namespace, found: Recorded) -> Offer:
     """Those that hold for any further runs."""
+    if args.command == "fit":
+        return {}
     names = []
     if args.command == "solve" or not args.designs:
         names += ["hard", "variance_ratio"] * bool(args.whole_plots) + ["semi_hard"] * bool(
@@ -67,7 +84,7 @@ def _restrictions(args: argparse.Namespace, found: Recorded) -> Offer:
         )
     elif len(args.designs) == 1 and args.block and not args.random:
         return found.among("variance_ratio")
-    if args.command == "solve" and not args.weights:
+    if args.command == "solve" and not (args.weights or _is_complete(args)):
         is_sized = args.runs or args.blocks or args.whole_plots or args.budget
         names += ["cost"] * bool(args.budget) + ["max_repeats", "spacing"] * bool(is_sized)
     offer = found.among(*names)
@@ -80,38 +97,28 @@ def _offer(args: argparse.Namespace, found: Recorded) -> Offer:
     """The options that the record has for this command."""
     offer = _settings(args, found) | found.among(*_CONDITIONS, "goal", "importance")
     offer |= {} if "~" in (args.model or "") else found.among("response")
-    if args.model and (args.table or args.factor or args.mixture):
+    offer |= _restrictions(args, found)
+    if _is_complete(args):
         return offer
     offer |= found.among("category", "number", "variance")
     if args.model not in (None, found.options.get("model")):
         return offer | found.among("model", *["family"] * (args.command == "fit"))
-    offer |= found.among(*_MODEL)
-    return (
-        offer
-        if args.command == "fit"
-        else offer | found.among(*_CRITERION, "maximin") | _restrictions(args, found)
-    )
+    return offer | found.among(*_MODEL, *(*_CRITERION, "maximin") * (args.command != "fit"))
 
 
-def _offers(args: argparse.Namespace, found: Recorded) -> Iterator[tuple[Offer, str]]:
-    """Less and less, with what is then given up. A model that is typed needs no record at all."""
+def _offers(args: argparse.Namespace, found: Recorded) -> list[Offer]:
+    """Less and less, for as long as the command can do without the record's candidates."""
     if getattr(args, "repeat", None):
-        yield found.options, ""
-        return
-    yield (offer := _offer(args, found)), ""
-    if not args.model:
-        return
-    responses: Offer = {
-        name: offer[name] for name in ("response", "goal", "importance") if name in offer
-    }
-    if "where" in offer and not args.where:
-        yield responses | found.among(*_CONDITIONS), "its candidates are not used"
-    conditions = "" if args.where else listing(offer.get("where", ()))
-    yield (
-        responses,
-        "its candidates are not used" + f", nor its conditions ({conditions})" * bool(conditions),
-    )
-    yield {}, "it is ignored" + f", with its conditions ({conditions})" * bool(conditions)
+        return [found.options]
+    offers = [_offer(args, found)]
+    has_settings = args.table or args.factor or args.mixture or offers[0].keys() & SETTINGS
+    if args.model:
+        for names in (SETTINGS, _CONDITIONS, ("category", "number", "variance"), offers[0]):
+            less = {name: value for name, value in offers[-1].items() if name not in names}
+            offers += [less] * (len(less) < len(offers[-1]))
+    elif not has_settings and "where" in offers[0]:  # its table has gone
+        offers.append({name: value for name, value in offers[0].items() if name not in _CONDITIONS})
+    return offers
 
 
 def _combined(
@@ -142,7 +149,7 @@ def _ask_for_withheld(args: argparse.Namespace, found: Recorded, is_repeat: bool
             )
             if is_repeat or (name in ("model", "where") and not args.model):
                 raise DesignError(message)
-            warn(message)
+            args.memory.losses.append(message)
             args.memory.withheld.append(name)
 
 
@@ -150,6 +157,11 @@ def _complete(args: argparse.Namespace, found: Recorded, offer: Offer) -> None:
     memory, is_repeat = args.memory, bool(getattr(args, "repeat", None))
     memory.path = found.path if offer else None
     _ask_for_withheld(args, found, is_repeat)
+    if "family" in found.options and "family" not in offer and offer and not args.family:
+        memory.losses.append(
+            f"{found.path} was made for the {found.options['family']} family, which is not "
+            "assumed here; to keep it, give --family"
+        )
     # Another criterion takes other options.
     skipped = _CRITERION[1:] * (
         _is_given(args, "criterion") and args.criterion != offer.get("criterion")
@@ -204,24 +216,32 @@ def _found(args: argparse.Namespace, configure: Configure) -> Recorded | None:
 def run_recalling(given: argparse.Namespace, configure: Configure) -> Output:
     """The command's `args` get a `memory` of what was taken."""
     found, refusal = _found(given, configure), None
-    for offer, loss in [({}, "")] if found is None else _offers(given, found):
-        args = argparse.Namespace(**vars(given), memory=Memory(configure, typed_texts(given)))
+    offers = [{}] if found is None else _offers(given, found)
+    for offer in offers:
+        memory = Memory(configure, typed_texts(given))
+        args = argparse.Namespace(**vars(given), memory=memory)
         if found is not None:
             _complete(args, found, offer)
+            lost = {
+                n: v for n, v in offers[0].items() if n not in offer and not _is_given(given, n)
+            }
+            loss = (
+                f"{found.path} does not suit this command ({refusal}), so it goes without "
+                f"{as_flags(lost)}"
+            )
+            memory.losses += [loss] * bool(lost)
         try:
-            with objecting(args.memory.object_to):
+            with objecting(memory.object_to):
                 output: Output = args.module.run(args)
+                return output
         except RecursionError:
             raise DesignError("a formula or a condition is nested too deeply") from None
         except DesignError as error:
-            if found is None or not (args.memory.taken or refusal):
-                raise
             refusal = refusal or error
-        else:
-            if found is not None and refusal is not None:
-                warn(f"{found.path} does not suit this command, so {loss}. With it: {refusal}")
-            return output
-    assert found is not None
-    assert refusal is not None
-    remedy = "" if getattr(given, "repeat", None) else "; --no-record ignores it"
-    raise type(refusal)(f"{refusal} (some options came from {found.path}{remedy})")
+            if not (memory.is_settled or offer is offers[-1]):
+                continue
+            if memory.is_settled or not memory.taken:
+                raise
+            remedy = "" if getattr(given, "repeat", None) else "; --no-record ignores it"
+            raise type(error)(f"{error} (some options came from {memory.path}{remedy})") from None
+    raise AssertionError("the last offer either succeeds or is refused")

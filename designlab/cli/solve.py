@@ -82,6 +82,7 @@ def run(args: argparse.Namespace) -> Output:
         raise DesignError("--solver is for weights; leave it out, or add --weights")
     roles = [getattr(args, name) for name in PER_CANDIDATE]
     setup = Setup(args, roles)
+    args.memory.settle()
     options = {"criterion": criterion_from(setup), "tol": args.tol, "time_limit": args.time_limit}
     restrictions = restrictions_from(setup, in_runs)
     setup.require_new_targets()

@@ -1,5 +1,6 @@
 """What fits come to, for a reader who is no statistician: what to run, and how sure that is."""
 
+import itertools
 import math
 from typing import Any
 
@@ -78,9 +79,7 @@ def _lead(found: Findings, setting: str) -> str:
             f"which leaves {in_prose(missed)}."
         )
     guess = f" The best guess is {setting}." * bool(setting)
-    if not setting or not any(
-        fit._model.is_curved or not fit._influence.is_noise for fit in found.goals
-    ):
+    if not setting or all(fit._influence.is_noise for fit in found.goals):
         return f"These runs give no clear reason to prefer one setting to another.{guess}"
     if any(math.isinf(found.expected(fit)["predicted"]) for fit in found.goals):
         return f"The model breaks down at its best setting.{guess}"
@@ -91,6 +90,8 @@ def _recommendation(found: Findings) -> tuple[list[Part], list[str]]:
     """With the cautions that go with it."""
     if found.settings is None:
         reason = "the runs so far can predict none" if found.goals else "no goal was given"
+        if found.fits[0]._model.responses:
+            reason = "this model is of several measurements at once"
         return [f"No setting is recommended, because {reason}."], []
     row, faint = found.shown_settings.astype(object).iloc[0], _faint(found)
     others, notes = [], []
@@ -115,7 +116,8 @@ def _recommendation(found: Findings) -> tuple[list[Part], list[str]]:
 def _what_matters(fit: Fit) -> str:
     name = fit._seen.name
     if fit._model.is_curved:
-        return f"The curve for {name} was fitted to {counted(fit.n_runs, 'run')}."
+        doubt = ", and fits them no better than a constant" * fit._influence.is_noise
+        return f"The curve for {name} was fitted to {counted(fit.n_runs, 'run')}{doubt}."
     influence = fit._influence
     unknown = [each for each, chance in influence.factors.items() if math.isnan(chance)]
     if unknown and len(unknown) == len(influence.factors):
@@ -126,7 +128,7 @@ def _what_matters(fit: Fit) -> str:
         lines = [f"No factor has a clear effect on {name}{ending}."]
     elif clear := influence.clear:
         lines = [f"What affects {name}: {in_prose(clear, 12)}."]
-        if pairs := "; ".join(map(in_prose, influence.pairs[:6])):
+        if pairs := "; ".join(map(in_prose, itertools.islice(influence.pairs(), 6))):
             lines.append(
                 f"Some act together, so that the effect of one depends on the other: {pairs}."
             )
@@ -162,7 +164,7 @@ def _doubts(fit: Fit) -> list[str]:
             "something, such as curvature.",
         ),
         (
-            fit.predicted_r_squared < min(0.5, fit.adjusted_r_squared - 0.2),
+            max(fit.predicted_r_squared, 0) < min(0.5, fit.adjusted_r_squared - 0.2),
             f"The model of {name} predicts new runs much less well than it fits these.",
         ),
         (

@@ -127,7 +127,7 @@ def _scales(compromise: Compromise) -> pd.DataFrame:
             "desirability": "; ".join(
                 f"0 at {number_text(zero, 5)}, 1 at {number_text(one, 5)}" for zero, one in ramps
             )
-            or "only to be met",
+            or ("only to be met" if goal.aim is None else "the same wherever it is met"),
             "importance": "-" if goal.aim is None else f"{weight:g}",
         }
         for fit, goal, ramps, weight in zip(

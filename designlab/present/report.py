@@ -127,7 +127,12 @@ def write_page(
     page: pages.Page,
     candidates: CandidateSet,
     notes: Sequence[str] = (),
+    cautions: Sequence[str] = (),
 ) -> None:
+    """The `notes` come last, and the `cautions` before the page's own."""
+    conclusion = [part for part in page.conclusion if not isinstance(part, list)]
+    own = [line for part in page.conclusion if isinstance(part, list) for line in part]
+    cautions = [*(f"{line}." for line in cautions), *own]
     last = pages.Chapter("What was assumed", [*_question(candidates), *page.details, *notes])
     chapters = [
         (chapter.heading, chapter.parts, list(map(_drawn, chapter.pictures)))
@@ -137,7 +142,10 @@ def write_page(
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["plainly"] = lambda text: _JARGON.sub(lambda m: _HEADINGS[m[0]], text)
     html = environment.from_string(source).render(
-        title=page.title, conclusion=page.conclusion, chapters=chapters, headings=_HEADINGS
+        title=page.title,
+        conclusion=[*conclusion, *[cautions] * bool(cautions)],
+        chapters=chapters,
+        headings=_HEADINGS,
     )
     with replacing(path) as stream:
         stream.write(printable(html).encode("utf-8", "backslashreplace"))

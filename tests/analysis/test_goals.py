@@ -116,3 +116,9 @@ def test_the_nearest_miss_gives_up_one_response_if_that_will_do():
     u, v = fits_on(region("-1:1:9"), u=lambda s: s.a + s.b, v=lambda s: s.a)
     with pytest.warns(dl.DesignWarning, match=r"has u at 1 \(below 5\)\. Widen"):
         dl.best_settings([(u, "5:"), (v, ":0.1")])
+
+
+@pytest.mark.parametrize("goal", [4, 5, "min,3:4"])
+def test_a_constant_response_has_no_say(goal):
+    gain, level = fits_on(region("-1:1:3"), gain=lambda s: s.a, level=4.0)
+    assert dl.best_settings([(gain, "max"), (level, goal)])["a"].item() == 1

@@ -122,6 +122,7 @@ BOWL = pd.concat(
             "the blend and t.",
             "together",
         ),
+        (WIDE, "C(c) / a", WIDE.a + WOBBLE[:18], "No clear effect was seen of c", "together"),
         (BOWL, "a * b", [40, 44, 50, 54, 70, 70.3, 69.8, 70.1], "show that y curves", "Check"),
         (
             CUBE.assign(block=CUBE.prod(axis=1)),

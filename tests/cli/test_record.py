@@ -277,3 +277,38 @@ def test_how_a_table_is_read_passes_to_the_next_round(shell):
     shell.text("solve stock.csv --encoding cp1252 --model x --runs 2 --restarts 1 --out runs.csv")
     shell.text("solve --existing runs.csv --runs 2 --restarts 1 --out more.csv")
     assert shell.json("evaluate more.csv --existing runs.csv")["designs"][0]["n_runs"] == 4
+
+
+def test_a_fault_in_the_data_or_the_output_is_not_blamed_on_the_record(shell):
+    shell.text(f"{SOLVE} --family logistic --parameters 0,0,0")
+    fill(response=lambda s: (s.heat > 160) * 1)
+    assert "no finite estimates" in shell.refusal("fit runs.csv --model heat+time")
+    more = "solve --existing runs.csv --factor heat=150:200:3 time=10:40:3 --model linear"
+    assert "8" in shell.refusal(f"{more} --runs 9 --max-repeats 1 --out more.csv")
+    fill(damp=[3, 1, 4, 1, 5], response=[0, 1, 1, 0, 1])
+    assert "cannot read absent.csv" in shell.refusal(
+        "fit runs.csv --model damp --predict absent.csv"
+    )
+
+
+def test_what_is_given_up_is_named_and_the_family_stays(shell, monkeypatch):
+    monkeypatch.setattr("designlab.present.report._drawn", lambda _: {"title": ""})
+    shell.text(f"{SOLVE} --family poisson --parameters 0,0,0")
+    fill(damp=[3, 1, 4, 1, 5], response=[2, 7, 1, 8, 2])
+    fit = shell.json("fit runs.csv --model damp --report page.html")
+    assert fit["record"]["taken"]["family"] == "poisson"
+    conclusion = Path("page.html").read_text("utf-8").partition("</section>")[0]
+    assert re.search("goes without .* --where .*heat", conclusion)
+
+
+def test_hard_factors_stay_hard_under_another_model(shell):
+    shell.text(
+        "solve --factor z=0,1 x=0,1 --model z+x --whole-plots 3x2 --hard z --variance-ratio "
+        "8 --restarts 1 --out runs.csv"
+    )
+    more = shell.json("solve --existing runs.csv --model z*x --whole-plots 1x2 --restarts 1")
+    assert (more["strata"][0]["factors"], more["strata"][0]["variance_ratio"]) == (["z"], 8)
+
+
+def test_a_factor_may_be_taken_as_the_blocks(filled):
+    assert filled.json("fit runs.csv --model linear --block heat")["terms"] == ["Intercept", "time"]
