@@ -240,7 +240,8 @@ def run_recalling(given: argparse.Namespace, configure: Configure) -> Output:
             refusal = refusal or error
             if not (memory.is_settled or offer is offers[-1]):
                 continue
-            if memory.is_settled or not memory.taken:
+            # Past the candidates, only the family can be why sound responses are refused.
+            if not memory.taken or (memory.is_settled and "family" not in memory.taken):
                 raise
             remedy = "" if getattr(given, "repeat", None) else "; --no-record ignores it"
             raise type(error)(f"{error} (some options came from {memory.path}{remedy})") from None

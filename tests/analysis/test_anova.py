@@ -45,6 +45,7 @@ def test_unbalanced_terms_are_type_three_whatever_the_first_level(levels, varian
     assert fit.anova.loc["Model", FIGURES[2:]].tolist() == approx([ols.fvalue, ols.f_pvalue])
 
 
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
 def test_blocks_lack_of_fit_and_pure_error():
     table = fitted("y ~ g + x", block="block").anova
     small, full = (
@@ -58,6 +59,7 @@ def test_blocks_lack_of_fit_and_pure_error():
     assert table.loc["Blocks"].tolist() == approx(type_three(small).loc["block)"].tolist())
 
 
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
 def test_an_empty_cell_leaves_what_can_be_estimated():
     sheet = SHEET[(SHEET.g != "C") | (SHEET.h != "v")]
     small, full = (smf.ols(f"y ~ {m}", sheet).fit() for m in ("g + h", "g * h"))

@@ -35,7 +35,7 @@ def test_both_efficiencies_of_the_face_centred_design_are_shown_and_labelled(cub
     grade = result.criteria.loc["D"]
     assert grade["conventional"] == pytest.approx(0.463045, abs=1e-6)
     assert grade["best_possible"] == pytest.approx(0.4744782, abs=1e-6)
-    header, line = (" ".join(text.split()) for text in str(result).splitlines()[2:4])
+    header, line = (" ".join(text.split()) for text in str(result).splitlines()[4:6])
     assert header.endswith("certified conventional")
     assert line.endswith("97.59% 46.3%")
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import scipy.special
 import scipy.stats
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from pytest import approx
 
@@ -123,7 +124,7 @@ def test_reduction_is_backward_elimination_under_the_hierarchy(seed):
     y = coded["I(a**2)"] + 0.3 * coded["b:c"] + rng.normal(size=27) / 2
     kept = list(CUBE.terms)
     while True:
-        chances = smf.ols("y ~ 0 + x", {"y": y, "x": coded[kept].to_numpy()}).fit().pvalues
+        chances = sm.OLS(y, coded[kept]).fit().pvalues
         free = {
             term: p
             for term, p in zip(kept[1:], chances[1:], strict=True)
