@@ -75,7 +75,7 @@ def optimal_design(
             design = grade(problem, proposal, tol, timed_out)
         except InfeasibleError as error:
             raise DesignError(
-                "time ran out before any feasible design was found; raise time_limit"
+                "time ran out before any design within the constraints was found; raise time_limit"
                 if timed_out
                 else f"the constraints can be met, but the solver failed to ({error}); "
                 "try another solver, or rescale them"
