@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
+AS_GOOD_AS_BEST = 1 - 1e-6
+"""An efficiency from here up reads as the best possible."""
 _SHORTFALLS = {
     "suboptimal": " (short of the tolerance)",
     "time_limit": " (time ran out)",
@@ -43,8 +45,8 @@ def bound_text(efficiency: float) -> str:
 
 
 def proven_share(efficiency: float, status: str = "", digits: int = 2) -> str:
-    """A lower bound on an efficiency, in words. Within a millionth of the best counts as it."""
-    if efficiency >= 1 - 1e-6 and status not in _SHORTFALLS:
+    """A lower bound on an efficiency, in words."""
+    if efficiency >= AS_GOOD_AS_BEST and status not in _SHORTFALLS:
         return "the best possible (proven)"
     share = percent_down(min(efficiency, 1 - 10.0 ** -(digits + 2)), digits)
     return f"at least {share} of the best possible{_SHORTFALLS.get(status, '')}"

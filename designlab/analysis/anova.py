@@ -171,7 +171,7 @@ class WaldTests:
 
 
 def anova_of(fit: Fit) -> pd.DataFrame:
-    n_terms, tests = len(fit._model.terms), WaldTests(fit)
+    n_terms, tests = len(fit._model.terms), fit._wald
     contrasts = {term.name: tests.contrasts(term) for term in fit._terms}
     first, last = {}, {"Residual": _row(fit.residual_df, fit.deviance, 0, 0)}
     if contrasts and not fit._model.is_curved:

@@ -158,11 +158,12 @@ class Compromise:
     def settings(self, count: int) -> pd.DataFrame:
         if (found := self._search(count)).empty:
             raise NotEstimableError("there is no setting at which every response can be predicted")
-        if self.missed(found):
+        if missed := self.missed(found):
             found = pd.concat([*self._single_misses()] or [found])
             margins = self._margins(self._predicted(found)).min(axis=1)
             found = found.iloc[[ties.first_largest(margins, scale=1)]]
-        if missed := self.missed(found):
+            missed = self.missed(found)
+        if missed:
             warn(
                 "no allowed setting was found that meets every limit; the nearest miss has "
                 f"{listing(missed)}. Widen a limit, or the region"

@@ -13,7 +13,15 @@ from numpy.typing import ArrayLike
 
 from designlab.allocation import Allocated
 from designlab.analysis.aliasing import aliased_in_words, aliased_text
-from designlab.analysis.anova import Term, anova_of, chances_of, misfit, pure_error, terms_of
+from designlab.analysis.anova import (
+    Term,
+    WaldTests,
+    anova_of,
+    chances_of,
+    misfit,
+    pure_error,
+    terms_of,
+)
 from designlab.analysis.box_cox import BoxCox, box_cox_of
 from designlab.analysis.estimates import estimate
 from designlab.analysis.influence import Influence
@@ -203,6 +211,10 @@ class Fit(Presented):
         return terms_of(self)
 
     @cached_property
+    def _wald(self) -> WaldTests:
+        return WaldTests(self)
+
+    @cached_property
     def _chances(self) -> dict[str, float]:
         return chances_of(self)
 
@@ -315,9 +327,10 @@ class Fit(Presented):
     @cached_property
     def _idle_factors(self) -> list[str]:
         """Those that no term is left of."""
+        if self._reduction is None:
+            return []
         used = {name for term in self._terms for name in term.factors}
-        factors = [] if self._reduction is None else self._model.factors
-        return [factor.name for factor in factors if factor.name not in used]
+        return [factor.name for factor in self._model.factors if factor.name not in used]
 
     def _settings(self, indices: Indices | None = None) -> pd.DataFrame:
         return self._seen.candidates.described().settings(indices)

@@ -13,7 +13,7 @@ import pandas as pd
 import scipy  # its submodules load on first use
 
 from designlab import ties
-from designlab.analysis.anova import Term, WaldTests
+from designlab.analysis.anova import Term
 from designlab.checks import Floats
 from designlab.errors import DesignError
 
@@ -33,7 +33,7 @@ class Influence:
     """
 
     def __init__(self, fit: Fit) -> None:
-        self._fit, self._tests, self._alpha = fit, WaldTests(fit), 1 - fit.confidence
+        self._fit, self._tests, self._alpha = fit, fit._wald, 1 - fit.confidence
         self._components = {
             *fit._seen.candidates.domain.components,
             *(name for term in fit._terms if term.is_blend for name in term.factors),

@@ -66,14 +66,14 @@ class BlockedPrecision:
     def freedom(self) -> Freedom:
         assert self.shared is not None
         columns = np.hstack([self.rows, self.nuisance]) * np.sqrt(self.counts)[:, None]
-        basis = self.shared.decorrelated(columns) @ self._solver.covariance_factor
+        basis = self.shared.decorrelated(columns) @ self.factor
         return Freedom(self.shared, basis, self.residual_df)
 
     def degrees_of_freedom(self, contrasts: Floats, otherwise: float) -> Floats:
         """Satterthwaite's for each contrast, if the runs share random effects."""
         if self.shared is None or not otherwise:
             return np.full(len(contrasts), float(otherwise))
-        return self.freedom.of(contrasts @ self._solver.covariance_factor[: contrasts.shape[1]])
+        return self.freedom.of(contrasts @ self.factor[: contrasts.shape[1]])
 
     @property
     def factor(self) -> Floats:
@@ -92,7 +92,7 @@ class BlockedPrecision:
 
     def covariance(self, contrasts: Floats) -> Floats:
         """Of contrasts of the terms that can all be estimated."""
-        factor = contrasts @ self._solver.covariance_factor[: contrasts.shape[1]]
+        factor = contrasts @ self.factor[: contrasts.shape[1]]
         return factor @ factor.T
 
     def variances(self, contrasts: Floats) -> Floats:

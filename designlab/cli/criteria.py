@@ -8,11 +8,10 @@ from designlab.cli.setup import Setup
 from designlab.command_line import values
 from designlab.criteria.criterion import Criterion
 from designlab.criteria.maximin import Maximin
-from designlab.criteria.registry import CRITERIA, Option
+from designlab.criteria.registry import CRITERIA, OPTIONS, Option
 from designlab.errors import DesignError
 from designlab.wording import listing
 
-_OPTIONS = {option.name: option for entry in CRITERIA.values() for option in entry.options}
 _ARGUMENTS: dict[str, dict[str, Any]] = {
     "contrasts": {"action": "append"},
     "rows": {},
@@ -38,7 +37,7 @@ def add_criterion_options(parser: argparse.ArgumentParser) -> None:
         help=f"what to optimise ({default})",
     )
     add("--maximin", action="store_true", help="for the worst of the guesses, not their average")
-    for name, option in _OPTIONS.items():
+    for name, option in OPTIONS.items():
         add(
             flag(name),
             help=f"for {listing(_takers(name))}: {option.help}",
@@ -58,7 +57,7 @@ def contrasts_from(texts: list[str] | None) -> list[Any]:
 def criterion_from(setup: Setup, spare: str = "") -> Criterion:
     """`spare` is an option that the command has a use for, whatever the criterion."""
     args, entry = setup.args, CRITERIA[setup.args.criterion]
-    for name in _OPTIONS:
+    for name in OPTIONS:
         if getattr(args, name) and name != spare and args.criterion not in _takers(name):
             takers = " or ".join(_takers(name))
             raise DesignError(f"{flag(name)} goes with --criterion {takers}, not {args.criterion}")

@@ -12,10 +12,11 @@ from designlab.models.curves import CURVES
 from designlab.models.ranges import as_range
 from designlab.present.results import guess_lines
 from designlab.results import Design, ExactDesign
+from designlab.sheets.record import SHEET_KINDS
 
 
 def names_a_file(text: str) -> bool:
-    return os.path.isfile(text) or text.lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".xlsm"))
+    return os.path.isfile(text) or text.lower().endswith(SHEET_KINDS)
 
 
 def _guess(text: str) -> Any:

@@ -17,7 +17,7 @@ class Output:
     data: Mapping[str, Any]
 
 
-_ROWS_SHOWN, _ROWS_BESIDE_A_FILE = 100, 20
+_ROWS_SHOWN, _ROWS_BESIDE_A_FILE, _START_OF_A_FILE = 100, 20, 10
 
 
 def _number_text(number: float) -> str:
@@ -27,11 +27,9 @@ def _number_text(number: float) -> str:
 
 def table_text(frame: pd.DataFrame, file: str | None = None) -> str:
     """Only the start of a long table, which is shorter still if a `file` holds it all."""
-    most = (
-        _ROWS_SHOWN
-        if file is None
-        else _ROWS_BESIDE_A_FILE // (1 + (len(frame) > _ROWS_BESIDE_A_FILE))
-    )
+    most = _ROWS_SHOWN
+    if file is not None and len(frame) > _ROWS_BESIDE_A_FILE:
+        most = _START_OF_A_FILE
     shown = frame.head(most).to_string(index=False, float_format=_number_text, na_rep="")
     rest = "--out writes them all" if file is None else f"{file} has them all"
     return shown + f"\n... and {len(frame) - most:,} more; {rest}" * (len(frame) > most)

@@ -11,7 +11,7 @@ from designlab.cli.options import PER_CANDIDATE
 from designlab.cli.output import Output
 from designlab.cli.recording import Configure
 from designlab.cli.responses import responses_from
-from designlab.criteria.registry import CRITERIA
+from designlab.criteria.registry import OPTIONS
 from designlab.errors import DesignError, warn
 from designlab.models.formula import NAMED_MODELS
 from designlab.models.transform import transform_in
@@ -24,7 +24,7 @@ _MODEL = (
     *("model", "coding", "drop_aliased", "family", "parameters", "covariance", "derivatives"),
     *("nodes", "rival", "chances"),
 )
-_CRITERION = ("criterion", *{o.name: 0 for e in CRITERIA.values() for o in e.options})
+_CRITERION = ("criterion", *OPTIONS)
 _BY_NAME = ("factor", "step", "goal", "importance")
 
 Offer = dict[str, Any]

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from designlab.cli.guesses import names_a_file
 from designlab.cli.options import flag
-from designlab.criteria.registry import CRITERIA
+from designlab.criteria.registry import OPTIONS
 from designlab.errors import DesignError
 from designlab.models.ranges import Range
 
@@ -20,7 +20,7 @@ _SEVERAL_IN_ONE = (
     *("blocks", "whole_plots", "subplots", "variance_ratio"),
     *("parameters", "covariance", "chances"),
 )
-_ROWS = {o.name: o.words for e in CRITERIA.values() for o in e.options if o.kind == "rows"}
+_ROWS = {name: option.words for name, option in OPTIONS.items() if option.kind == "rows"}
 
 
 class _QuietParser(argparse.ArgumentParser):

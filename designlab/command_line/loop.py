@@ -135,7 +135,8 @@ class _StoreOne(argparse.Action):
                 f"{flag} takes one value, so {value} is used and {earlier} is not; give it once, "
                 "and run the command again for another value"
             )
-        stated.update([self.dest] * (flag is not None))
+        if flag is not None:
+            stated.add(self.dest)
         setattr(namespace, self.dest, value)
 
 

@@ -117,6 +117,7 @@ CRITERIA = {
     ),
     "phi": Entry(PhiOptimal, "(trace(M^-p)/r)^(-1/p); larger is better", (_POWER,)),
 }
+OPTIONS = {option.name: option for entry in CRITERIA.values() for option in entry.options}
 # These need no argument, so in Python their letter will do.
 LETTERS = {name: CRITERIA[name].build() for name in "DGAIE"}
 # What a design is graded by, unless another criterion is asked for.

@@ -72,6 +72,11 @@ class Domain(ABC):
     def sample(self) -> pd.DataFrame:
         return self.at(self.sampled)
 
+    @property
+    def tied(self) -> set[str]:
+        """The columns that cannot be set on their own: components, and those in a condition."""
+        return {*self.components, *(self.conditions.names if self.conditions else ())}
+
     def matches(self, other: "Domain") -> bool:
         """Whether the same runs are listed, as far as the sample tells."""
         return len(self) == len(other) and self.sample.equals(other.sample)

@@ -13,7 +13,7 @@ from designlab import ties
 from designlab.analysis.fitting import Fit
 from designlab.checks import Floats
 from designlab.errors import DesignError
-from designlab.models.blends import blend_columns
+from designlab.models.blends import SLACK, blend_columns
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.domain import Grid, Table
 from designlab.names import find_name, matching_names
@@ -105,7 +105,7 @@ class Slices:
                 self.columns[name].low - 1e-9, self.columns[name].high + 1e-9
             )
         if self.components:
-            inside &= abs(frame[self.components].sum(axis=1) / self._total - 1) < 0.05
+            inside &= abs(frame[self.components].sum(axis=1) / self._total - 1) < SLACK
         if conditions is not None and set(conditions.names) <= set(frame):
             inside &= conditions.contains(frame)
         if isinstance(self._domain, Table) and len(varied) == 2:
@@ -136,15 +136,20 @@ class Slices:
             for own, value in pairs
         ]
 
-    def held(self, varied: Sequence[str], fit: Fit | None = None) -> str:
+    def held(self, varied: Sequence[str], fit: Fit) -> str:
         """In words, where the factors are that are not varied and matter."""
-        skipped = {*varied, *(fit._idle_factors if fit else ())}
+        skipped = {*varied, *fit._idle_factors}
         skipped -= set(self._domain.conditions.names if self._domain.conditions else ()) - {*varied}
         row = self.base.astype(object).iloc[0]
         parts = [
             f"{name} {number_text(row[name], 5)}" for name in self.columns if name not in skipped
         ]
         return f", at {listing(parts, 6)}" * bool(parts)
+
+
+def is_chosen(at: Setting, names: Sequence[str]) -> bool:
+    """Whether it sets these factors too, so that a picture of them can mark it."""
+    return at is not None and not (isinstance(at, dict) and set(names) - set(at))
 
 
 def slices_of(fit: Fit, at: Setting) -> Slices:

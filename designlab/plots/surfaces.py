@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from designlab.analysis.fitting import Fit
 from designlab.checks import Floats
 from designlab.errors import DesignError
-from designlab.plots.slices import Limits, Line, Setting, Slices, by_weight, slices_of
+from designlab.plots.slices import Limits, Line, Setting, Slices, by_weight, is_chosen, slices_of
 from designlab.plots.style import (
     FORBIDDEN,
     LITERAL,
@@ -98,7 +98,7 @@ def plot_contour(
     runs = np.unique(fit._model.checked(fit._seen.table)[names].to_numpy(), axis=0)[:2000]
     marks = dots(ax, runs, **RUNS, clip_on=False)
     entries.append((marks, "runs"))
-    if at is not None and not (isinstance(at, dict) and set(names) - set(at)):
+    if is_chosen(at, names):
         entries.append((dots(ax, slices.base[names], **STAR), "chosen setting"))
     is_blend = set(names) & set(slices.components)
     held = slices.held([*names, *(slices.components if is_blend else ())], fit)

@@ -15,7 +15,7 @@ from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import CandidatesLike
 from designlab.names import find_name
 from designlab.plots.coordinates import totals_at
-from designlab.plots.slices import Limits, Setting, Slices, slices_of
+from designlab.plots.slices import Limits, Setting, Slices, is_chosen, slices_of
 from designlab.plots.style import (
     FORBIDDEN,
     GREY,
@@ -147,7 +147,7 @@ def _surface(
         runs = checked_frame(fit._seen.table, map(slices.column, names)).to_numpy()
         places = triangle.place(np.unique(runs, axis=0)[:2000])
         entries.append((dots(ax, places, **RUNS), "runs"))
-    if at is not None and not (isinstance(at, dict) and set(names) - set(at)):
+    if is_chosen(at, names):
         entries.append((dots(ax, triangle.place(slices.base[names]), **STAR), "chosen setting"))
     return triangle, entries, f"Predicted {fit._seen.name}{slices.held(names, fit)}"
 

@@ -48,7 +48,7 @@ def _faint(found: Findings) -> list[str]:
     domain, names = found.fits[0]._seen.candidates.domain, list(found.shown_settings.columns)
     if domain.source_rows is not None or found.fits[0]._model.is_curved:
         return []
-    kept = {*domain.components, *(domain.conditions.names if domain.conditions else ())}
+    kept = domain.tied
     for fit in found.goals:
         chances, alpha = fit._influence.factors, 1 - fit.confidence
         kept |= {name for name, own in fit._influence.spoken.items() if not chances[own] >= alpha}
@@ -193,7 +193,8 @@ def _summary(fit: Fit) -> str:
     return f"{_what_matters(fit)} {subject} for {percent_down(fit.r_squared, 1)} of its variation."
 
 
-def fit_conclusion(found: Findings) -> "list[Part | list[str]]":
+def fit_conclusion(found: Findings) -> tuple[list[Part], list[str]]:
+    """With the cautions that go with it."""
     lead, notes = _recommendation(found)
     each = list(map(_summary, found.fits))
     cautions = [*dict.fromkeys(line for fit in found.fits for line in _doubts(fit)), *notes]
@@ -202,9 +203,6 @@ def fit_conclusion(found: Findings) -> "list[Part | list[str]]":
             "Weak terms were dropped using the same data, so the figures are somewhat too hopeful."
         )
     if found.settings is None:
-        return [*each, *lead, *[cautions] * bool(cautions)]
-    return [
-        *lead,
-        *each,
-        [*cautions, "Confirm the setting with a few new runs before relying on it."],
-    ]
+        return [*each, *lead], cautions
+    cautions.append("Confirm the setting with a few new runs before relying on it.")
+    return [*lead, *each], cautions

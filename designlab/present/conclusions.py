@@ -11,11 +11,11 @@ from designlab.bias.kappa import KappaStar
 from designlab.present.evaluation import region_note
 from designlab.present.tables import Part
 from designlab.results import Design, ExactDesign
-from designlab.wording import counted, in_prose, percent_down
+from designlab.wording import AS_GOOD_AS_BEST, counted, in_prose, percent_down
 
 
 def _efficiency(share: float, rival: str) -> str:
-    if share >= 1 - 1e-6:
+    if share >= AS_GOOD_AS_BEST:
         return f"this is proven to be the best {rival}."
     return (
         f"this is proven to be at least {percent_down(share, 1)} as efficient as the best {rival}."

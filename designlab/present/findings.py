@@ -67,8 +67,7 @@ class Findings(Presented):
         domain = fits[0]._seen.candidates.domain
         if domain.source_rows is not None:
             return []
-        tied = {*domain.components, *(domain.conditions.names if domain.conditions else ())}
-        tied |= {
+        tied = domain.tied | {
             c.name for fit in fits for c in fit._model.columns if c.name not in fit._idle_factors
         }
         return [name for name in domain.names if name not in tied]
@@ -78,15 +77,12 @@ class Findings(Presented):
         """The best, in the columns that matter, and without those that then look alike."""
         assert self.settings is not None
         domain = self.fits[0]._seen.candidates.domain
-        names = [name for name in domain.names if name not in self.free]
+        settings = self.settings.reset_index(drop=True)
         if domain.source_rows is not None:
-            names = _columns(self.fits[0], self.settings)
-        shown = self.settings[names].reset_index(drop=True)
-        return (
-            shown[~shown.duplicated()]
-            if names and domain.source_rows is None
-            else shown[: len(shown) if names else 1]
-        )
+            shown = settings[_columns(self.fits[0], settings)]
+            return shown if len(shown.columns) else shown[:1]
+        shown = settings[[name for name in domain.names if name not in self.free]]
+        return shown[~shown.duplicated()] if len(shown.columns) else shown[:1]
 
 
 def _columns(fit: Fit, table: pd.DataFrame) -> list[str]:

@@ -54,11 +54,11 @@ class Chapter:
 @dataclass(frozen=True)
 class Page:
     title: str
-    conclusion: "Sequence[Part | list[str]]"
-    """A list is of cautions."""
+    conclusion: Sequence[Part]
     chapters: Sequence[Chapter]
     details: Sequence[Part] = field(default_factory=list)
     """They come last, after the factors and the model."""
+    cautions: Sequence[str] = ()
 
 
 def _layout(candidates: CandidateSet, runs: Any) -> Picture:
@@ -86,10 +86,9 @@ def _space(candidates: CandidateSet, runs: Any) -> Picture:
     return Picture(partial(plots.plot_design_space, candidates, runs), caption)
 
 
-def _pictures(evaluation: Evaluation, design: Any = None, existing: Any = None) -> list[Picture]:
+def _diagnostics(evaluation: Evaluation, design: Any = None, existing: Any = None) -> list[Picture]:
     candidates, runs = evaluation._candidates, evaluation._runs
     return [
-        _layout(candidates, runs),
         Picture(
             partial(plots.plot_variance, candidates, design or runs, existing=existing),
             "The less that rises above the dashed line, the less there is to gain from other runs.",
@@ -99,6 +98,10 @@ def _pictures(evaluation: Evaluation, design: Any = None, existing: Any = None) 
             "Dark cells off the diagonal are effects that are hard to tell apart.",
         ),
     ]
+
+
+def _pictures(evaluation: Evaluation) -> list[Picture]:
+    return [_layout(evaluation._candidates, evaluation._runs), *_diagnostics(evaluation)]
 
 
 def _listed(table: pd.DataFrame) -> list[Part]:
@@ -123,7 +126,7 @@ def design_page(
     if not candidates.is_ensemble:
         question = Question.of(candidates, None, None, 1.0, 0.05, 0.8)
         evaluation = Evaluation(candidates, runs, question)
-        pictures = [_space(candidates, runs), *_pictures(evaluation, design, done)[1:]]
+        pictures = [_space(candidates, runs), *_diagnostics(evaluation, design, done)]
         chapters.append(
             Chapter(
                 "How precise the results will be",
@@ -213,7 +216,8 @@ def findings_page(found: Findings) -> Page:
     if found.settings is not None:
         chapters.append(Chapter("The best settings", best_parts(found)))
     title = f"Results of the experiment on {in_prose(fit._seen.name for fit in found.fits)}"
-    return Page(title, fit_conclusion(found), [*chapters, *map(_evidence, found.each)])
+    conclusion, cautions = fit_conclusion(found)
+    return Page(title, conclusion, [*chapters, *map(_evidence, found.each)], cautions=cautions)
 
 
 def sizes_page(needed: RunsNeeded) -> Page:

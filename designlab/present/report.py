@@ -69,13 +69,12 @@ def write_report(
             list(map(Finding, fits)), compromise, compromise.best(3) if compromise else None
         )
         page, known = pages.findings_page(found), fits[0]._seen.candidates
-    elif isinstance(result, Evaluation | Comparison | RunsNeeded):
-        first = (
-            result if isinstance(result, Evaluation) else next(iter(result.evaluations.values()))
-        )
-        is_sizes = isinstance(result, RunsNeeded)
-        page = pages.sizes_page(result) if is_sizes else pages.evaluation_page(result)  # type: ignore[arg-type]
-        known = first._candidates
+    elif isinstance(result, Evaluation):
+        page, known = pages.evaluation_page(result), result._candidates
+    elif isinstance(result, Comparison):
+        page, known = pages.evaluation_page(result), _candidates_of(result)
+    elif isinstance(result, RunsNeeded):
+        page, known = pages.sizes_page(result), _candidates_of(result)
     elif not isinstance(result, Allocated):
         raise DesignError(
             f"a report is about one of designlab's results, not {type(result).__name__}"
@@ -90,6 +89,10 @@ def write_report(
             else pages.design_page(known, result, existing)
         )
     write_page(path, page, known)
+
+
+def _candidates_of(result: Comparison | RunsNeeded) -> CandidateSet:
+    return next(iter(result.evaluations.values()))._candidates
 
 
 def _drawn(picture: pages.Picture) -> dict[str, str]:
@@ -130,9 +133,6 @@ def write_page(
     cautions: Sequence[str] = (),
 ) -> None:
     """The `notes` come last, and the `cautions` before the page's own."""
-    conclusion = [part for part in page.conclusion if not isinstance(part, list)]
-    own = [line for part in page.conclusion if isinstance(part, list) for line in part]
-    cautions = [*(f"{line}." for line in cautions), *own]
     last = pages.Chapter("What was assumed", [*_question(candidates), *page.details, *notes])
     chapters = [
         (chapter.heading, chapter.parts, list(map(_drawn, chapter.pictures)))
@@ -143,7 +143,8 @@ def write_page(
     environment.filters["plainly"] = lambda text: _JARGON.sub(lambda m: _HEADINGS[m[0]], text)
     html = environment.from_string(source).render(
         title=page.title,
-        conclusion=[*conclusion, *[cautions] * bool(cautions)],
+        conclusion=page.conclusion,
+        cautions=[*(f"{line}." for line in cautions), *page.cautions],
         chapters=chapters,
         headings=_HEADINGS,
     )

@@ -17,7 +17,7 @@ from designlab.present.findings import Findings, findings_parts
 from designlab.present.fit import fit_parts
 from designlab.present.tables import Part, aligned
 from designlab.results import Aliasing, Design, ExactDesign, Obstacle, Stop
-from designlab.wording import counted, labelled, percent_down, proven_share
+from designlab.wording import AS_GOOD_AS_BEST, counted, labelled, percent_down, proven_share
 
 _STOPS: dict[Stop, str] = {
     "tolerance": "it reached the efficiency asked for",
@@ -112,7 +112,7 @@ def _weights(design: Design) -> list[str]:
 
 def standing(design: ExactDesign, option: str) -> list[str]:
     """How good whole runs are proven to be, and how to learn more. `option` asks for a proof."""
-    if design.status == "optimal" and design.efficiency >= 1 - 1e-6:
+    if design.status == "optimal" and design.efficiency >= AS_GOOD_AS_BEST:
         runs = counted(design.n_runs, "run") if design.cost is None else "runs within the budget"
         among = " among the points that the proof covers" * (design.proof_covers == "grid")
         return [f"the best possible {runs}{among} (proven)"]

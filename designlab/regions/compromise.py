@@ -206,7 +206,7 @@ def compromises(model: RegionModel, worth: Worth, demands: Demanding, count: int
     """Up to so many distinct local optima, as settings and the best first."""
     region, search = model.region, _Ascent(model.region, worth, demands)
 
-    def leading(points: Floats, most: int, gaps: Floats | None) -> Floats:
+    def leading(points: Floats, most: int, gaps: Floats) -> Floats:
         heights = search.heights(points)
         if not (is_known := np.isfinite(heights)).any():
             return points[:0]

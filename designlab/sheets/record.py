@@ -11,7 +11,7 @@ from designlab.errors import DesignError
 SUFFIX = ".designlab.json"
 _FORMAT, _VERSION = "designlab record", 1
 _MOST_BYTES = 2**20
-_SHEET_KINDS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
+SHEET_KINDS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,13 @@ def record_beside(sheet: str) -> Path | None:
     if os.path.isfile(own := record_path(sheet)):
         return own
     stem, kind = os.path.splitext(sheet)
-    found = [path for each in _SHEET_KINDS if os.path.isfile(path := record_path(stem + each))]
-    return found[0] if len(found) == 1 and kind.lower() in _SHEET_KINDS else None
+    found = [path for each in SHEET_KINDS if os.path.isfile(path := record_path(stem + each))]
+    return found[0] if len(found) == 1 and kind.lower() in SHEET_KINDS else None
 
 
 def sheets_relying_on(sheet: str) -> list[str]:
     """Copies of the sheet in other kinds of file, which have no record but its own."""
-    copies = (os.path.splitext(sheet)[0] + kind for kind in _SHEET_KINDS)
+    copies = (os.path.splitext(sheet)[0] + kind for kind in SHEET_KINDS)
     own = record_path(sheet)
     return [
         each
