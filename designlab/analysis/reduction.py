@@ -44,7 +44,7 @@ def reduced_fit(fit: Fit, alpha: float) -> Fit:
     before = fit._reduction or Reduction(alpha, {}, False, fit._influence.is_noise)
     removed, terms, chances = dict(before.removed), fit._terms, fit._chances
     # Once small effects are pooled as noise, they make the next smallest look real.
-    is_by_lenth = fit.residual_df == 0 and not fit._model.family.fixes_noise
+    is_by_lenth = fit._df == 0
     if is_by_lenth and fit.lenth is None:
         raise DesignError("no run is left to test the terms by; add runs, or name fewer terms")
     within = {

@@ -149,7 +149,6 @@ def _is_overdispersed(fit: Fit) -> bool:
 def _doubts(fit: Fit) -> list[str]:
     name, alpha, bend = fit._seen.name, 1 - fit.confidence, curvature(fit)
     scale, is_bent = fit.box_cox and fit.box_cox.suggestion, bend and bend.p_value < alpha
-    is_saturated = fit.residual_df == 0 and not fit._model.family.fixes_noise
     doubts = [
         (True, stray_runs(fit)),
         (True, outlying_runs(fit)),
@@ -175,7 +174,7 @@ def _doubts(fit: Fit) -> list[str]:
         (scale, f"A model of {scale} would fit better."),
         (fit.aliased, f"Some effects on {name} cannot be told apart with these runs."),
         (
-            is_saturated,
+            fit._df == 0,
             f"No run was left to measure the noise, so predictions of {name} have no stated "
             "precision.",
         ),

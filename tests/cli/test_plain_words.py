@@ -165,3 +165,14 @@ def test_a_mistyped_setting_is_pointed_out(shell):
     shell.write("s.csv", "a,b,response\n0,1,1\n1,0,2\n0.5,5,4\n0.5,0.5,3\n")
     warning = shell._run("fit s.csv --mixture a,b --model linear")[2]
     assert "row 4 has b at 5, outside 0 to 1; the blend of row 4 adds up to 5.5" in warning
+
+
+@pytest.mark.parametrize("family", ["multinomial", None])
+def test_only_an_unknown_noise_needs_a_run_to_spare(family):
+    chances = "{'no': 1 / (1 + exp(a + b*x)), 'yes': 1 / (1 + exp(-a - b*x))}"
+    options = {"family": family, "parameters": {"a": 0, "b": 0.5}}
+    model = dl.Candidates.from_factors({"x": [0, 1]}, chances if family else "a + b*x", **options)
+    fit = dl.fit_model(model, {"x": [0, 1], "no": [7, 3], "yes": [3, 7], "response": [1, 2]})
+    _, cautions = advice.fit_conclusion(findings.Findings([findings.Finding(fit)], None, None))
+    assert fit.residual_df == 0
+    assert ("no stated precision" in str(cautions)) == fit.predict()["low"].isna().all()
