@@ -19,7 +19,7 @@ from designlab.models.candidates import Candidates, CandidatesLike
 from designlab.problem import Problem
 from designlab.results import ProofStatus
 from designlab.rows.space import Space
-from designlab.solvers.choice import conic_backend, elfving_method
+from designlab.solvers.choice import conic_backend, elfving_method, scans_for
 from designlab.solvers.elfving import ElfvingMethod, Representation, completed, solve_elfving
 from designlab.threads import single_threaded_blas
 from designlab.wording import percent_down
@@ -174,17 +174,17 @@ def delta_optimal_design(
     target: the contrast e, if not the last coefficient.
     gap_floor: raise every gap to at least this. A plan for real use wants one when κ is not
         attained, since the allocation is then huge on the rows with no gap.
-    solver: "auto", "conic" (cvxpy with SCS) or "conic:NAME".
+    solver: "auto", "compiled", "conic" (cvxpy with SCS) or "conic:NAME".
     """
-    tol, method = proper_fraction(tol, "tol"), elfving_method(conic_backend(solver))
+    tol, backend = proper_fraction(tol, "tol"), conic_backend(solver)
     candidates = CandidateSet.of(features, "features")
     candidates.require_listed("a Δ-optimal design")
     prices = nonnegative_vector(gaps, "gaps", candidates.source.n_rows)
     if gap_floor is not None:
         prices = np.maximum(prices, nonnegative_vector([gap_floor], "gap_floor", 1))
     costs = np.sqrt(prices)
-    with single_threaded_blas():
-        space = Space(candidates.source, candidates.terms)
+    with single_threaded_blas(), scans_for(solver):
+        space, method = Space(candidates.source, candidates.terms), elfving_method(backend)
         given = (
             bias_contrast(space)[None] if target is None else candidates.contrasts(target, "target")
         )

@@ -53,6 +53,9 @@ class Determinant(Factored):
     def polar(self, dual: Dual) -> float:
         return _determinant_polar(dual.witness)
 
+    def ascent_form(self) -> Floats:
+        return self.contrasts[:0]
+
     def cone_form(self, cp: Any, matrix: Any, basis: Floats) -> ConeForm:
         return _volume_form(self, cp, matrix, self.contrasts)
 

@@ -137,6 +137,10 @@ class Objective(ABC):
         """The c for which φ is a multiple of 1 / cᵀM⁺c, as Elfving's linear program needs."""
         return None
 
+    def ascent_form(self) -> Floats | None:
+        """The rows C if φ is 1 / trace(CM⁺Cᵀ), and no rows if it is det(M)^(1/r)."""
+        return None
+
     def cone_form(self, cp: Any, matrix: Any, basis: Floats) -> ConeForm:
         """`cp` is cvxpy. `matrix` is M in coordinates where a whitened row b is b @ basis."""
         raise DesignError(

@@ -83,6 +83,9 @@ class Trace(Factored):
     def single_contrast(self) -> Floats | None:
         return self.contrasts[0] if self.n_contrasts == 1 else None
 
+    def ascent_form(self) -> Floats:
+        return np.ascontiguousarray(self.contrasts)
+
     def cone_form(self, cp: Any, matrix: Any, basis: Floats) -> ConeForm:
         frame = (self.contrasts @ basis).T
         covariance, block = covariance_above(cp, matrix, frame / np.linalg.norm(frame, 2))

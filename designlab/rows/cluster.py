@@ -28,7 +28,7 @@ def _summarise_block(
 class DaskRows(RowSource):
     """Uses the current `dask.distributed` client if there is one, and local threads otherwise."""
 
-    has_cheap_access = False
+    has_cheap_access = is_local = False
 
     def __init__(self, array: Any, name: str) -> None:
         if np.isnan(array.shape).any():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -13,8 +14,9 @@ from designlab.linalg import Span, independent_rows, squared_norms, triangular_f
 from designlab.rows.source import RowSource
 
 # A block's product stays in the processor's cache until its norms have been taken.
-_BLOCK_ENTRIES = 2**17
+_BLOCK_ENTRIES = 2**16
 
+Scorer = Callable[[Floats, Floats], Floats]
 Ranked = tuple[Indices, Floats]
 _Surveyed = tuple[NDArray[np.float32], int, float]
 
@@ -36,16 +38,34 @@ def _block_height(rows: Floats) -> int:
     return max(_BLOCK_ENTRIES // int(rows.shape[1]), 512)
 
 
-def _score_chunk(span: Span, witness: Floats, rows: Floats, start: int) -> Floats:
-    plain = span.is_well_conditioned
-    transform = witness @ span.whitener.T if plain else witness
-    scores = np.empty(len(rows))
-    size = _block_height(rows)
+def scores_of(rows: Floats, witness: Floats) -> Floats:
+    """‖Hb‖² for each row b."""
+    if rows.size < 4096:
+        return squared_norms(rows.dot(witness.T))
+    scores, size = np.empty(len(rows)), _block_height(rows)
+    for first in range(0, len(rows), size):
+        product = witness @ rows[first : first + size].T
+        np.einsum("ij,ij->j", product, product, out=scores[first : first + size])
+    return scores
+
+
+scorer: ContextVar[Scorer] = ContextVar("scorer", default=scores_of)
+"""What computes the scores in this solve."""
+
+
+def _scoring(source: RowSource, span: Span, witness: Floats) -> Callable[[Floats, int], Floats]:
+    # A cluster's workers would each have to load a compiler.
+    return partial(_score_chunk, scorer.get() if source.is_local else scores_of, span, witness)
+
+
+def _score_chunk(score: Scorer, span: Span, witness: Floats, rows: Floats, start: int) -> Floats:
     with np.errstate(invalid="ignore", over="ignore"):
-        for first in range(0, len(rows), size):
-            block = rows[first : first + size]
-            product = transform @ (block if plain else span.whiten(block)).T
-            np.einsum("ij,ij->j", product, product, out=scores[first : first + size])
+        if span.is_well_conditioned:
+            scores = score(rows, witness @ span.whitener.T)
+        else:
+            size = _block_height(rows)
+            blocks = (span.whiten(rows[at : at + size]) for at in range(0, len(rows), size))
+            scores = np.concatenate([score(block, witness) for block in blocks])
         # NaN and infinity survive the product, so checking the input costs nothing extra.
         if not np.isfinite(scores.sum()):
             require_finite(rows, "candidates", range(start, start + len(rows)))
@@ -55,14 +75,15 @@ def _score_chunk(span: Span, witness: Floats, rows: Floats, start: int) -> Float
 
 def all_scores(source: RowSource, span: Span, witness: Floats) -> Floats:
     """‖Hb‖² for every whitened row b."""
-    return source.reduce(partial(_score_chunk, span, witness), np.concatenate)
+    return source.reduce(_scoring(source, span, witness), np.concatenate)
 
 
 def survey(source: RowSource, span: Span, witness: Floats) -> _Surveyed:
     """Every score in single precision, and the position and exact score of the best row."""
+    score = _scoring(source, span, witness)
 
     def summarise(rows: Floats, start: int) -> _Surveyed:
-        scores = _score_chunk(span, witness, rows, start)
+        scores = score(rows, start)
         best = int(scores.argmax())
         with np.errstate(over="ignore"):
             return scores.astype(np.float32), start + best, float(scores[best])
@@ -76,9 +97,10 @@ def survey(source: RowSource, span: Span, witness: Floats) -> _Surveyed:
 
 def top_scores(source: RowSource, span: Span, witness: Floats, count: int) -> Ranked:
     """The rows with the `count` largest ‖Hb‖², in memory that does not grow with the source."""
+    score = _scoring(source, span, witness)
 
     def summarise(rows: Floats, start: int) -> Ranked:
-        scores = _score_chunk(span, witness, rows, start)
+        scores = score(rows, start)
         best = largest(scores, count)
         return best + start, scores[best]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from designlab.checks import Floats, Indices
-from designlab.rows.scan import largest
+from designlab.rows.scan import largest, scorer
 
 # Covers rounding in the growth factor, and in scores that are stored as float32.
 _MARGIN = 1 + 1e-6
@@ -46,9 +46,7 @@ class Shortlist:
         frozen(self.witness), frozen(self.indices), frozen(self.rows)
 
     def scores(self, witness: Floats) -> Floats:
-        product = witness @ self.rows.T
-        scores: Floats = np.einsum("ij,ij->j", product, product)
-        return scores
+        return scorer.get()(self.rows, witness)
 
     def bound_outside(self, witness: Floats) -> float:
         if self.floor == -np.inf or np.array_equal(witness, self.witness):

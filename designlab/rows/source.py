@@ -38,6 +38,9 @@ class RowSource(ABC):
     has_cheap_access = True
     """Whether taking scattered rows is cheap, and a number per row may be brought back."""
 
+    is_local = True
+    """Whether its chunks are summarised in this process."""
+
     def __init__(self, n_rows: int, n_columns: int) -> None:
         require_solvable_size(n_rows, n_columns)
         self.n_rows = n_rows
@@ -75,9 +78,11 @@ class RowSource(ABC):
         if len(starts) == 1:
             return merge([visit(0)])
         merged: list[Summary] = []
-        with worker_threads(threads or allowed_threads()) as workers:
+        threads = threads or allowed_threads()
+        with worker_threads(threads) as workers:
+            each = workers.map if threads > 1 else map
             for first in range(0, len(starts), 64):
-                merged = [merge([*merged, *workers.map(visit, starts[first : first + 64])])]
+                merged = [merge([*merged, *each(visit, starts[first : first + 64])])]
         return merged[0]
 
 

@@ -11,13 +11,14 @@ from designlab.clock import Clock
 from designlab.criteria.objective import Dual
 from designlab.linalg import independent_rows
 from designlab.problem import Problem, Proposal, Subproblem
+from designlab.rows.space import Space
 from designlab.solvers.pricing import entering_rows, price_rows
 from designlab.solvers.start import first_working_set, initial_gap, spans_comfortably
 from designlab.solvers.support import settle
 
 _MAX_ROUNDS = 300
 # A design this close is worth a full scan: the shortlist then holds every row that matters.
-_RESCAN_GAP = 0.02
+RESCAN_GAP = 0.02
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,16 @@ class Method:
     """Whether asking for less accuracy saves time."""
 
 
+def wanted_gap(space: Space, tol: float) -> float:
+    """What is left of the tolerance once the certificate has allowed for rounding."""
+    return max(0.9 * tol - space.span.rounding_error, 1e-14)
+
+
 def solve_on_working_sets(problem: Problem, method: Method, tol: float, clock: Clock) -> Proposal:
     space, objective = problem.space, problem.objective
     anchors, active, weights = first_working_set(problem, method.rows_per_round)
     rows = space.take(active)
-    wanted = max(0.9 * tol - space.span.rounding_error, 1e-14)
+    wanted = wanted_gap(space, tol)
     is_final = len(active) == space.n_rows or not method.is_gradual
     gap, record, has_rescanned = initial_gap(problem, active, weights), 0.0, False
 
@@ -75,7 +81,7 @@ def solve_on_working_sets(problem: Problem, method: Method, tol: float, clock: C
             if gap <= wanted:
                 clock.report(gap, space.scans)
                 return Proposal(active, weights, dual)
-        elif gap < _RESCAN_GAP and not has_rescanned and problem.polytope.is_simplex:
+        elif gap < RESCAN_GAP and not has_rescanned and problem.polytope.is_simplex:
             prices, has_rescanned = price_rows(problem, working, dual, exhaustive=True), True
             gap = 1 - information * objective.polar(dual) / prices.peak
         clock.report(gap, space.scans)

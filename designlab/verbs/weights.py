@@ -23,7 +23,7 @@ from designlab.problem import Problem, Proposal
 from designlab.request import checked_constraints, in_polytope, needs_ensemble, posed
 from designlab.results import Design, WholeRuns
 from designlab.rows.pace import require_time_for
-from designlab.solvers.choice import propose
+from designlab.solvers.choice import propose, scans_for
 from designlab.threads import single_threaded_blas
 
 
@@ -54,7 +54,7 @@ def optimal_design(
     """
     tol = proper_fraction(tol, "tol")
 
-    with Clock(time_limit, progress) as clock, single_threaded_blas():
+    with Clock(time_limit, progress) as clock, single_threaded_blas(), scans_for(solver):
         given, criterion = CandidateSet.of_any(candidates), resolve_criterion(criterion)
         if needs_ensemble(given, criterion):
             from designlab.verbs.ensembles import ensemble_weights

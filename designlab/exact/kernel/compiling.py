@@ -1,89 +1,9 @@
-"""How the kernel is compiled: once per machine, free of the GIL, and as briefly as it can be."""
-
-# mypy: allow-untyped-calls
-import functools
-import hashlib
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, TypeVar, cast
-
-import numba
-import numpy as np
-from numba.extending import intrinsic
+"""The way into the search's kernel from Python."""
 
 from designlab import results
+from designlab.compiling import ONE, ZERO, allocating, entries, inner, out_of_line, proving  # noqa
 from designlab.criteria import exchange
-from designlab.exact import layout
+from designlab.exact import kernel, layout
 from designlab.exact.tree import layout as tree_layout
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-# numba compiles a function again for each literal integer passed to it. These are not literals.
-ZERO, ONE = cast(int, np.int64(0)), cast(int, np.int64(1))
-
-# numba documents `_nrt`, under `register_jitable`, for functions that make no arrays. Counting
-# references to every array at every call would nearly double the time of a search.
-_compiler: Any = functools.partial(
-    numba.njit, fastmath=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False
-)
-
-# For functions that only compiled code calls. None may return an array.
-inner: Callable[[Function], Function] = _compiler(no_cpython_wrapper=True)
-allocating: Callable[[Function], Function] = _compiler(no_cpython_wrapper=True, _nrt=True)
-# A bound that is not a number must fail every comparison, which full fast-math does not promise.
-proving: Callable[[Function], Function] = _compiler(
-    no_cpython_wrapper=True, fastmath={"reassoc", "contract", "nsz", "arcp"}
-)
-
-
-def _mark_out_of_line(typing_context: Any) -> Any:
-    def mark(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.function.attributes.add("noinline")
-        return context.get_dummy_value()
-
-    return numba.none(), mark
-
-
-# Called first in a function, this saves LLVM from vectorising it anew at each place that calls it.
-out_of_line = cast(Callable[[], None], intrinsic(_mark_out_of_line))
-
-
-def _digest(files: Iterable[Path]) -> str:
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()[:16]
-
-
-def entry(function: Function) -> Function:
-    """Compile a function that Python calls, and keep the result on disk under a checksum.
-
-    Damaged machine code would crash the process. The cache only saves time, so it is emptied then,
-    and passed over if it cannot be written.
-    """
-    # numba watches only the entry's own file. A digest in the name covers all that it uses.
-    constants = (Path(str(module.__file__)) for module in (layout, tree_layout, exchange, results))
-    version = _digest([*Path(__file__).parent.rglob("*.py"), *constants])
-    function.__qualname__ += f"_{version}"
-
-    try:
-        compiled: Any = _compiler(nogil=True, cache=True)(function)
-        folder, pattern = Path(compiled.stats.cache_path), f"*_{version}-*.nb[ic]"
-        seal = folder / f"{version}.sha256"
-        if not seal.is_file() or seal.read_bytes() != _digest(folder.glob(pattern)).encode():
-            for file in folder.glob(pattern):
-                file.unlink(missing_ok=True)
-    except (RuntimeError, OSError):
-        return cast(Function, _compiler(nogil=True)(function))
-
-    @functools.wraps(compiled)
-    def call(*arguments: Any) -> Any:
-        n_compiled = len(compiled.stats.cache_misses)
-        try:
-            return compiled(*arguments)
-        except OSError:  # it is compiled by now, though it could not be saved
-            return compiled(*arguments)
-        finally:
-            if len(compiled.stats.cache_misses) > n_compiled:
-                with suppress(OSError):
-                    seal.write_text(_digest(folder.glob(pattern)))
-
-    return cast(Function, call)
+entry = entries(kernel, layout, tree_layout, exchange, results)

@@ -1,0 +1,1 @@
+"""solver="compiled": the same methods and scans, in machine code. Importing it loads numba."""
