@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from designlab.checks import Floats, Indices
+from designlab.constraints.levelling import levelled, on_simplex
 from designlab.linalg import EPS
 from designlab.linear_program import minimise_linear
 from designlab.rows.scan import largest
@@ -37,6 +38,11 @@ class Polytope:
     @property
     def is_simplex(self) -> bool:
         return self.upper is None and self.prices is None and len(self.rhs) == 0
+
+    @property
+    def is_separable(self) -> bool:
+        """Whether it has a cheap projection, and a linear function a greedy maximum on it."""
+        return self.prices is None and len(self.matrix) == 0
 
     def restrict(self, indices: Indices) -> Self:
         """The face on which all other rows have no weight."""
@@ -116,6 +122,13 @@ class Polytope:
         unit = float(np.abs(scores).max()) or 1.0
         low = np.where(is_limit, -np.inf, rhs)
         return -unit * minimise_linear(-scores / unit, matrix.T, low, rhs, self.upper)[1][1:]
+
+    def nearest(self, point: Floats, freedom: Floats) -> Floats:
+        """The projection on a separable polytope, in the metric 1/freedom."""
+        if self.upper is None:
+            return on_simplex(point, freedom, self.total)
+        together = np.zeros(len(point), np.intp)
+        return levelled(point, freedom, 0 * point, self.upper, together, np.array([self.total]))
 
     def repair(self, weights: Floats) -> Floats | None:
         """Nearby feasible weights with no new support, or None if none were found."""

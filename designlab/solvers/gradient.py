@@ -13,17 +13,6 @@ from designlab.problem import Subproblem
 _MEMORY = 8
 
 
-def _project(point: Floats, freedom: Floats) -> Floats:
-    """The nearest point of the simplex in the metric 1/freedom (Michelot's algorithm)."""
-    inside, free = point, freedom
-    while True:
-        level = (inside.sum() - 1) / free.sum()
-        kept = inside > level * free
-        if np.count_nonzero(kept) == len(kept):
-            return np.asarray(np.maximum(point - level * freedom, 0))
-        inside, free = inside[kept], free[kept]
-
-
 def _is_hopeless(gaps: list[float], accuracy: float, steps_left: int) -> bool:
     """Whether the gap, falling as it did over the later half of the steps, will fall short."""
     if len(gaps) < 12 + steps_left // 10:
@@ -35,8 +24,11 @@ def _is_hopeless(gaps: list[float], accuracy: float, steps_left: int) -> bool:
 def solve_by_gradient(
     problem: Subproblem, start: Floats, accuracy: float, clock: Clock, max_steps: int
 ) -> tuple[Floats, Dual, float]:
-    """Weights with exact zeros, their witness and their gap. For the plain simplex only."""
-    objective, has_held = problem.objective, len(problem.held) > 0
+    """Weights with exact zeros, their witness and their gap. The polytope must be separable.
+
+    Raises LinAlgError if it finds no regular design to start from.
+    """
+    objective, polytope, has_held = problem.objective, problem.polytope, len(problem.held) > 0
     assert isinstance(objective, Differentiable)
 
     def root_at(weights: Floats) -> Floats:
@@ -45,30 +37,32 @@ def solve_by_gradient(
         weighted *= np.sqrt(weights.take(used))[:, None]
         return inverse_root(np.concatenate([problem.held, weighted]) if has_held else weighted)
 
-    warm = problem.matrix(start / start.sum()) if start.any() else None
-    if warm is not None and warm.basis is None:
-        weights, root = start / start.sum(), warm.root
-    else:
-        weights = (start + 0.5 / len(start)) / (start.sum() + 0.5)
+    weights = polytope.repair(start)
+    if weights is not None and (warm := problem.matrix(weights)).basis is None:
+        root = warm.root
+    elif (weights := polytope.repair(start + 0.5 * polytope.total / len(start))) is not None:
         root = root_at(weights)
+    else:
+        raise np.linalg.LinAlgError("no feasible weights to start from")
     height, witness = objective.gradient_witness(root)
     scores = problem.scores(witness)
     # The inverse of the Hessian's diagonal, up to a factor.
     curvature = np.maximum(scores, scores @ weights) * problem.scores(root.T)
     freedom = 1 / np.maximum(curvature, 0.1 * (curvature @ weights))
     length, heights = 0.5, [height]
-    best = (weights, Dual(witness, anchor=root), np.inf)
+    best = (weights, Dual(witness, np.zeros(len(polytope.rhs)), anchor=root), np.inf)
     gaps = []
     for step in range(max_steps):
-        earned = float(scores @ weights)
-        gap = scores.item(scores.argmax()) - earned
+        earned, multipliers = float(scores @ weights), polytope.best_multipliers(scores)
+        gap = polytope.bound(scores, multipliers) - earned
         if gap < best[2]:
-            best = (weights, Dual(witness, anchor=root), gap)
+            best = (weights, Dual(witness, multipliers, anchor=root), gap)
         gaps.append(best[2])
         if gap <= accuracy or clock.expired or _is_hopeless(gaps, accuracy, max_steps - step):
             break
-        move = _project(weights + length * freedom * (scores - earned), freedom) - weights
-        slope = float((scores - earned) @ move)
+        gains = scores - earned / polytope.total
+        move = polytope.nearest(weights + length * freedom * gains, freedom) - weights
+        slope = float(gains @ move)
         for _ in range(20):
             height = -np.inf
             with suppress(np.linalg.LinAlgError):

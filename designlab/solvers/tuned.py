@@ -1,5 +1,9 @@
 """The tuned solver for a working set: gradient steps while they pay, then Newton's method."""
 
+from contextlib import suppress
+
+import numpy as np
+
 from designlab.checks import Floats
 from designlab.clock import Clock
 from designlab.criteria.objective import Differentiable, Dual
@@ -25,17 +29,17 @@ class TunedSolver:
     ) -> tuple[Floats, Dual]:
         objective, (size, rank) = problem.objective, problem.rows.shape
         is_regular = isinstance(objective, Differentiable) and objective.n_contrasts == rank
-        is_plain = problem.polytope.is_simplex and problem.polytope.total == 1
-        if size > self._gradient_rows and is_regular and is_plain:
+        if size > self._gradient_rows and is_regular and problem.polytope.is_separable:
             # As many gradient steps as would cost the same as Newton's method.
             steps = min(int(25 + (size + 300) * size**2 / (size * rank**2 + 5e5)), 3000)
             accuracy = goal.gap / 3 if goal.is_final else goal.gap
-            start, dual, gap = solve_by_gradient(problem, start, accuracy, clock, steps)
-            if gap <= accuracy or clock.expired:
-                return start, dual
-            self._gradient_rows = _CHEAP_NEWTON_ROWS
-            if not goal.is_final and gap <= 5 * accuracy:
-                return start, dual
+            with suppress(np.linalg.LinAlgError):
+                start, dual, gap = solve_by_gradient(problem, start, accuracy, clock, steps)
+                if gap <= accuracy or clock.expired:
+                    return start, dual
+                self._gradient_rows = _CHEAP_NEWTON_ROWS
+                if not goal.is_final and gap <= 5 * accuracy:
+                    return start, dual
         # The last digits cost two more steps, and separate the support from its neighbours.
         accuracy = min(goal.gap / 100, 1e-8) if goal.is_final else goal.gap / 4
         return solve_by_newton(problem, start, accuracy, clock)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 
 import numpy as np
 
@@ -45,6 +46,7 @@ def solve_on_working_sets(problem: Problem, method: Method, tol: float, clock: C
     wanted = max(0.9 * tol - space.span.rounding_error, 1e-14)
     is_final = len(active) == space.n_rows or not method.is_gradual
     gap, record, has_rescanned = initial_gap(problem, active, weights), 0.0, False
+    proofs: list[tuple[float, Dual]] = []
 
     def true_score(pruned: Floats) -> float:
         worth = appraise(problem, solved, pruned)
@@ -65,8 +67,14 @@ def solve_on_working_sets(problem: Problem, method: Method, tol: float, clock: C
         alive = dense > (dense.mean() / 20 if dense.all() else 0)
         count = max(method.rows_per_round, int(np.count_nonzero(alive)) // 2)
 
+        if not problem.polytope.is_simplex:
+            # Every candidate was priced, and an earlier round's bound may be the best one.
+            proofs = [
+                min([*proofs, (objective.ceiling(prices.peak, dual), dual)], key=itemgetter(0))
+            ]
         if clock.expired:
-            break
+            weights, dual = settle(working, dense, dual, wanted / 2, true_score)
+            return Proposal(active, weights, proofs[0][1] if proofs else dual)
         if is_final and (gap <= wanted or prices.net.max() <= prices.level * (1 + wanted / 4)):
             weights, dual = settle(working, dense, dual, wanted / 2, true_score)
             prices = price_rows(problem, working, dual, exhaustive=True)
