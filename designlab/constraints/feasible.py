@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from designlab.checks import Counts, Floats, nonnegative_vector, positive_number, real_array
-from designlab.constraints.linear import Row, linear_rows, quota_rows, require_few_constraints
+from designlab.constraints.linear import Row, linear_rows, quota_rows
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE
 from designlab.constraints.specification import Constraints, Quotas
 from designlab.errors import DesignError, InfeasibleError
@@ -124,7 +124,6 @@ def _quotas(
         raise DesignError(
             f"groups (one label per candidate) and quotas ({{label: {kind}}}) go together"
         )
-    require_few_constraints(len(quotas), n_rows)
     numbers = {label: number for number, label in enumerate(quotas, start=1)}
     try:
         labels = groups.tolist() if hasattr(groups, "tolist") else groups

@@ -8,7 +8,7 @@ from designlab.checks import Floats, Indices
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, Polytope
 from designlab.errors import DesignError, InfeasibleError
 from designlab.linear_program import minimise_linear
-from designlab.ties import first_largest, leading
+from designlab.ties import descending, first_largest, leading
 
 
 def _rows_to_fill(polytope: Polytope, preference: Floats, count: int) -> Indices:
@@ -24,6 +24,21 @@ def _rows_to_fill(polytope: Polytope, preference: Floats, count: int) -> Indices
     return rows[polytope.upper[rows] > 0]
 
 
+def _rows_for_quotas(polytope: Polytope, preference: Floats) -> Indices:
+    """Enough rows in order of preference to meet the quotas with room to spare, if any can."""
+    assert polytope.quotas
+    filled = polytope.quotas.filled(descending(preference), polytope.caps / 1.5, polytope.total)
+    return np.flatnonzero(np.add(*filled) > 1e-13 * polytope.total)
+
+
+def _refusal(polytope: Polytope, labels: list[str], involved: Indices) -> InfeasibleError:
+    bounds = "" if polytope.upper is None else " within the bounds on each weight"
+    return InfeasibleError(
+        f"the constraints cannot be met: no design{bounds} satisfies "
+        + " together with ".join(dict.fromkeys([labels[row] for row in involved] or labels))
+    )
+
+
 def feasible_rows(polytope: Polytope, labels: list[str], preference: Floats) -> Indices:
     """Rows that can carry a feasible allocation, by column generation on the total violation."""
     n_constraints = len(polytope.rhs)
@@ -33,7 +48,15 @@ def feasible_rows(polytope: Polytope, labels: list[str], preference: Floats) -> 
         shares = feasible_rows(replace(polytope, prices=None, upper=usable), labels, preference)
         return np.union1d(shares, _rows_to_fill(polytope, preference, 16))
     active = np.sort(_rows_to_fill(polytope, preference, 16))
-    if n_constraints > 8:
+    if polytope.quotas:
+        active = np.union1d(active, _rows_for_quotas(polytope, preference))
+        if polytope.is_separable:
+            face, ones = polytope.restrict(active), np.ones(len(active))
+            is_broken = face.violations(face.nearest(0 * ones, ones)) > FEASIBILITY_TOLERANCE / 4
+            if is_broken.any():
+                raise _refusal(polytope, labels, np.flatnonzero(is_broken[1:]))
+            return active
+    if len(polytope.matrix) > 8:
         # Many constraints are mostly quotas, of which each needs a row of its own.
         usable = (
             preference if polytope.upper is None else np.where(polytope.upper, preference, -np.inf)
@@ -44,8 +67,7 @@ def feasible_rows(polytope: Polytope, labels: list[str], preference: Floats) -> 
         face = polytope.restrict(active)
         matrix, rhs, is_limit = face.system()
         elastic = np.eye(n_constraints + 1)[1:]
-        caps = np.full(len(active) + 2 * n_constraints, np.inf)
-        caps[: len(active)] = np.inf if face.upper is None else face.upper
+        caps = np.append(face.caps, np.full(2 * n_constraints, np.inf))
         amounts, duals = minimise_linear(
             np.concatenate([np.zeros(len(active)), np.ones(2 * n_constraints)]),
             np.concatenate([matrix.T, elastic, -elastic]),
@@ -61,12 +83,7 @@ def feasible_rows(polytope: Polytope, labels: list[str], preference: Floats) -> 
         # Farkas's lemma: a feasible x would give 0·x <= bound < 0.
         bound = polytope.safe_bound(np.zeros(len(preference)), multipliers)
         if bound < (-FEASIBILITY_TOLERANCE if len(entering) else 0):
-            involved = [labels[row] for row in np.flatnonzero(np.abs(multipliers) > 1e-9)]
-            bounds = "" if polytope.upper is None else " within the bounds on each weight"
-            raise InfeasibleError(
-                f"the constraints cannot be met: no design{bounds} satisfies "
-                + " together with ".join(dict.fromkeys(involved or labels))
-            )
+            raise _refusal(polytope, labels, np.flatnonzero(np.abs(multipliers) > 1e-9))
         if len(entering) == 0:
             if len(active) == len(preference):
                 raise DesignError(

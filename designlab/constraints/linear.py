@@ -6,21 +6,12 @@ from typing import Any
 import numpy as np
 
 from designlab.checks import Counts, Floats, finite_matrix, finite_vector, real_array
-from designlab.constraints.polytope import FEASIBILITY_TOLERANCE
+from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, require_few_constraints
+from designlab.constraints.quotas import QuotaRows
 from designlab.errors import DesignError, InfeasibleError
-
-MAX_CONSTRAINT_ENTRIES = 2 * 10**8
 
 Row = tuple[Floats, float, bool, str]
 """Coefficients, right-hand side, whether it is an upper limit, and a name for errors."""
-
-
-def require_few_constraints(count: int, n_rows: int) -> None:
-    if count * n_rows > MAX_CONSTRAINT_ENTRIES:
-        raise DesignError(
-            f"{count:,} constraints × {n_rows:,} candidates is more than the limit of "
-            f"{MAX_CONSTRAINT_ENTRIES:,}; merge groups, or use fewer candidates"
-        )
 
 
 def linear_rows(pair: Any, name: str, n_rows: int) -> Iterator[Row]:
@@ -40,19 +31,22 @@ def linear_rows(pair: Any, name: str, n_rows: int) -> Iterator[Row]:
         yield row, limit, name == "inequalities", f"row {index} of the {name}"
 
 
-def quota_rows(groups: Counts, lows: Floats, highs: Floats, labels: list[Any]) -> Iterator[Row]:
-    """`lows` and `highs` are shares, for the groups as a `FeasibleSet` numbers them."""
-    is_range = lows < highs
-    sides = (is_range & (lows > 0)).sum() + np.isfinite(highs[1:]).sum()
-    require_few_constraints(int(sides), len(groups))
+def require_lows_fit(lows: Floats) -> None:
     if lows.sum() > 1 + FEASIBILITY_TOLERANCE / 4:
         raise InfeasibleError(f"the quotas cannot be met: they add up to at least {lows.sum():g}")
-    for group, label in enumerate(labels, start=1):
-        members, name = (groups == group).astype(float), f"the quota of group {label!r}"
-        if is_range[group] and lows[group] > 0:
-            yield -members, -lows[group], True, name
-        if highs[group] < np.inf:
-            yield members, min(highs[group], 1), is_range[group], name
+
+
+def quota_names(quotas: QuotaRows, labels: list[Any]) -> list[str]:
+    return [f"the quota of group {labels[group - 1]!r}" for group in quotas.owners]
+
+
+def quota_rows(groups: Counts, lows: Floats, highs: Floats, labels: list[Any]) -> Iterator[Row]:
+    """`lows` and `highs` are shares, for the groups as a `FeasibleSet` numbers them."""
+    quotas = QuotaRows.of(groups, lows, highs)
+    require_few_constraints(len(quotas.rhs), len(groups))
+    require_lows_fit(lows)
+    names = quota_names(quotas, labels)
+    yield from zip(quotas.dense(), quotas.rhs, quotas.is_limit, names, strict=True)
     if lows.sum() > 1 - 1e-12 and (others := lows[groups] == 0).any():
         # Implied by the others, but stating it lets those rows be ruled out beforehand.
         yield others.astype(float), 0.0, True, "the quotas, which leave no runs for others"

@@ -7,8 +7,9 @@ import numpy as np
 
 from designlab.checks import Floats, Indices
 from designlab.constraints.feasible import FeasibleSet
-from designlab.constraints.linear import Row, quota_rows, require_few_constraints
-from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, Polytope
+from designlab.constraints.linear import Row, quota_names, require_lows_fit
+from designlab.constraints.polytope import FEASIBILITY_TOLERANCE, Polytope, require_few_constraints
+from designlab.constraints.quotas import QuotaRows
 from designlab.errors import DesignError, InfeasibleError
 
 _LEAST_FREE_SHARE = 1e-12
@@ -93,43 +94,44 @@ def _require_room(upper: Floats, needed: float, causes: str) -> None:
         )
 
 
-def _pinned(polytope: Polytope, rows: list[Row], unit: float, lower: Floats) -> Relaxation:
+def _pinned(polytope: Polytope, labels: list[str], unit: float, lower: Floats) -> Relaxation:
     """The lower bounds leave one design. A sliver of room lets the solver find its proof."""
-    violations = polytope.violations(lower)[1:]
+    violations = polytope.violations(0 * lower)[1:]
     if violations.max(initial=0) > FEASIBILITY_TOLERANCE:
-        label = rows[int(violations.argmax())][3]
+        label = labels[int(violations.argmax())]
         raise InfeasibleError(f"the lower bounds leave only one design, and it breaks {label}")
     sliver = replace(Polytope.simplex(len(lower)), total=_LEAST_FREE_SHARE)
     return Relaxation(sliver, [], unit, lower, is_pinned=True)
 
 
-def _quota_limits(feasible: FeasibleSet, polytope: Polytope, unit: float) -> Relaxation:
-    """With the number of runs free, a quota in runs is no share, so it is a row as it stands."""
-    limits = [
-        (sign, group, sign * runs / unit, low < high)
-        for group, (low, high) in enumerate(zip(feasible.lows, feasible.highs, strict=True))
-        for sign, runs in ((-1.0, low), (1.0, high))
-        if (0 < low < high if sign < 0 else high < feasible.unlimited)
-    ]
-    require_few_constraints(len(limits), len(feasible.groups))
-    if limits:
-        signs, groups, rhs, is_limit = map(np.array, zip(*limits, strict=True))
-        matrix = signs[:, None] * (feasible.groups == groups[:, None])
-        polytope = replace(polytope, matrix=matrix, rhs=rhs, is_limit=is_limit)
-    return Relaxation(polytope, ["the quotas"] * len(limits), unit, None)
+def _quotas(feasible: FeasibleSet, unit: float, lower: Floats | None) -> QuotaRows:
+    """What the quotas ask beyond the lower bounds. They are shares only if the runs are fixed."""
+    lows, highs = feasible.lows / unit, feasible.highs / unit
+    highs[feasible.highs >= feasible.unlimited] = np.inf
+    if feasible.n_runs is not None:
+        require_lows_fit(lows)
+        highs[0] = np.inf
+        highs[(highs >= 1) & (lows < highs)] = np.inf
+    if lower is not None:
+        ends = np.array([lows, highs]) - np.bincount(feasible.groups, lower, len(lows))
+        lows, highs = np.where(np.abs(ends) <= _NEGLIGIBLE, 0, ends)
+    return QuotaRows.of(feasible.groups, lows, highs)
 
 
 def relaxation_of(feasible: FeasibleSet) -> Relaxation:
     (unit, prices, rows), n_rows = _size(feasible), len(feasible.caps)
     rows += feasible.on_shares
-    if feasible.labels and prices is None:
-        rows += quota_rows(
-            feasible.groups, feasible.lows / unit, feasible.highs / unit, feasible.labels
-        )
-    require_few_constraints(len(rows), n_rows)
-    if not (rows or feasible.is_capped) and prices is None and feasible.floors is None:
+    floors = None if feasible.floors is None else feasible.floors / unit
+    quotas = _quotas(feasible, unit, floors)
+    labels = [row[3] for row in rows]
+    labels += (
+        quota_names(quotas, feasible.labels) if prices is None else ["the quotas"] * len(quotas.rhs)
+    )
+    if rows or prices is not None:
+        require_few_constraints(len(labels), n_rows)
+    elif not (labels or feasible.is_capped) and floors is None:
         return Relaxation.simplex(n_rows, unit)
-    lower = np.zeros(n_rows) if feasible.floors is None else feasible.floors / unit
+    lower = np.zeros(n_rows) if floors is None else floors
     upper = feasible.caps / unit if feasible.is_capped else np.full(n_rows, np.inf)
     _require_room(upper, 1.0 if prices is None else 0.0, "the upper bounds")
     matrix = np.array([row[0] for row in rows]).reshape(len(rows), n_rows)
@@ -145,21 +147,24 @@ def relaxation_of(feasible: FeasibleSet) -> Relaxation:
     scale = np.maximum(typical, np.abs(rhs))
     matrix /= scale[:, None]
     is_limit = np.array([row[2] for row in rows], dtype=bool)
-    if lower.sum() > 1 - _LEAST_FREE_SHARE:
-        return _pinned(Polytope(1.0, matrix, rhs / scale, is_limit), rows, unit, lower)
     total = 1 - float(lower.sum())
     rhs = rhs / scale - (matrix @ lower if total < 1 else 0)
     rhs[np.abs(rhs) <= _NEGLIGIBLE] = 0
+    if total < _LEAST_FREE_SHARE:
+        return _pinned(
+            Polytope(total, matrix, rhs, is_limit).with_quotas(quotas), labels, unit, lower
+        )
     if total < 1:
         upper = upper - lower
+    if len(quotas.rhs) and prices is None:
+        upper = np.minimum(upper, quotas.implied_caps(total, _NEGLIGIBLE))
     if rows:
         upper = _implied_caps(Polytope(total, matrix, rhs, is_limit, None, prices), upper)
-        causes = " and ".join(dict.fromkeys(["the upper bounds", *(row[3] for row in rows)]))
+    if labels:
+        causes = " and ".join(dict.fromkeys(["the upper bounds", *labels]))
         _require_room(upper, total if prices is None else 0.0, causes)
     # No weight can pass twice the whole size, so that stands in for a missing cap.
     slack_cap = 2 * max(total, 1e-9) / (1.0 if prices is None else prices)
     caps = None if (2 * upper >= slack_cap).all() else np.minimum(upper, slack_cap)
-    polytope = Polytope(total, matrix, rhs, is_limit, caps, prices)
-    if feasible.labels and prices is not None:
-        return _quota_limits(feasible, polytope, unit)
-    return Relaxation(polytope, [row[3] for row in rows], unit, lower if total < 1 else None)
+    polytope = Polytope(total, matrix, rhs, is_limit, caps, prices).with_quotas(quotas)
+    return Relaxation(polytope, labels, unit, lower if total < 1 else None)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from designlab.checks import Floats
+from designlab.checks import Floats, Indices
 from designlab.constraints.polytope import Polytope
 from designlab.criteria.objective import Differentiable, Dual
 from designlab.linalg import squared_norms
@@ -15,9 +15,43 @@ from designlab.solvers.caratheodory import caratheodory, caratheodory_from_gram
 PRUNING_THRESHOLDS = (1e-3, 1e-5, 1e-7, 1e-9, 0.0)
 # A support this large is reduced only if it breaks Carathéodory's bound.
 _DEAR_SUPPORT = 2000
+_BATCH = 300
 
 TrueScore = Callable[[Floats], float]
 """What singular weights are really worth, if they only nearly estimate what is asked."""
+
+
+def _from_gram(rows: Floats, linear: Floats, weights: Floats) -> Floats:
+    gram = rows @ rows.T
+    gram *= gram
+    if linear.size:
+        gram += linear @ linear.T
+    return caratheodory_from_gram(gram, weights, np.ones(len(rows)))
+
+
+def _from_features(rows: Floats, linear: Floats, weights: Floats) -> Floats:
+    first, second = np.triu_indices(rows.shape[1])
+    features = np.concatenate([rows[:, first] * rows[:, second], linear], axis=1)
+    return caratheodory(features, weights, np.ones(len(rows)))
+
+
+def _movable(polytope: Polytope, weights: Floats) -> Indices:
+    """The support, group by group, without the rows that carry a quota alone."""
+    support, quotas = np.flatnonzero(weights), polytope.quotas
+    if quotas is None:
+        return support
+    is_shared = quotas.totals(np.sign(weights)) > quotas.by_group(abs(quotas.signs)).clip(max=1)
+    support = support[is_shared[quotas.groups[support]]]
+    return support[np.argsort(quotas.groups[support], kind="stable")]
+
+
+def _kept_sums(face: Polytope) -> Floats:
+    """A column for the size, for each linear constraint, and for each group that has a quota."""
+    columns = face.system(fold_quotas=True)[0].T
+    if quotas := face.quotas:
+        is_member = quotas.groups[:, None] == np.intersect1d(quotas.groups, quotas.owners)
+        return np.column_stack([columns, is_member])
+    return columns[:, : 0 if face.is_simplex else None]
 
 
 def _reductions(problem: Subproblem, weights: Floats) -> Iterator[Floats]:
@@ -25,31 +59,22 @@ def _reductions(problem: Subproblem, weights: Floats) -> Iterator[Floats]:
 
     A quick attempt comes first, and then a careful one.
     """
-    polytope = problem.polytope
-    support, rank = np.flatnonzero(weights), problem.rows.shape[1]
-    if polytope.upper is not None or _DEAR_SUPPORT < len(support) <= rank * (rank + 1) // 2:
+    polytope, rank = problem.polytope, problem.rows.shape[1]
+    n_entries, n_used = rank * (rank + 1) // 2, np.count_nonzero(weights)
+    if polytope.upper is not None or _DEAR_SUPPORT < len(_movable(polytope, weights)) <= n_entries:
         return
-    rows = problem.rows[support] @ problem.matrix(weights).root
-    linear = np.zeros((len(rows), 0)) if polytope.is_simplex else polytope.system()[0].T[support]
-    linear = linear * squared_norms(rows).mean()
-    costs = np.ones(len(rows))
-
-    def from_gram() -> Floats:
-        gram = rows @ rows.T
-        gram *= gram
-        if linear.size:
-            gram += linear @ linear.T
-        return caratheodory_from_gram(gram, weights[support], costs)
-
-    def from_features() -> Floats:
-        first, second = np.triu_indices(rows.shape[1])
-        features = np.concatenate([rows[:, first] * rows[:, second], linear], axis=1)
-        return caratheodory(features, weights[support], costs)
-
-    for attempt in (from_gram, from_features):
-        reduced = np.zeros(len(weights))
-        reduced[support] = attempt()
-        if np.count_nonzero(reduced) == len(support):
+    root = problem.matrix(weights).root
+    for attempt in (_from_gram, _from_features):
+        # Quotas swell the support, and a few groups at a time are reduced much faster.
+        reduced, size = weights.copy(), _BATCH if polytope.quotas else n_used
+        while len(batch := (movable := _movable(polytope, reduced))[:size]):
+            rows = problem.rows[batch] @ root
+            linear = _kept_sums(polytope.restrict(batch)) * squared_norms(rows).mean()
+            reduced[batch] = attempt(rows, linear, reduced[batch])
+            if len(movable) <= size:
+                break
+            size *= 2 if np.count_nonzero(reduced[batch]) > 0.75 * size else 1
+        if np.count_nonzero(reduced) == n_used:
             return
         yield reduced
 

@@ -32,6 +32,9 @@ class TunedSolver:
         if size > self._gradient_rows and is_regular and problem.polytope.is_separable:
             # As many gradient steps as would cost the same as Newton's method.
             steps = min(int(25 + (size + 300) * size**2 / (size * rank**2 + 5e5)), 3000)
+            if not problem.polytope.is_simplex:
+                # Caps and quotas keep far more rows than Newton's matrix has rank.
+                steps = min(steps, 80 + rank**4 // 600)
             accuracy = goal.gap / 3 if goal.is_final else goal.gap
             with suppress(np.linalg.LinAlgError):
                 start, dual, gap = solve_by_gradient(problem, start, accuracy, clock, steps)

@@ -26,9 +26,12 @@ class HessianPath(CentralPath):
             information = self._target.information(Information(self.root, None))
             self._lag = abs(1 - information * self._target.polar(self.dual()))
 
-    def _newton_solver(self, barrier: Floats) -> Solve:
+    def _newton_factor(self) -> Floats:
         self._hessian_factor = self._objective.hessian_factor(self.root, self.rows)
-        return factor_solver(self._hessian_factor, barrier)
+        return self._hessian_factor
+
+    def _newton_solver(self, barrier: Floats) -> Solve:
+        return factor_solver(self._newton_factor(), barrier)
 
     def _safe_length(self, moves: Floats, length: float, gap: float) -> float:
         """A criterion near E bends sharply where two eigenvalues meet, which the model misses."""

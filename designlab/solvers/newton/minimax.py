@@ -24,7 +24,7 @@ class MinimaxPath(CentralPath):
         probabilities = 1 / spare / (1 / spare).sum()
         self._start_prices(np.square(problem.rows @ self._solved.T) @ probabilities)
 
-        self._own = slice(len(self.rhs), None)
+        self._own = slice(-len(spare), None)
         self.slacks = np.concatenate([self.slacks, spare])
         self.prices = np.concatenate([self.prices, probabilities])
         self.multipliers = np.concatenate([self.multipliers, probabilities])

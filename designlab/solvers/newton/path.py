@@ -1,6 +1,7 @@
 """Mehrotra's predictor-corrector step, shared by every criterion."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,7 +9,11 @@ from designlab.checks import Floats
 from designlab.criteria.objective import Dual
 from designlab.linalg import inverse_root
 from designlab.problem import Subproblem
-from designlab.solvers.newton.system import Solve, constraint_solver, newton_solver
+from designlab.solvers.newton.folding import FoldedSystem, is_worth_folding
+from designlab.solvers.newton.system import Solve, constraint_solver, newton_factor, newton_solver
+
+StepSolve = Callable[[Floats, Floats], tuple[Floats, Floats]]
+"""From the force on each weight and what each constraint lacks: the moves, and the multipliers'."""
 
 
 def _room(positive: Floats, step: Floats) -> float:
@@ -21,7 +26,8 @@ def _room(positive: Floats, step: Floats) -> float:
 class CentralPath(ABC):
     """`slacks` stacks the weights, their room under the caps, and the inequalities' slacks.
 
-    `prices` stacks the multipliers of the same bounds, in the same order.
+    `prices` stacks the multipliers of the same bounds, in the same order. Where quotas are folded
+    into Newton's matrix, `matrix` lacks their rows, though `rhs` and `multipliers` have them.
 
     Near a singular optimum the gradient swings wildly with the smallest weights. There the
     witness is an unknown of its own, which Newton's method drives towards the gradient's.
@@ -34,7 +40,9 @@ class CentralPath(ABC):
 
     def __init__(self, problem: Subproblem, start: Floats) -> None:
         self.problem = problem
-        self.matrix, self.rhs, self.is_limit = problem.polytope.system()
+        self._quotas = problem.polytope.quotas if is_worth_folding(problem) else None
+        self.matrix, self.rhs, self.is_limit = problem.polytope.system(bool(self._quotas))
+        self._folded = slice(len(self.matrix), len(self.rhs))
         self.size = size = len(start)
         upper = problem.polytope.upper
         self.capped = slice(size, size if upper is None else 2 * size)
@@ -45,7 +53,11 @@ class CentralPath(ABC):
         if upper is not None:
             weights = np.minimum(weights, 0.9 * upper)
         room = weights[:0] if upper is None else upper - weights
-        spare = np.maximum(self.rhs - self.matrix @ weights, 0.1)[self.is_limit]
+        least = np.full(len(self.rhs), 0.1)
+        if self._quotas:
+            # Each of many quotas is small, and so is its slack.
+            least[self._folded] = 0.3 * np.maximum(abs(self._quotas.rhs), even[0])
+        spare = np.maximum(self.rhs - self._reached(weights), least)[self.is_limit]
         self.slacks = np.concatenate([weights, room, spare])
         self._factor()
 
@@ -60,6 +72,12 @@ class CentralPath(ABC):
     @property
     def weights(self) -> Floats:
         return self.slacks[: self.size]
+
+    def _reached(self, weights: Floats) -> Floats:
+        reached = self.matrix @ weights
+        if self._quotas:
+            return np.insert(reached, self._folded.start, self._quotas.times(weights))
+        return reached
 
     def _factor(self) -> None:
         self.root = inverse_root(self.problem.weighted(self.weights))
@@ -84,6 +102,9 @@ class CentralPath(ABC):
         best = polytope.bound(scores, multipliers)
         return abs(best - earned) + float(polytope.violations(self.weights).max())
 
+    def _newton_factor(self) -> Floats:
+        return newton_factor(self.rows, self.direction, self.curvature)
+
     def _newton_solver(self, barrier: Floats) -> Solve:
         return newton_solver(self.rows, self.direction, self.curvature, barrier)
 
@@ -106,30 +127,54 @@ class CentralPath(ABC):
     def _cone_product(self, length: float) -> float:
         return 0.0
 
+    def _step_solver(self, barrier: Floats, give: Floats) -> StepSolve:
+        """`give` is how far each constraint yields to a unit of its multiplier."""
+        quotas, folded = self._quotas, self._folded
+        solve: Solve
+        if quotas:
+            system = FoldedSystem(self._newton_factor(), barrier, quotas, give[folded])
+            solve, give = system.solve, np.delete(give, folded)
+        else:
+            solve = self._newton_solver(barrier)
+        across = solve(self.matrix.T)
+        solve_multipliers = self._multiplier_solver(self.matrix @ across + np.diag(give))
+
+        def finished(moves: Floats, missing: Floats) -> tuple[Floats, Floats]:
+            shifts = solve_multipliers(self.matrix @ moves - missing)
+            return moves - across @ shifts, shifts
+
+        def plain(force: Floats, missing: Floats) -> tuple[Floats, Floats]:
+            return finished(solve(force - self.multipliers @ self.matrix), missing)
+
+        def with_quotas(force: Floats, missing: Floats) -> tuple[Floats, Floats]:
+            force = force - np.delete(self.multipliers, folded) @ self.matrix
+            force -= system.charges(self.multipliers[folded])
+            moves = system.moves(force, missing[folded])
+            moves, shifts = finished(moves, np.delete(missing, folded))
+            own = system.shifts(force - shifts @ self.matrix, missing[folded], moves)
+            return moves, np.insert(shifts, folded.start, own)
+
+        return with_quotas if quotas else plain
+
     def step(self, gap: float) -> None:
         slacks, prices, size = self.slacks, self.prices, self.size
         is_capped, has_limits = self.capped.stop > size, len(slacks) > self.capped.stop
         stiffness = prices / slacks
         barrier = stiffness[:size] + stiffness[self.capped] if is_capped else stiffness[:size]
-        solve = self._newton_solver(barrier)
-        across = solve(self.matrix.T)
-        schur = self.matrix @ across
-        if has_limits:
-            schur[self.is_limit, self.is_limit] += 1 / stiffness[self.limits]
-        solve_multipliers = self._multiplier_solver(schur)
+        give = np.zeros(len(self.rhs))
+        give[self.is_limit] = 1 / stiffness[self.limits]
+        solve = self._step_solver(barrier, give)
 
         def toward(products: Floats | float) -> tuple[Floats, Floats, Floats]:
             """The step after which each slack times its price would be `products`."""
             push = products / slacks
-            force = self.pull - self.multipliers @ self.matrix + push[:size]
-            missing = self.rhs - self.matrix @ self.weights
+            force = self.pull + push[:size]
+            missing = self.rhs - self._reached(self.weights)
             if is_capped:
                 force -= push[self.capped]
             if has_limits:
                 missing[self.is_limit] -= (push / stiffness)[self.limits]
-            moves = solve(force)
-            shifts = solve_multipliers(self.matrix @ moves - missing)
-            moves -= across @ shifts
+            moves, shifts = solve(force, missing)
             if len(slacks) > size:
                 spare = (push - prices)[self.limits] - shifts[self.is_limit]
                 parts = [moves, -moves[: size * is_capped], spare / stiffness[self.limits]]

@@ -20,7 +20,7 @@ def newton_solver(
     size, rank = rows.shape
     n_contrasts = rank if direction is None else direction.shape[1]
     if size > max(250, 2 * (n_contrasts * rank - n_contrasts * (n_contrasts - 1) // 2)):
-        return factor_solver(_factor(rows, direction, curvature), barrier)
+        return factor_solver(newton_factor(rows, direction, curvature), barrier)
     # Only the lower triangles are computed.
     matrix = blas.dsyrk(rank**-0.5 if direction is None else 2.0, rows.T, trans=1, lower=1)
     if direction is None:
@@ -42,7 +42,7 @@ def _dense_solver(matrix: Floats, barrier: Floats) -> Solve:
     return lambda rhs: lapack.dpotrs(factor, rhs, lower=True)[0]
 
 
-def _factor(rows: Floats, direction: Floats | None, curvature: float) -> Floats:
+def newton_factor(rows: Floats, direction: Floats | None, curvature: float) -> Floats:
     """Newton's matrix is FFᵀ with at most r(r+1)/2 columns."""
     rank = rows.shape[1]
     shares, n_contrasts = np.full(rank, 1 / rank), rank
