@@ -60,7 +60,7 @@ def graded(
         contrasts=None if problem.asked.contrasts is None else problem.asked.contrasts[own],
         peak=peak * relaxation.unit / (n_runs + problem.n_existing),
         _local=None if problem.optima is None else problem.optima.proofs,
-        _charges=polytope.admissible(found.multipliers) @ polytope.matrix if spacing else None,
+        _charges=polytope.charges(polytope.admissible(found.multipliers)) if spacing else None,
     )
     return Design(
         criterion=description(problem),

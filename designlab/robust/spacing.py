@@ -101,7 +101,9 @@ class Spacing:
         """Like `Polytope.safe_bound`, for runs that keep their distance."""
         polytope = problem.relaxation.polytope
         net, prices = polytope.net_scores(scores, multipliers), polytope.admissible(multipliers)
-        sizes = scores.max() + abs(prices) @ (abs(polytope.matrix).max(axis=1) + abs(polytope.rhs))
+        sizes = scores.max() + abs(prices) @ (
+            abs(polytope.system()[0][1:]).max(axis=1) + abs(polytope.rhs)
+        )
         total = self.best(net, problem.usable)[1] / self.n_runs + prices @ polytope.rhs
         return float(total + 4 * EPS * self.n_runs * sizes)
 
@@ -118,7 +120,7 @@ def spaced_weights(
     for _ in range(_MOST_ROUNDS):
         for design in designs[len(blocks) :]:
             blocks.append(compressed(flat(problem.take(design)) / spacing.n_runs**0.5))
-        matrix = polytope.matrix[:, designs].mean(axis=2)
+        matrix = polytope.system()[0][1:, designs].mean(axis=2)
         hull = Polytope(1.0, matrix, polytope.rhs, polytope.is_limit)
         batch = Problems(
             np.stack(blocks, -1)[None], held[None], problem.aim[None], problem.mean, hull
