@@ -1,6 +1,7 @@
 """One run of one policy on one instance."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from bandits.actions import Counts, Floats
 from bandits.batch import PURPOSES, Batch
 from bandits.environments import Environment
 from bandits.instances import Instance
+from bandits.policies.allocation import solver
 from bandits.policies.catalogue import name_of
 from bandits.policies.protocol import Policy, PolicyFactory, build
 from bandits.policies.stopping import StoppingPolicy
@@ -41,7 +43,28 @@ def start(instance: Instance, factory: PolicyFactory, horizon: int, seed: int) -
     return build(factory, instance.covariates, instance.groups, **options)
 
 
-def replicate(
+def _totals(instance: Instance, batches: list[Batch]) -> Floats:
+    """Before the first batch and after each: the regret per purpose, and the pulls per group."""
+    arms = np.concatenate([batch.arms for batch in batches])
+    counts = np.concatenate([batch.counts for batch in batches]).astype(float)
+    steps = np.repeat(np.arange(len(batches)), [len(batch.arms) for batch in batches])
+    purposes = np.array([PURPOSES.index(batch.purpose or "adaptive") for batch in batches])
+    in_group = np.array([instance.groups == label for label in instance.labels])
+    totals = np.zeros((len(batches) + 1, len(PURPOSES) + len(in_group)))
+    np.add.at(totals, (steps + 1, purposes[steps]), counts * instance.gaps[arms])
+    np.add.at(totals, (steps + 1, len(PURPOSES) + in_group.argmax(axis=0)[arms]), counts)
+    return np.asarray(totals.cumsum(axis=0))
+
+
+def replicate(*arguments: Any) -> Trajectory:
+    token = solver.set("compiled")
+    try:
+        return _trajectory(*arguments)
+    finally:
+        solver.reset(token)
+
+
+def _trajectory(
     instance: Instance,
     factory: PolicyFactory,
     horizon: int,
@@ -53,9 +76,7 @@ def replicate(
     policy_seed, noise_seed = stream(entropy, replication).integers(2**63, size=2).tolist()
     policy = start(instance, factory, horizon, policy_seed)
     environment = Environment(instance, rng=noise_seed)
-    in_group = np.array([instance.groups == label for label in instance.labels], dtype=float).T
-    times, can_stop = [0], isinstance(policy, StoppingPolicy)
-    totals = [np.zeros(len(PURPOSES) + len(instance.labels))]
+    times, can_stop, batches = [0], isinstance(policy, StoppingPolicy), []
     while times[-1] <= horizon:
         if not policy.done:
             batch = policy.ask()
@@ -68,19 +89,16 @@ def replicate(
             )
         else:
             break
-        total = totals[-1].copy()
-        counts = batch.counts.astype(float)
-        total[PURPOSES.index(batch.purpose or "adaptive")] += counts @ instance.gaps[batch.arms]
-        total[len(PURPOSES) :] += counts @ in_group[batch.arms]
         times.append(times[-1] + batch.size)
-        totals.append(total)
+        batches.append(batch)
     if times[-1] != horizon:
         fault = f"stopped after {times[-1]:,} pulls, before" if times[-1] < horizon else "went past"
         raise dl.DesignError(
             f"the policy {name_of(factory)} {fault} the horizon of {horizon:,}, so its regret "
             "cannot be compared: let it spend exactly the horizon that simulate gives it"
         )
-    curves = np.column_stack([np.interp(checkpoints, times, row) for row in np.transpose(totals)])
+    totals = _totals(instance, batches)
+    curves = np.column_stack([np.interp(checkpoints, times, row) for row in totals.T])
     if (recommended := policy.recommend()) not in range(len(instance.gaps)):
         raise dl.DesignError(f"the policy {name_of(factory)} recommends {recommended!r}, no action")
     regret, pulls = np.split(curves, [len(PURPOSES)], axis=1)

@@ -15,14 +15,14 @@ _STEADY_BITS = 30
 
 def tie_scale(scores: Floats, level: float) -> float:
     """The `scale` of `designlab.ties`, for scores fitted to feedback of the size `level`."""
-    high, low = float(scores.max()), float(scores.min())
+    high, low = scores.item(scores.argmax()), scores.item(scores.argmin())
     return max(high - low, _OFFSET_SHARE * max(level, high, -low))
 
 
 def trails(scores: Floats, level: float, by: float = 0.0) -> NDArray[np.bool_]:
     """Which scores do not tie with the best of their row, and lie at least `by` below it."""
     margin = dl.ties.TOLERANCE * tie_scale(scores, level)
-    return np.asarray(scores.max(axis=-1, keepdims=True) - scores > max(margin, by - margin))
+    return np.asarray(np.maximum.reduce(scores, -1, keepdims=True) - scores > max(margin, by - margin))
 
 
 def first_best(scores: Floats, level: float) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from designlab.checks import Floats, Indices
 from designlab.errors import DesignError
-from designlab.linalg import CHOLESKY_LIMIT, DUST, EPS, Information, Span, inverse_root
+from designlab.linalg import CHOLESKY_LIMIT, DUST, EPS, Information, Span, inverse_root, length
 from designlab.nuisance import Evidence
 from designlab.precise import Split
 from designlab.problem import Problem
@@ -30,6 +30,8 @@ class Appraisal:
     """A warning, if the score rests on taking for rounding something larger than rounding."""
     root: Floats | None = None
     """A root of M⁺ in the problem's whitened coordinates, for a design whose score is not 0."""
+    is_plain: bool = False
+    """Whether the score is simply that of the whitened rows."""
 
     @property
     def is_sound(self) -> bool:
@@ -48,7 +50,13 @@ def _adjusted(weighted: Floats, nuisance: Floats, noise: float) -> Floats:
 
 def _magnification(weighted: Floats, matrix: Information) -> float:
     """About the condition number of the weighted rows."""
-    return float(np.linalg.norm(matrix.root) * np.linalg.norm(weighted)) / len(matrix.root)
+    return length(matrix.root) * length(weighted) / len(matrix.root)
+
+
+def _error(span: Span, magnification: float) -> float:
+    # Up to this condition number the root comes from XᵀX, in which it is squared.
+    squared = EPS * span.rank * min(magnification, CHOLESKY_LIMIT) ** 2
+    return span.rounding_error * magnification + squared
 
 
 def _dust(rows: Floats, space: Space) -> str | None:
@@ -75,7 +83,8 @@ def appraise(
     """`weights` are a point of the problem's polytope, each in its block if there are blocks."""
     if blocks is not None and problem.nuisance.n_columns:
         return _in_blocks(problem, indices, weights, blocks)
-    indices, weights = indices[weights > 0], weights[weights > 0]
+    if np.count_nonzero(is_used := weights > 0) < len(weights):
+        indices, weights = indices[is_used], weights[is_used]
 
     def evidence() -> Evidence:
         rows, shares = indices, weights
@@ -126,19 +135,17 @@ def appraise_rows(
 ) -> Appraisal:
     """M is the information in these whitened rows, once any nuisance columns are fitted."""
     space, objective = problem.space, problem.objective
-    if not weighted.any():
+    if not np.count_nonzero(weighted):
         return Appraisal(0.0, 0.0)
     net = weighted if nuisance is None else _adjusted(weighted, nuisance, space.span.noise)
     matrix = Information.of(net, space.span.noise)
     magnification = _magnification(weighted, matrix)
-    # Up to this condition number the root comes from XᵀX, in which it is squared.
-    squared = EPS * space.rank * min(magnification, CHOLESKY_LIMIT) ** 2
-    error = space.span.rounding_error * magnification + squared
+    error = _error(space.span, magnification)
     is_plain = matrix.basis is None and (error < _ACCURACY or magnification < _MILD)
     if is_plain or problem.criterion is None or evidence is None:
         score = objective.score(matrix)
         error += space.slip + (objective.rounding(matrix.root) if score else 0)
-        return Appraisal(score, error, root=matrix.root)
+        return Appraisal(score, error, root=matrix.root, is_plain=is_plain)
 
     (rows, weigh), root = evidence(), matrix.root
     if not rows.head.any():
@@ -148,8 +155,13 @@ def appraise_rows(
     if span.rank >= space.rank:
         span = space.span
     try:
-        for _ in range(2):
-            span = span.refined(inverse_root(weigh(span.whiten(rows))))
+        for refinements in range(3):
+            weighted = weigh(span.whiten(rows))
+            matrix = Information(inverse_root(weighted), None)
+            error = _error(span, _magnification(weighted, matrix))
+            if refinements == 2 or (not refinements and error < _ACCURACY / 100):
+                break
+            span = span.refined(matrix.root)
         own = space.in_coordinates(span)
         own.doubt = rank_doubt(span, rows.head, space.names, "the runs of the design")
         if span.rank < space.rank and problem.criterion._covers_all_candidates:
@@ -159,14 +171,8 @@ def appraise_rows(
         return Appraisal(0.0, 0.0, _dust(rows.head, space) if objective.score(matrix) else None)
     if own.doubt and span.rank < space.rank and not objective.score(matrix):
         return Appraisal(0.0, 0.0)
-    weighted = weigh(span.whiten(rows))
-    matrix = Information(inverse_root(weighted), None)
     score = objective.score_for(rebound.value(rebound.score(matrix)))
     # A doubt about the candidates explains any about the design.
     doubt = None if space.doubt else own.doubt
-    error = (
-        span.rounding_error * _magnification(weighted, matrix)
-        + own.slip
-        + rebound.rounding(matrix.root)
-    )
+    error += own.slip + rebound.rounding(matrix.root)
     return Appraisal(score, error, doubt, root)

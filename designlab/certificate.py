@@ -1,5 +1,6 @@
 """The one place where a design gets its efficiency and status. Nothing a solver says is trusted."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,6 +10,7 @@ from designlab.checks import Floats, Indices
 from designlab.constraints.polytope import FEASIBILITY_TOLERANCE
 from designlab.constraints.relaxation import Relaxation
 from designlab.errors import InfeasibleError, ToleranceWarning, warn
+from designlab.linalg import length
 from designlab.problem import Problem, Proposal
 from designlab.results import Certificate, Design, ProofStatus
 
@@ -50,7 +52,11 @@ def warn_if_short(efficiency: float, tol: float, reason: str = "the solver stall
 
 
 def require_feasible(relaxation: Relaxation, indices: Indices, weights: Floats) -> None:
-    face = relaxation.polytope.restrict(indices)
+    if (polytope := relaxation.polytope).is_simplex and len(weights):
+        miss = max(abs(np.add.reduce(weights) - polytope.total), -weights.item(weights.argmin()))
+        if miss <= FEASIBILITY_TOLERANCE:
+            return
+    face = polytope.restrict(indices)
     excess = np.maximum(-weights, -np.inf if face.upper is None else weights - face.upper)
     if excess.max(initial=0) > FEASIBILITY_TOLERANCE:
         raise InfeasibleError(f"the design breaks a bound on candidate {indices[excess.argmax()]}")
@@ -65,12 +71,15 @@ def checked_weights(
 ) -> tuple[Indices, Floats]:
     """Each candidate once and in order, checked, and scaled to be no more than the whole."""
     polytope = relaxation.polytope
-    indices, places = np.unique(indices % polytope.matrix.shape[1], return_inverse=True)
-    weights = np.bincount(places, weights, len(indices)).astype(float)
+    indices = indices % polytope.matrix.shape[1]
+    if np.count_nonzero(indices[1:] <= indices[:-1]):
+        indices, places = np.unique(indices, return_inverse=True)
+        weights = np.bincount(places, weights, len(indices)).astype(float)
     require_feasible(relaxation, indices, weights)
-    used = (weights > 0) & (not relaxation.is_pinned)
+    used = weights > (np.inf if relaxation.is_pinned else 0.0)
     indices, weights = indices[used], weights[used]
-    size = weights.sum() if polytope.prices is None else weights @ polytope.prices[indices]
+    prices = polytope.prices
+    size = np.add.reduce(weights) if prices is None else weights @ prices[indices]
     if size > (0 if polytope.prices is None else polytope.total):
         weights = weights * (polytope.total / size)
     return indices, weights
@@ -83,15 +92,16 @@ def _peak(problem: Problem, witness: Floats, multipliers: Floats, cover: Coverin
         scores = space.strongest(witness)[1] if polytope.is_simplex else space.scores(witness)
     else:
         scores = cover(witness @ space.span.whitener.T, space.scores(witness))
-    peak = polytope.safe_bound(scores, multipliers) + float(
-        np.square(problem.held @ witness.T).sum()
-    )
+    peak = polytope.safe_bound(scores, multipliers)
+    if len(problem.held):
+        peak += length(problem.held @ witness.T) ** 2
     if problem.prior is not None:
         peak += prior_effect(problem, problem.prior.remainder, witness)
     # A whitened row is off by a share of its length, however small its score is.
-    length = np.sqrt(space.rank + np.square(problem.held).sum())
-    slip = space.span.rounding_error * float(np.linalg.norm(witness) * length) / space.rank
-    return float(np.sqrt(max(peak, 0)) + slip) ** 2
+    reach = math.sqrt(space.rank + length(problem.held) ** 2)
+    slip = space.span.rounding_error * length(witness) * reach / space.rank
+    root = math.sqrt(max(peak, 0)) + slip
+    return root * root
 
 
 def warn_of_doubts(problem: Problem, own: str | None, root: Floats | None = None) -> None:
@@ -135,7 +145,7 @@ def grade(
     witness, contrasts = objective.published(dual)
     certificate = Certificate(
         bound=objective.value(max(ceiling, score) * per_run),
-        witness=witness @ space.span.whitener.T,
+        witness=witness.dot(space.span.whitener.T),
         contrasts=contrasts,
         peak=peak * per_run,
         _is_shown_by_variances=objective.is_shown_by_variances,

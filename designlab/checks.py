@@ -27,6 +27,8 @@ def _dense(sparse: Any, name: str) -> Any:
 
 def real_array(values: object, name: str) -> NDArray[Any]:
     """An array of real numbers, in its own dtype and without a copy where possible."""
+    if type(values) is np.ndarray and values.dtype.kind in "biuf":
+        return values
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(float), np.nan)
     if hasattr(values, "toarray") and hasattr(values, "nnz"):
@@ -53,7 +55,7 @@ def require_matrix_shape(shape: tuple[int, ...], name: str) -> None:
 def require_finite(array: Floats, name: str, rows: Indices | range | None = None) -> None:
     """Name the first NaN or infinity. `rows` gives the positions of the array's rows."""
     finite = np.isfinite(array)
-    if finite.all():
+    if np.count_nonzero(finite) == finite.size:
         return
     where = np.argwhere(~finite)[0]
     kind = "NaN" if np.isnan(array[tuple(where)]) else "infinity"
@@ -78,24 +80,28 @@ def finite_matrix(values: object, name: str, n_columns: int | None = None) -> Fl
 
 
 def finite_vector(values: object, name: str, length: int | None = None) -> Floats:
-    array = real_array(values, name).astype(float, copy=False)
+    given = real_array(values, name)
+    array = given.astype(float, copy=False)
     if array.ndim != 1 or array.size == 0:
         raise DesignError(f"{name} must be 1-D and not empty, but the shape is {array.shape}")
     if length is not None and len(array) != length:
         raise DesignError(f"{name} must have {length} entries, one per row, not {len(array)}")
-    require_finite(array, name)
+    if given.dtype.kind == "f":
+        require_finite(array, name)
     return array
 
 
 def nonnegative_vector(values: object, name: str, length: int | None = None) -> Floats:
     array = finite_vector(values, name, length)
-    if array.min() < 0:
+    if array.item(array.argmin()) < 0:
         first = int(np.argmax(array < 0))
         raise DesignError(f"{name} must not be negative, but position {first} is {array[first]:g}")
     return array
 
 
 def positive_number(value: object, name: str) -> float:
+    if type(value) is float and 0 < value < math.inf:
+        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise DesignError(f"{name} must be a positive number, not {value!r}")
     if not 0 < float(value) < math.inf:

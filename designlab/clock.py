@@ -3,7 +3,6 @@
 import sys
 import threading
 import time
-from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Self
 
@@ -69,16 +68,17 @@ class Clock:
         """Seconds to set aside for the final certificate."""
 
     def __enter__(self) -> Self:
-        self._exits = ExitStack()
+        self._own = None
         if _line.get() is None and _can_draw(self._progress):
             line = _Line(bool(self._progress))
             line.start()
-            self._exits.callback(line.close)
-            self._exits.callback(_line.reset, _line.set(line))
+            self._own = line, _line.set(line)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._exits.close()
+        if self._own:
+            _line.reset(self._own[1])
+            self._own[0].close()
 
     @property
     def remaining(self) -> float | None:
@@ -93,5 +93,5 @@ class Clock:
 
     def report(self, gap: float, scans: int) -> None:
         self._rounds += 1
-        if self._progress is not False:
+        if self._progress is not False and _line.get():
             show(f"round {self._rounds}, working gap {max(gap, 0):.1e}, {scans} full scans")

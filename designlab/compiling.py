@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -67,7 +67,9 @@ def _entry(version: str, compiler: Any, function: Function) -> Function:
     Damaged machine code would crash the process. The cache only saves time, so it is emptied then,
     and passed over if it cannot be written.
     """
-    function.__qualname__ += f"_{version}"
+    name = f"{function.__qualname__}_{version}"
+    function = cast(Function, FunctionType(function.__code__, function.__globals__))
+    function.__qualname__ = name
 
     try:
         compiled: Any = compiler(nogil=True, cache=True)(function)

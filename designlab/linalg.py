@@ -1,9 +1,11 @@
 """Rank, whitening and variances that stay right on singular and ill-conditioned input.
 
-LAPACK is called directly, because on small matrices SciPy's wrappers cost more than the work.
+LAPACK is called directly, because on small matrices SciPy's wrappers cost more than the work. So do
+NumPy's `max`, `norm` and `triu`.
 """
 
 import functools
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -27,11 +29,32 @@ DUST = 16 * EPS
 FRAGILE = 1e6
 # Forming XᵀX squares the condition number, so it is done only below this one.
 CHOLESKY_LIMIT = 300.0
+_REMEMBERED_ENTRIES = 512
 
 
 def squared_norms(rows: Floats) -> Floats:
     norms: Floats = np.einsum("ij,ij->i", rows, rows)
     return norms
+
+
+def highest(values: Floats) -> float:
+    return values.item(values.argmax())
+
+
+def length(values: Floats) -> float:
+    """The Euclidean or Frobenius norm."""
+    entries = values.ravel(order="K")
+    return math.sqrt(np.vdot(entries, entries))
+
+
+@functools.lru_cache(maxsize=16)
+def _upper_mask(shape: tuple[int, int]) -> np.typing.NDArray[np.bool_]:
+    return ~np.tri(*shape, -1, dtype=bool)
+
+
+def _upper(packed: Floats) -> Floats:
+    top = packed[: packed.shape[1]]
+    return np.where(_upper_mask(top.shape), top, 0.0) if top.size < 10**4 else np.triu(top)
 
 
 def outer_products(rows: Floats) -> Floats:
@@ -40,20 +63,19 @@ def outer_products(rows: Floats) -> Floats:
 
 def triangular_factor(matrix: Floats) -> Floats:
     """R with RᵀR = matrixᵀ matrix, and at most as many rows as columns."""
-    packed = lapack.dgeqrf(matrix, lwork=32 * matrix.shape[1])[0]
-    factor: Floats = np.triu(packed[: matrix.shape[1]])
-    return factor
+    return _upper(lapack.dgeqrf(matrix, lwork=32 * matrix.shape[1])[0])
 
 
 def pivoted_factor(matrix: Floats) -> tuple[Floats, Indices]:
     """R and the column order of a QR factorisation that takes the strongest column first."""
     packed, order, *_ = lapack.dgeqp3(matrix, lwork=34 * matrix.shape[1] + 32)
-    return np.triu(packed[: matrix.shape[1]]), order.astype(np.intp) - 1
+    return _upper(packed), np.subtract(order, 1, dtype=np.intp)
 
 
 def numerical_rank(pivoted: Floats, tolerance: float = RANK_TOLERANCE) -> int:
-    diagonal = np.abs(pivoted.diagonal())
-    return int(np.count_nonzero(diagonal > tolerance * diagonal[0]))
+    diagonal = pivoted.diagonal().tolist()
+    least = tolerance * abs(diagonal[0])
+    return len([entry for entry in diagonal if abs(entry) > least])
 
 
 def invert_triangle(upper: Floats) -> Floats:
@@ -65,8 +87,10 @@ def invert_triangle(upper: Floats) -> Floats:
 
 def directions(rows: Floats) -> Floats:
     """The non-zero rows, each scaled to length 1."""
-    sizes = np.abs(rows).max(axis=1, initial=0.0)
-    scaled = rows[sizes > 0] / sizes[sizes > 0, None]
+    sizes = np.maximum.reduce(np.abs(rows), axis=1, initial=0.0)
+    if np.count_nonzero(is_used := sizes > 0) < len(rows):
+        rows, sizes = rows[is_used], sizes[is_used]
+    scaled = rows / sizes[:, None]
     return np.asarray(scaled / np.sqrt(squared_norms(scaled))[:, None])
 
 
@@ -97,7 +121,7 @@ def _largest_entry(matrix: Floats) -> float:
 def _cholesky_inverse_root(weighted: Floats) -> Floats | None:
     if len(weighted) < weighted.shape[1]:
         return None
-    factor, failed = lapack.dpotrf(weighted.T @ weighted)
+    factor, failed = lapack.dpotrf(weighted.T.dot(weighted))
     if failed:
         return None
     inverse = lapack.dtrtri(factor)[0]
@@ -208,16 +232,30 @@ class Span:
     @classmethod
     def of(cls, matrix: Floats, n_rows: int | None = None) -> Self:
         """`matrix` may be the triangular factor of a taller matrix of `n_rows` rows."""
-        scale = np.ldexp(1.0, np.frexp(np.abs(matrix).max(axis=0))[1] - 1)
-        scaled, n_rows = matrix / scale, n_rows or len(matrix)
+        if n_rows or not 0 < matrix.size <= _REMEMBERED_ENTRIES:
+            return cls._factored(matrix, n_rows or len(matrix))
+        return cls._remembered(matrix.astype(float, copy=False).tobytes(), len(matrix))
+
+    @classmethod
+    @functools.lru_cache(maxsize=256)
+    def _remembered(cls, entries: bytes, n_rows: int) -> Self:
+        """A bandit, like many a loop, comes back to the same few rows with other counts or costs."""
+        return cls._factored(np.frombuffer(entries).reshape(n_rows, -1), n_rows)
+
+    @classmethod
+    def _factored(cls, matrix: Floats, n_rows: int) -> Self:
+        # Along the rows of a copy, NumPy finds the largest entries several times faster.
+        sizes = np.maximum.reduce(np.abs(matrix.T, order="C"), axis=1)
+        scale = np.ldexp(0.5, np.frexp(sizes)[1])
+        scaled = matrix / scale
         factor, order = pivoted_factor(scaled)
         rank = numerical_rank(factor)
-        factor, kept, others = factor[:rank] / np.sqrt(n_rows), order[:rank], order[rank:]
+        factor, kept, others = factor[:rank] / math.sqrt(n_rows), order[:rank], order[rank:]
         square = factor[:, :rank]
         inverse = invert_triangle(square) if rank else square
-        condition = float(abs(inverse).max() * abs(square).max()) if rank else 1.0
+        condition = _largest_entry(inverse) * _largest_entry(square) if rank else 1.0
         identity = np.eye(len(scale))
-        span = cls(scale, kept, square, inverse, identity[kept], condition, None)
+        span = cls(scale, kept, square, inverse, identity.take(kept, axis=0), condition, None)
         if len(others) == 0:
             return span
         whitener = identity[:, kept] @ inverse
@@ -251,6 +289,17 @@ class Span:
         return len(self.kept)
 
     @property
+    def is_exact(self) -> bool:
+        """Whether the rows that it was made from lie in it to the last digit."""
+        return self.relations is None or self.relations.misfit == 0
+
+    @functools.cached_property
+    def extreme_scale(self) -> float:
+        """The largest factor by which a column's size differs from 1."""
+        scales = self.scale.tolist()
+        return float(max(max(scales), 1 / min(scales)))
+
+    @property
     def loadings(self) -> Floats:
         """Shape (rank, columns), with matrix = matrix[:, kept] @ loadings."""
         return self.scaled_loadings * self.scale / self.scale[self.kept, None]
@@ -259,14 +308,25 @@ class Span:
     def whitener(self) -> Floats:
         """Shape (columns, rank): whitened rows are rows @ whitener."""
         whitener = np.zeros((len(self.scale), self.rank))
-        whitener[self.kept] = self.inverse / self.scale[self.kept, None]
+        whitener[self.kept] = self.inverse / self.scale.take(self.kept)[:, None]
         return whitener
+
+    @functools.cached_property
+    def shortest_whitener(self) -> Floats:
+        """From whitened parameters to the shortest θ with the same predictions."""
+        if self.rank in (0, len(self.scale)):
+            return self.whitener
+        loadings = self.loadings.T
+        order = np.argsort(-np.abs(loadings).max(axis=1))
+        basis, triangle = np.linalg.qr(loadings[order])
+        shortest: Floats = basis @ np.linalg.solve(triangle.T, self.whitener[self.kept])
+        return shortest[np.argsort(order)]
 
     @property
     def is_well_conditioned(self) -> bool:
         return self.condition <= _PLAIN_PRODUCT_LIMIT and not self.is_refined
 
-    @property
+    @functools.cached_property
     def rounding_error(self) -> float:
         """An allowance for the relative error of a variance computed from whitened rows."""
         extra_bits = 0 if self.is_well_conditioned else 50 if self._needs_every_digit else 20
@@ -286,7 +346,7 @@ class Span:
         """How far, relatively, rounding can move a contrast out of a range that holds it."""
         return min(max(64 * EPS * self.condition, 1e-10), 1e-7)
 
-    @property
+    @functools.cached_property
     def log_volume(self) -> float:
         """Log of the product of M's non-zero eigenvalues, less log det of the whitened M."""
         diagonal = np.abs(self.factor.diagonal()) * self.scale[self.kept]
@@ -301,7 +361,7 @@ class Span:
             head = self.whiten(rows.head)
             return head + self.whiten(rows.tail) if rows.tail.any() else head
         if self.is_well_conditioned:
-            return rows @ self.whitener
+            return rows.dot(self.whitener)
         scaled = rows[:, self.kept] / self.scale[self.kept]
         if self._needs_every_digit:
             return split_product(scaled, self.inverse).head
@@ -370,6 +430,8 @@ class Span:
         return int(self.relations.columns[worst.argmax()]) if worst.max() > leeway else None
 
     def contains(self, rows: Floats) -> np.typing.NDArray[np.bool_]:
+        if self.relations is None:
+            return np.ones(len(rows), dtype=bool)
         return np.asarray(~self.outside(rows).any(axis=1))
 
     def relation(self, column: int, names: list[str]) -> str:

@@ -2,15 +2,19 @@
 
 import functools
 import math
+from contextvars import ContextVar
 
 import numpy as np
 
 from bandits.actions import Counts, Floats
 from bandits.batch import MAX_PULLS
 from bandits.tolerance import steadied
-from designlab import apportion, optimal_design, round_up
+from designlab import DeltaDesign, apportion, delta_optimal_design, optimal_design
 
 _MAX_CACHED_BYTES = 200_000
+
+solver = ContextVar("solver", default="auto")
+"""designlab's solver. A simulation solves often enough to repay loading the compiled one."""
 
 
 def g_optimal_weights(features: Floats) -> Floats:
@@ -20,14 +24,19 @@ def g_optimal_weights(features: Floats) -> Floats:
     are remembered.
     """
     solve = _solve if features.nbytes <= _MAX_CACHED_BYTES else _solve.__wrapped__
-    return solve(features.tobytes(), len(features))
+    return solve(features.tobytes(), len(features), solver.get())
 
 
 @functools.lru_cache(maxsize=256)
-def _solve(data: bytes, n_rows: int) -> Floats:
-    weights = steadied(optimal_design(np.frombuffer(data).reshape(n_rows, -1), "G").weights)
+def _solve(data: bytes, n_rows: int, solver: str) -> Floats:
+    rows = np.frombuffer(data).reshape(n_rows, -1)
+    weights = steadied(optimal_design(rows, "G", solver=solver).weights)
     weights.flags.writeable = False
     return weights
+
+
+def cheapest_bias_design(features: Floats, gaps: Floats) -> DeltaDesign:
+    return delta_optimal_design(features, gaps, solver=solver.get())
 
 
 def whole_pulls(scale: float, allocation: Floats) -> Counts:
@@ -35,13 +44,13 @@ def whole_pulls(scale: float, allocation: Floats) -> Counts:
 
     A step longer than any horizon keeps its proportions but is capped, so that it fits int64.
     """
-    capped = min(scale, MAX_PULLS / float(allocation.sum()))
-    return np.maximum(round_up(steadied(capped * allocation)), allocation > 0).astype(np.int64)
+    capped = min(scale, MAX_PULLS / float(np.add.reduce(allocation)))
+    return np.maximum(np.ceil(steadied(capped * allocation)), allocation > 0).astype(np.int64)
 
 
 def scale_down(counts: Counts, limit: int) -> Counts:
     """At most `limit` of these pulls, in proportion; below the support size, the largest first."""
-    total = int(counts.sum())
+    total = int(np.add.reduce(counts))
     if total <= limit:
         return counts
     support = np.flatnonzero(counts)

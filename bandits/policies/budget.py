@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-import designlab as dl
 from bandits.actions import Actions, Counts, Floats
+from bandits.policies.allocation import cheapest_bias_design
 from bandits.tolerance import exceeds
 
 WORST_CASE_CONSTANT = 10
@@ -20,7 +20,7 @@ def bias_variance(actions: Actions) -> float:
     """The least variance of ω̂ per pull; 0 with one group, where there is no bias to learn."""
     if len(actions.labels) == 1:
         return 0.0
-    return dl.delta_optimal_design(actions.features, np.ones(len(actions.features))).kappa
+    return cheapest_bias_design(actions.features, np.ones(len(actions.features))).kappa
 
 
 class Budget:
@@ -65,6 +65,6 @@ class Budget:
         sides = self._actions.membership
         apart = max(upper[sides == 0].min(), upper[sides == 1].min(), 1e-6 * self._max_gap)
         gaps_at_least = np.maximum(self.lower.clip(0, self._max_gap), apart)
-        kappa = dl.delta_optimal_design(self._actions.features, gaps_at_least).certificate.bound
+        kappa = cheapest_bias_design(self._actions.features, gaps_at_least).certificate.bound
         self._bias_term, self._is_bias_term_fresh = max(self._bias_term, kappa / apart**2), True
         return self.loads(counts, gaps)

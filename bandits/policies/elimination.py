@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
@@ -60,6 +60,8 @@ class EliminationPolicy(Policy):
         super().__init__(len(features), **options)
         self._features = without_dust(features)
         self._alive = np.ones(len(features), dtype=bool)
+        self._rounding = ROUNDING * np.abs(self._features).max(axis=0)
+        self._sufficient: set[tuple[Purpose, bytes, bytes]] = set()
         self._phases: list[Phase] = []
         self._step: Purpose = "elimination"
         self._committed_to = 0
@@ -73,7 +75,7 @@ class EliminationPolicy(Policy):
     @property
     def survivors(self) -> Counts:
         """The actions not yet eliminated."""
-        return np.flatnonzero(self._alive)
+        return self._alive.nonzero()[0]
 
     @property
     def purpose(self) -> Purpose:  # type: ignore[override]
@@ -97,7 +99,7 @@ class EliminationPolicy(Policy):
         return [self.survivors]
 
     def plan(self) -> Counts:
-        counts = np.zeros_like(self._counts)
+        counts = 0 * self._counts
         if self._step == "commitment":
             counts[self._committed_to] = self.horizon - self._spent
             return counts
@@ -120,7 +122,7 @@ class EliminationPolicy(Policy):
         super()._record(batch, sums, rest)
 
     def learn(self, counts: Counts, sums: Floats) -> None:
-        self._note(**{f"{self._step}_pulls": int(counts.sum())})
+        self._note(**{f"{self._step}_pulls": int(np.add.reduce(counts))})
         if self._step == "commitment":
             return
         # A step that the horizon cut short has not reached its precision, and decides nothing.
@@ -131,7 +133,11 @@ class EliminationPolicy(Policy):
 
     def _lacking(self, counts: Counts) -> Counts:
         """The rest of the plan or, failing that, one pull of each action that the step left out."""
-        lacking = np.zeros_like(counts)
+        lacking = 0 * counts
+        # Phase after phase, the same actions are pulled for the same survivors.
+        case = self._step, self._alive.tobytes(), (counts > 0).tobytes()
+        if case in self._sufficient:
+            return lacking
         for members, targets in [] if self._step == "commitment" else self._estimands():
             unpulled, rows = counts[members] == 0, self._features[members]
             if not unpulled.any():
@@ -139,6 +145,8 @@ class EliminationPolicy(Policy):
             if unpulled.all() or not dl.Precision(rows, counts[members]).estimable(targets).all():
                 planned = np.maximum(self.plan() - counts, 0)[members]
                 lacking[members] = planned if planned.any() else unpulled
+        if not lacking.any():
+            self._sufficient.add(case)
         return lacking
 
     def _estimands(self) -> list[tuple[Counts, Floats]]:
@@ -147,17 +155,19 @@ class EliminationPolicy(Policy):
 
     def _fit(self, members: Counts, counts: Counts, sums: Floats) -> Floats:
         """The minimum-norm θ̂ from the pulls of these actions."""
-        if not counts[members].any():
+        used = members[counts[members].nonzero()]
+        if len(used) == 0:
             return np.zeros(self._features.shape[1])
-        fit = dl.least_squares(self._features[members], counts=counts[members], sums=sums[members])
-        return fit.coefficients
+        rows = self._features.take(used, axis=0)
+        return dl.least_squares(rows, counts=counts[used], sums=sums[used]).coefficients
 
     def _fit_all_data(self) -> Floats:
         return self._fit(np.arange(len(self._features)), self._counts, self._sums)
 
     def _eliminate(self, members: Counts, scores: Floats) -> None:
-        self._alive[members[trails(scores, self._level, by=2 * self._phase.epsilon)]] = False
-        self._note(survivors=tuple(self.survivors.tolist()))
+        if len(beaten := members[trails(scores, self._level, by=2 * self._phase.epsilon)]):
+            self._alive[beaten] = False
+            self._note(survivors=tuple(self.survivors.tolist()))
 
     def _best_survivor(self, scores: Floats) -> int:
         return int(self.survivors[first_best(scores[self._alive], self._level)])
@@ -167,7 +177,7 @@ class EliminationPolicy(Policy):
             return
         number, survivors = len(self._phases) + 1, self.survivors
         rows = self._features[survivors]
-        settled = (np.ptp(rows, axis=0) <= ROUNDING * np.abs(self._features).max(axis=0)).all()
+        settled = not np.count_nonzero(np.maximum.reduce(rows) - np.minimum.reduce(rows) > self._rounding)
         if not (settled and self._phases):
             epsilon = self.max_gap / 2 * 2.0**-number
             self._phases.append(Phase(number, epsilon, tuple(survivors.tolist())))
@@ -181,7 +191,7 @@ class EliminationPolicy(Policy):
         self._note(stopped=reason)
 
     def _note(self, **changes: Any) -> None:
-        self._phases[-1] = replace(self._phase, **changes)
+        self._phases[-1] = Phase(**vars(self._phase) | changes)
 
 
 class _SingleSetElimination(EliminationPolicy):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 import designlab as dl
 from bandits.actions import Actions, Counts, Floats
-from bandits.policies.allocation import whole_pulls
+from bandits.policies.allocation import cheapest_bias_design, whole_pulls
 from bandits.policies.elimination import EliminationPolicy
 from bandits.policies.protocol import PolicyOptions
 from bandits.tolerance import exceeds, trails
@@ -39,6 +39,7 @@ class FairPhasedElimination(EliminationPolicy):
         super().__init__(actions.features, **options)
         self._actions = actions
         self._sides = actions.features[:, -1]
+        self._groups = [np.flatnonzero(self._sides == side) for side in (-1, 1)]
         self._gaps = np.full(len(self._sides), self.max_gap)
         self._fitted_feedback = np.zeros(len(self._sides))
         self._contenders = self.survivors
@@ -54,7 +55,7 @@ class FairPhasedElimination(EliminationPolicy):
         return self._best_survivor(self._fitted_feedback - self._sides * self._omega)
 
     def _sets(self) -> list[Counts]:
-        groups = [np.flatnonzero(self._alive & (self._sides == side)) for side in (-1, 1)]
+        groups = [members[self._alive[members]] for members in self._groups]
         return [members for members in groups if len(members)]
 
     def _estimands(self) -> list[tuple[Counts, Floats]]:
@@ -75,7 +76,7 @@ class FairPhasedElimination(EliminationPolicy):
         self._contenders = self.survivors
         groups = self._sets()
         for members in groups:
-            fitted = self._features[members] @ self._fit(members, counts, sums)
+            fitted = self._features[members].dot(self._fit(members, counts, sums))
             self._fitted_feedback[members] = fitted
             self._eliminate(members, fitted)
         if len(groups) == 1:
@@ -86,7 +87,7 @@ class FairPhasedElimination(EliminationPolicy):
     def _commit_or_measure_bias(self) -> None:
         present = ~self._retired
         try:
-            design = dl.delta_optimal_design(self._features[present], self._gaps[present])
+            design = cheapest_bias_design(self._features[present], self._gaps[present])
         except dl.NotEstimableError:
             if present.all():
                 raise
@@ -100,16 +101,17 @@ class FairPhasedElimination(EliminationPolicy):
             self._step, self._bias_allocation[present] = "bias", design.allocation
 
     def _compare_groups(self, counts: Counts, sums: Floats) -> None:
-        self._omega = float(self._fit(np.flatnonzero(counts), counts, sums)[-1])
+        self._omega = float(self._fit(counts.nonzero()[0], counts, sums)[-1])
         contenders, margin = self._contenders, 4 * self._phase.epsilon
         sides = self._sides[contenders]
         rewards = self._fitted_feedback[contenders] - sides * self._omega
         shortfall = trails(rewards, self._level) * (rewards.max() - rewards)
         self._gaps[contenders] = np.minimum(self.max_gap, shortfall + margin)
         beaten = trails(rewards, self._level, by=margin)
-        for side in (-1, 1):
-            if beaten[sides == side].all():
-                self._alive[self._sides == side] = False
+        unbeaten = sides[~beaten].tolist()
+        for side, members in zip((-1, 1), self._groups, strict=True):
+            if side not in unbeaten:
+                self._alive[members] = False
         self._note(
             omega=self._omega,
             gaps=tuple(self._gaps.tolist()),

@@ -109,7 +109,7 @@ class Policy(ABC):
 
     def _ask_for(self, step: Counts) -> Batch:
         counts = scale_down(step, self.max_batch or self.horizon)
-        arms, rest = np.flatnonzero(counts), sparse_batch(step - counts)
+        arms, rest = counts.nonzero()[0], None if counts is step else sparse_batch(step - counts)
         self._asked = Batch(
             arms, counts[arms], index=self._n_batches, purpose=self._purpose, rest=rest
         )
@@ -200,7 +200,8 @@ class Policy(ABC):
     @property
     def _level(self) -> float:
         """The size of one feedback, from which the rounding in fitted rewards follows."""
-        return self.noise + float(np.abs(self._sums / np.maximum(self._counts, 1)).max())
+        sizes = np.abs(self._sums / np.maximum(self._counts, 1))
+        return self.noise + sizes.item(sizes.argmax())
 
     def _outstanding(self) -> Counts:
         step = self._checked_plan() if self._rest is None else self._dense(self._rest)
@@ -209,7 +210,7 @@ class Policy(ABC):
     def _checked_plan(self) -> Counts:
         name = f"{type(self).__name__}.plan()"
         counts = checks.nonnegative_vector(self._plan(), name, len(self._counts))
-        if (counts % 1).any() or not 0 < counts.max() <= MAX_PULLS:
+        if np.count_nonzero(counts % 1) or not 0 < counts[counts.argmax()] <= MAX_PULLS:
             raise dl.DesignError(f"{name} must give whole numbers up to 2**53, and not all 0")
         if self._purpose not in PURPOSES:
             raise dl.DesignError(f"purpose must be one of {PURPOSES}, not {self._purpose!r}")
@@ -220,7 +221,7 @@ class Policy(ABC):
 
     def _checked_sums(self, batch: Batch, sums: ArrayLike) -> Floats:
         totals = checks.finite_vector(sums, "sums", len(batch.arms))
-        if np.abs(totals).max() > 1e150:
+        if max(map(abs, totals.tolist())) > 1e150:
             raise dl.DesignError("sums must be below 1e150 in size: rescale the feedback")
         return totals
 
@@ -242,7 +243,7 @@ class Policy(ABC):
         self._rest = rest or sparse_batch(self._lacking(self._step_counts))
         if self._rest is None or self._spent == self.horizon:
             counts, totals = self._step_counts, self._step_sums
-            self._step_counts, self._step_sums = np.zeros_like(counts), np.zeros_like(totals)
+            self._step_counts, self._step_sums = 0 * counts, np.zeros(len(totals))
             self._learn(counts, totals)
 
 

@@ -1,5 +1,6 @@
 """The Δ-optimal design: the cheapest way, in regret, to estimate the bias."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +15,7 @@ from designlab.checks import Floats, Indices, nonnegative_vector, proper_fractio
 from designlab.clock import Clock
 from designlab.criteria.trace import COptimal
 from designlab.errors import DesignError, NotEstimableError
+from designlab.linalg import highest, length
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.candidates import Candidates, CandidatesLike
 from designlab.problem import Problem
@@ -65,7 +67,8 @@ class DeltaDesign(FractionalRuns):
 
 def bias_contrast(space: Space) -> Floats:
     """The contrast e = (0, …, 0, 1), or the reason why it cannot be estimated."""
-    bias: Floats = np.eye(space.source.n_columns)[-1]
+    bias = np.zeros(space.source.n_columns)
+    bias[-1] = 1
     if space.rank < len(bias) and len(broken := np.flatnonzero(space.span.outside(bias[None]))):
         raise NotEstimableError(
             "the bias cannot be estimated: the group (the last column) is a linear function of "
@@ -80,8 +83,9 @@ def kappa_lower_bound(
     space: Space, target: Floats, costs: Floats, found: Representation, free: FreeRows
 ) -> tuple[float, Floats]:
     """Make the solver's u feasible on every row, and return (target·u)² and u."""
-    spent = float(costs[found.indices] @ np.abs(found.coefficients))
-    scale = spent / (float(np.abs(found.coefficients).sum()) or 1)
+    sizes = np.abs(found.coefficients)
+    spent = float(costs.take(found.indices).dot(sizes))
+    scale = spent / (float(np.add.reduce(sizes)) or 1)
     best, is_free = (0.0, np.zeros(space.rank)), costs == 0
     # Rounding in b·u swamps a tiny cost. Calling such a row free only lowers the bound.
     for threshold in (0.0, 1e-12 * scale, 1e-9 * scale, 1e-7 * scale, 1e-5 * scale):
@@ -91,13 +95,11 @@ def kappa_lower_bound(
             free = FreeRows.of(space, target, np.flatnonzero(is_free))
         if free.target is None or (threshold and free.doubt):
             break
-        dual = free.frame @ (found.dual @ free.frame)
-        slip = space.span.rounding_error * float(np.linalg.norm(dual))
-        reach = ((np.sqrt(space.scores(dual[None])) + slip)[~is_free] / costs[~is_free]).max(
-            initial=0
-        )
-        gain = abs(free.target @ dual) - slip * np.linalg.norm(free.target)
-        if reach > 0 and gain / reach > np.sqrt(best[0]):
+        dual = found.dual if free.frame is None else free.frame @ (found.dual @ free.frame)
+        slip = space.span.rounding_error * length(dual)
+        reach = highest((np.sqrt(space.scores(dual[None])) + slip) / np.where(is_free, np.inf, costs))
+        gain = abs(float(free.target.dot(dual))) - slip * length(free.target)
+        if reach > 0 and gain / reach > math.sqrt(best[0]):
             best = (float(gain / reach) ** 2, dual / reach)
         if best[0] >= spent**2 * (1 - 1e-9):
             break
@@ -109,6 +111,8 @@ def cheapest_with_free_rows(
 ) -> Representation:
     """The paid rows of the optimal representation."""
     assert free.target is not None
+    if np.count_nonzero(costs) == len(costs):
+        return solve_elfving(space, free.target, costs, method, Clock(), tol)
     charged = np.where(costs == 0, costs.max(), costs)
     found = solve_elfving(space, free.target, charged, method, Clock(), tol, free.frame)
     is_paid = costs[found.indices] > 0
@@ -119,11 +123,14 @@ def _propose(
     space: Space, target: Floats, costs: Floats, free: FreeRows, method: ElfvingMethod, tol: float
 ) -> tuple[Representation, Floats, bool]:
     """The optimal representation, an allocation on its rows, and whether κ is attained."""
-    whitened = space.span.whiten(target[None])[0]
     found = cheapest_with_free_rows(space, costs, free, method, tol)
-    spent = float(costs[found.indices] @ np.abs(found.coefficients))
+    sizes, own = np.abs(found.coefficients), costs.take(found.indices)
+    spent = float(own.dot(sizes))
+    if len(free.basis) == 0:
+        return found, spent * sizes / own, True
+    whitened = space.span.whiten(target[None])[0]
     rest = whitened - found.coefficients @ space.take(found.indices)
-    if len(free.basis) and np.linalg.norm(rest) > 1e-13 * np.linalg.norm(whitened):
+    if length(rest) > 1e-13 * length(whitened):
         # κ is attained exactly when charging for the free rows does not raise the optimum.
         charged = np.where(costs == 0, costs.max(), costs)
         paid = solve_elfving(space, whitened, charged, method, Clock(), tol)
@@ -192,10 +199,10 @@ def delta_optimal_design(
             raise DesignError(f"target must be one vector, not {len(given)} rows")
         space.require_estimable(given, "the target")
         problem, contrast = Problem.of(candidates, COptimal(given), space=space), given[0]
-        free = FreeRows.of(space, contrast, np.flatnonzero(costs == 0))
+        free = FreeRows.of(space, contrast, costless := (costs == 0).nonzero()[0])
         if free.target is None:
             indices, amounts = _from_free_rows(
-                space, contrast, np.flatnonzero(costs == 0), method, tol
+                space, contrast, costless, method, tol
             )
             worth, attained = appraise(problem, indices, amounts), True
             least, bound, witness = 0.0, 0.0, np.zeros(space.rank)
@@ -207,12 +214,12 @@ def delta_optimal_design(
                 # The part that the linear program missed has a cost too.
                 whitened = space.span.whiten(given)[0]
                 coefficients = np.linalg.lstsq(space.take(indices).T, whitened)[0].astype(float)
-            least = float(costs[indices] @ np.abs(coefficients)) ** 2
+            least = float(costs.take(indices).dot(np.abs(coefficients))) ** 2
             bound, witness = kappa_lower_bound(space, contrast, costs, found, free)
     variance = problem.objective.value(worth.score)
     allocation = np.zeros(space.n_rows)
     allocation[indices] = amounts * (variance if worth.score else 1)
-    cost = float(allocation @ prices) if worth.score else np.inf
+    cost = float(allocation.dot(prices)) if worth.score else np.inf
     efficiency = proven_efficiency(bound / cost, worth.error) if cost else 1.0
     warn_of_doubts(problem, worth.doubt or free.doubt)
     warn_if_short(efficiency, tol)
@@ -224,7 +231,7 @@ def delta_optimal_design(
         cost=cost,
         efficiency=efficiency,
         status=status_of(efficiency, tol),
-        certificate=DeltaCertificate(min(bound, cost), space.span.whitener @ witness),
+        certificate=DeltaCertificate(min(bound, cost), space.span.whitener.dot(witness)),
         _gaps=prices.copy(),
         _target=contrast.copy(),
     )

@@ -16,8 +16,8 @@ class FreeRows:
     """Free rows that span all of them."""
     solver: Floats
     """A whitened vector times this gives the coefficients, on `basis`, of its free part."""
-    frame: Floats
-    """Orthonormal columns for the directions that are not free."""
+    frame: Floats | None
+    """Orthonormal columns for the directions that are not free, or None if that is all of them."""
     target: Floats | None
     """The whitened target less its free part, or None if the free rows identify it."""
     doubt: str | None = None
@@ -25,11 +25,12 @@ class FreeRows:
     @classmethod
     def of(cls, space: Space, target: Floats, free: Indices) -> Self:
         """`target` is in the caller's coordinates."""
-        kept, rows = space.span.kept, space.source.take(free)
-        free, rows = free[rows.any(axis=1)], rows[rows.any(axis=1)]
+        if len(free):
+            rows = space.source.take(free)
+            free, rows = free[rows.any(axis=1)], rows[rows.any(axis=1)]
         if len(free) == 0:
-            identity = np.eye(space.rank)
-            return cls(free, identity[:, :0], identity, space.span.whiten(target[None])[0])
+            return cls(free, np.zeros((space.rank, 0)), None, space.span.whiten(target[None])[0])
+        kept = space.span.kept
         own = Span.of(rows[:, kept])
         names = [space.names[column] for column in kept]
         doubt = rank_doubt(own, rows[:, kept], names, "the rows with no gap", leeway=1.0)

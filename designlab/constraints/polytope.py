@@ -10,7 +10,7 @@ from designlab.checks import Floats, Indices
 from designlab.constraints.levelling import levelled, on_simplex
 from designlab.constraints.quotas import QuotaRows
 from designlab.errors import DesignError
-from designlab.linalg import EPS
+from designlab.linalg import EPS, highest
 from designlab.linear_program import minimise_linear
 from designlab.rows.scan import largest
 
@@ -69,6 +69,8 @@ class Polytope:
 
     def restrict(self, indices: Indices) -> Self:
         """The face on which all other rows have no weight."""
+        if self.is_simplex:
+            return type(self)(self.total, np.zeros((0, len(indices))), self.rhs, self.is_limit)
         return replace(
             self,
             matrix=self.matrix[:, indices],
@@ -132,7 +134,7 @@ class Polytope:
         paid = float(self.admissible(multipliers) @ self.rhs) if len(self.rhs) else 0.0
         least = -np.inf if self.prices is None else 0.0
         if self.upper is None:
-            level = max(float(net.max()), least)
+            level = max(highest(net), least)
             return paid + self.total * level, level
         room = self.upper if self.prices is None else self.upper * self.prices
         count = 256

@@ -37,7 +37,7 @@ class Relaxation:
             amounts[support] += weights
             support = np.flatnonzero(amounts)
             weights = amounts[support]
-        size = float(weights.sum())
+        size = float(np.add.reduce(weights))
         return support, weights / size, self.unit * (1.0 if self.polytope.prices is None else size)
 
 

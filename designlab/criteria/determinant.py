@@ -18,7 +18,7 @@ from designlab.wording import counted
 
 
 def _mean_log_square(triangle: Floats) -> float:
-    return 2 * float(np.log(np.abs(triangle.diagonal())).sum()) / len(triangle)
+    return 2 * float(np.add.reduce(np.log(np.abs(triangle.diagonal())))) / len(triangle)
 
 
 def _determinant_polar(square: Floats) -> float:

@@ -16,6 +16,7 @@ from designlab.errors import DesignError
 from designlab.linalg import (
     Information,
     distinct_rows,
+    highest,
     orthonormal_basis,
     outer_products,
     squared_norms,
@@ -154,7 +155,7 @@ class KieferWolfowitz(_OverCandidates, Determinant):
     def score(self, matrix: Information) -> float:
         if matrix.basis is not None:
             return 0.0
-        return 1 / float(self.space.strongest(matrix.root.T)[1].max())
+        return 1 / highest(self.space.strongest(matrix.root.T)[1])
 
     def ceiling(self, peak: float, dual: Dual) -> float:
         return 1 / self.space.rank

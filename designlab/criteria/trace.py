@@ -11,7 +11,7 @@ from designlab.criteria.criterion import Asked, Criterion, require_every_paramet
 from designlab.criteria.exchange import TRACE, Exchange
 from designlab.criteria.objective import ConeForm, Dual, Factored, Objective, Variances, widened
 from designlab.errors import DesignError
-from designlab.linalg import Information, directions, triangular_factor
+from designlab.linalg import Information, directions, length, triangular_factor
 from designlab.models.candidate_set import CandidateSet
 from designlab.models.ensemble import Ensemble
 from designlab.rows import scan
@@ -46,13 +46,13 @@ class Trace(Factored):
         required: Floats | None = None,
     ) -> None:
         super().__init__(space)
-        if not whitened.any():
+        if not np.count_nonzero(whitened):
             raise DesignError(f"{description}: every row is zero, so there is nothing to estimate")
         # Each contrast must be estimable, however little it adds to the sum.
         self.required = directions(whitened) if required is None else required
         if len(whitened) > space.rank:
             whitened, given = triangular_factor(whitened), None
-        size = float(np.linalg.norm(whitened))
+        size = length(whitened)
         self.contrasts, self.unit, self.n_contrasts = whitened / size, size**2, len(whitened)
         self.has_line_search = self.n_contrasts == space.rank
         self.description = description
@@ -62,7 +62,7 @@ class Trace(Factored):
         tolerance = self.space.span.range_tolerance
         if matrix.basis is not None and np.isinf(matrix.variances(self.required, tolerance)).any():
             return 0.0
-        return 1 / float(np.square(self.contrasts @ matrix.root).sum())
+        return 1 / float(np.vdot(solved := self.contrasts.dot(matrix.root), solved))
 
     def direction(self, root: Floats) -> tuple[float, Floats | None]:
         solved = (self.contrasts @ root).T

@@ -211,7 +211,7 @@ class CandidateSet:
         if isinstance(contrasts, list | tuple):
             contrasts = [self._parse(row) if isinstance(row, str) else row for row in contrasts]
         matrix = finite_matrix(self.aligned(contrasts), name, len(self.terms))
-        if not np.any(matrix):
+        if not np.count_nonzero(matrix):
             raise DesignError(f"{name}: every entry is zero, so there is nothing to estimate")
         return matrix
 

@@ -31,7 +31,9 @@ def largest(scores: NDArray[Any], count: int) -> Indices:
 def union(*parts: Indices) -> Indices:
     """Sorted and without repeats. Several times faster than np.union1d, which hashes."""
     merged = np.sort(np.concatenate(parts))
-    return merged[np.diff(merged, prepend=-1) > 0]
+    is_first = np.ones(len(merged), dtype=bool)
+    np.not_equal(merged[1:], merged[:-1], out=is_first[1:])
+    return merged[is_first]
 
 
 def _block_height(rows: Floats) -> int:

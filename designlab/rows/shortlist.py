@@ -15,7 +15,7 @@ _MARGIN = 1 + 1e-6
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
     """The certificate relies on what is remembered here, so no solver may change it."""
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 

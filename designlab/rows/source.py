@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,6 +33,11 @@ def require_solvable_size(n_rows: int, n_columns: int) -> None:
         )
 
 
+@lru_cache(maxsize=8)
+def _offsets(size: int) -> Floats:
+    return np.random.default_rng(0).random(size)
+
+
 class RowSource(ABC):
     """A matrix of `n_rows` candidates by `n_columns` features that need not be in memory."""
 
@@ -56,8 +62,8 @@ class RowSource(ABC):
 
     def sample(self, size: int) -> Indices:
         """One position from each of `size` equal stretches, the same on every call."""
-        edges = np.linspace(0, self.n_rows, size + 1).astype(np.intp)
-        return np.random.default_rng(0).integers(edges[:-1], edges[1:]).astype(np.intp)
+        edges = np.arange(size + 1) * self.n_rows // size
+        return edges[:-1] + (_offsets(size) * (edges[1:] - edges[:-1])).astype(np.intp)
 
     def reduce(
         self,

@@ -31,6 +31,8 @@ def rank_doubt(
     """A warning if the span is smaller than that of these rows, by more than `leeway` roundings."""
     if span.relations is None:
         return None
+    if leeway == np.inf and not span.is_whole and span.condition <= FRAGILE:
+        return None
     leeway = _EXACT if span.needs_exactness(rows).all() else leeway
     if (column := span.doubted_column(rows, leeway=leeway)) is None:
         return None
@@ -74,7 +76,7 @@ class Space:
         self._sample = self._draw_sample()
         sample = source.take(self._sample)
         require_finite(sample, "candidates", self._sample)
-        rows = np.concatenate([sample, self._known])
+        rows = np.concatenate([sample, self._known]) if len(self._known) else sample
         self.span = Span.of(rows)
         self._sample_spans = True
         if len(sample) == self.n_rows:
@@ -139,7 +141,8 @@ class Space:
         if len(self._known) and Span.of(self.source.take(self._sample)).rank < self.rank:
             return False
         self._rescan(self._first_witness())
-        return bool(np.abs(self.shortlist.rows).max() < np.sqrt(_SAMPLE_LEVERAGE_LIMIT))
+        rows = self.shortlist.rows
+        return bool(max(rows.max(), -rows.min()) < np.sqrt(_SAMPLE_LEVERAGE_LIMIT))
 
     def _require_information(self) -> None:
         if self.rank == 0:
@@ -152,7 +155,7 @@ class Space:
             )
 
     def _has_representable_squares(self) -> bool:
-        return bool(np.abs(np.log(self.span.scale)).max() <= np.log(_MAX_SCALE))
+        return self.span.extreme_scale <= _MAX_SCALE
 
     @property
     def rank(self) -> int:
@@ -171,13 +174,13 @@ class Space:
 
     def take(self, indices: Indices) -> Floats:
         if len(self._sample) == self.n_rows:
-            return self.shortlist.rows[indices]
+            return self.shortlist.rows.take(indices, axis=0)
         return self.span.whiten(self.source.take(indices))
 
     def scores(self, witness: Floats) -> Floats:
         """‖Hb‖² for every row."""
         if len(self._sample) == self.n_rows:
-            return squared_norms(self.shortlist.rows @ witness.T)
+            return squared_norms(self.shortlist.rows.dot(witness.T))
         self.scans += 1
         return scan.all_scores(self.source, self.span, witness)
 
@@ -226,6 +229,8 @@ class Space:
 
     def strongest(self, witness: Floats) -> tuple[Indices, Floats]:
         """Rows and their ‖Hb‖², certain to include the largest among all candidates."""
+        if self.shortlist.floor == -np.inf:
+            return self.shortlist.indices, self.shortlist.scores(witness)
         if self._covered is not None and np.array_equal(self._covered[0], witness):
             return self.shortlist.indices, self._covered[1]
         scores = self.shortlist.scores(witness)

@@ -9,7 +9,7 @@ from designlab.appraisal import Appraisal, appraise
 from designlab.checks import Floats, Indices
 from designlab.clock import Clock
 from designlab.criteria.objective import Dual
-from designlab.linalg import independent_rows, inverse_root, orthonormal_basis, squared_norms
+from designlab.linalg import highest, independent_rows, inverse_root, length, orthonormal_basis, squared_norms
 from designlab.linear_program import minimise_linear
 from designlab.problem import Problem, Proposal
 from designlab.rows.scan import union
@@ -61,18 +61,18 @@ def _solve_scaled(
     method: ElfvingMethod, rows: Floats, costs: Floats, target: Floats, clock: Clock
 ) -> tuple[Floats, Floats]:
     """Solvers' tolerances are absolute, so rows, target and optimal cost are brought near 1."""
-    lengths = np.sqrt(squared_norms(rows))
+    lengths, size = np.sqrt(squared_norms(rows)), length(target)
     lengths[lengths == 0] = 1
-    size = float(np.linalg.norm(target))
     rows, costs, target = rows / lengths[:, None], costs / lengths, target / size
-    unit = float(np.median(costs[costs > 0])) if costs.any() else 1.0
+    paid = np.sort(costs[costs > 0])
+    unit = paid.item(len(paid) // 2) if len(paid) else 1.0
     for _ in range(4):
         # Lowering a prohibitive cost keeps the dual feasible.
         coefficients, dual = method(rows, np.minimum(costs / unit, 1e8), target, clock)
-        if not coefficients.any():  # the method has failed
+        if not np.count_nonzero(coefficients):  # the method has failed
             coefficients, dual = np.linalg.lstsq(rows.T, target)[0].astype(float), target
-        spent = float(costs @ np.abs(coefficients))
-        solution = coefficients * size / lengths, dual * unit
+        spent = float(costs.dot(np.abs(coefficients)))
+        solution = coefficients * (size / lengths), dual * unit
         if spent == 0 or 1e-2 < spent / unit < 1e4:
             break
         unit = spent
@@ -82,6 +82,10 @@ def _solve_scaled(
 def _vertex(rows: Floats, costs: Floats, target: Floats, rough: Floats) -> tuple[Indices, Floats]:
     """Independent rows that give the target exactly, from a solver's approximate coefficients."""
     parts = np.abs(rough) * np.sqrt(squared_norms(rows))
+    used, miss = rough.nonzero()[0], length(rough.dot(rows) - target)
+    is_clean = np.count_nonzero(parts > 1e-7 * highest(parts)) == len(used)
+    if len(used) <= len(target) and is_clean and miss <= 2e-15 * length(target):
+        return used, rough.take(used)
     for threshold in (1e-7, 1e-11, 1e-14, 0.0):
         used = np.flatnonzero(parts > threshold * parts.max())
         if len(used) > 1:
@@ -108,7 +112,7 @@ def solve_elfving(
 
     With a `frame` of orthonormal columns, only the parts along those need to be matched.
     """
-    frame = np.eye(space.rank) if frame is None else frame
+    framed = target if frame is None else target @ frame
     count = 16 + 3 * space.rank
     if space.n_rows <= 4 * count:
         active = np.arange(space.n_rows)
@@ -116,12 +120,13 @@ def solve_elfving(
         indices, excess = _excess(space, target, costs, exhaustive=False)
         active = union(space.spanning, indices[leading(excess, count)])
     for _ in range(_MAX_ROUNDS):
-        solved, whole = active, space.take(active)
-        rows = whole @ frame
-        rows[squared_norms(rows) < space.span.rounding_error**2 * squared_norms(whole)] = 0
-        own_costs = np.ones(len(active)) if costs is None else costs[active]
-        coefficients, dual = _solve_scaled(method, rows, own_costs, target @ frame, clock)
-        dual = frame @ dual
+        solved, rows = active, space.take(active)
+        if frame is not None:
+            dust, rows = space.span.rounding_error**2 * squared_norms(rows), rows @ frame
+            rows[squared_norms(rows) < dust] = 0
+        own_costs = np.ones(len(active)) if costs is None else costs.take(active)
+        coefficients, dual = _solve_scaled(method, rows, own_costs, framed, clock)
+        dual = dual if frame is None else frame @ dual
         if len(active) == space.n_rows or clock.expired:
             break
         for exhaustive in (False, True) if costs is None else (True,):
@@ -136,7 +141,7 @@ def solve_elfving(
         worst = violated[leading(excess[violated], count)]
         spread = violated[:: len(violated) // count + 1]
         active = union(active, indices[np.concatenate([worst, spread])])
-    used, exact = _vertex(rows, own_costs, target @ frame, coefficients)
+    used, exact = _vertex(rows, own_costs, framed, coefficients)
     return Representation(solved[used], exact, dual)
 
 
@@ -148,6 +153,8 @@ def completed(
     The linear program cannot see a part that is tiny beside the whole.
     """
     first = indices, amounts, appraise(problem, indices, amounts)
+    if first[2].is_sound and first[2].is_plain:
+        return first
     expected = problem.objective.information(problem.restrict(indices).matrix(amounts))
     if first[2].is_sound and first[2].score > expected * (1 - tol / 10):
         return first

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from designlab.allocation import Allocated, amounts_of
 from designlab.checks import (
     Floats,
+    Indices,
     finite_matrix,
     finite_vector,
     nonnegative_vector,
@@ -18,7 +19,7 @@ from designlab.checks import (
     proper_fraction,
 )
 from designlab.errors import DesignError, NotEstimableError, warn
-from designlab.linalg import Span, inverse_root, squared_norms
+from designlab.linalg import Span, highest, inverse_root, squared_norms
 from designlab.models.candidate_set import CandidateSet
 from designlab.rows.space import rank_doubt
 
@@ -82,41 +83,28 @@ class Precision:
     def __repr__(self) -> str:
         return f"Precision(rank={self.rank})"
 
-    def _factor(self, features: Floats, counts: Floats) -> Floats:
-        """Returns the rows in use, whitened and weighted."""
-        used = counts > 0
-        rows = features[used] if used.any() else np.zeros((1, features.shape[1]))
+    def _factor(self, features: Floats, counts: Floats) -> tuple[Indices, Floats, Floats]:
+        """Returns the positions in use, the roots of their counts, and their weighted rows."""
+        used = counts.nonzero()[0]
+        rows = features.take(used, axis=0) if len(used) else np.zeros((1, features.shape[1]))
         # Counts may differ by many orders of magnitude, so they have no say in the rank.
         self._span = Span.of(rows)
         self.rank = self._span.rank
         self._names = [f"column {index}" for index in range(rows.shape[1])]
         # Rows that have been transformed may carry any number of roundings.
-        if doubt := rank_doubt(self._span, rows, self._names, "the observed rows", leeway=np.inf):
+        if not self._span.is_exact and (doubt := rank_doubt(self._span, rows, self._names, "the observed rows", leeway=np.inf)):
             warn(doubt)
-        self._root = np.zeros((0, 0))
+        self._root, sizes = np.zeros((0, 0)), np.sqrt(counts.take(used))
         if not self.rank:
-            return self._root
-        sizes = np.sqrt(counts[used])
-        weighted: Floats = self._span.whiten(rows) * sizes[:, None]
-        self._root = inverse_root(weighted / sizes.max()) / sizes.max()
-        return weighted
-
-    @cached_property
-    def _unwhitener(self) -> Floats:
-        """From whitened parameters to the shortest θ with the same predictions."""
-        whitener = self._span.whitener
-        if self.rank in (0, len(whitener)):
-            return whitener
-        loadings = self._span.loadings.T
-        order = np.argsort(-np.abs(loadings).max(axis=1))
-        basis, triangle = np.linalg.qr(loadings[order])
-        shortest: Floats = basis @ np.linalg.solve(triangle.T, whitener[self._span.kept])
-        return shortest[np.argsort(order)]
+            return used, sizes, self._root
+        weighted, largest = self._span.whiten(rows) * sizes[:, None], highest(sizes)
+        self._root = inverse_root(weighted / largest) / largest
+        return used, sizes, weighted
 
     @cached_property
     def covariance_factor(self) -> Floats:
         """F of shape (columns, rank), with FFᵀ = V⁺."""
-        return self._unwhitener @ self._root
+        return self._span.shortest_whitener @ self._root
 
     def _rows(self, contrasts: ArrayLike) -> Floats:
         return finite_matrix(contrasts, "contrasts", len(self._span.scale))
@@ -174,12 +162,13 @@ class LeastSquares(Precision):
     """The fit θ̂ = V⁺ Σ a y."""
 
     def __init__(self, features: Floats, counts: Floats, sums: Floats) -> None:
-        weighted, used = self._factor(features, counts), counts > 0
+        used, sizes, weighted = self._factor(features, counts)
         self._solution = np.zeros(self.rank)
         if self.rank:
-            orthonormal, sizes = weighted @ self._root, np.sqrt(counts[used])
-            for _ in range(3 if sizes.max() > 100 * sizes.min() else 1):
-                residuals = sums[used] / sizes - weighted @ self._solution
+            orthonormal, scaled = weighted.dot(self._root), sums.take(used) / sizes
+            self._solution = self._root.dot(scaled.dot(orthonormal))
+            for _ in range(2 if highest(sizes) > 100 * sizes.item(sizes.argmin()) else 0):
+                residuals = scaled - weighted @ self._solution
                 self._solution = self._solution + self._root @ (residuals @ orthonormal)
 
     def __repr__(self) -> str:
@@ -188,7 +177,7 @@ class LeastSquares(Precision):
     @cached_property
     def coefficients(self) -> Floats:
         """The solution of least norm. Below full rank, trust only its estimable contrasts."""
-        return self._unwhitener @ self._solution
+        return self._span.shortest_whitener.dot(self._solution)
 
     def estimate(self, contrasts: ArrayLike) -> Any:
         """cᵀθ̂. A contrast that cannot be estimated is refused."""
@@ -233,7 +222,7 @@ def least_squares(
         raise DesignError("give either observations, or both counts and sums")
     repeats = _counts(counts, features, rows)
     totals = finite_vector(sums, "sums", len(rows))
-    if totals[repeats == 0].any():
+    if np.count_nonzero(totals[repeats == 0]):
         row = int(np.argmax((repeats == 0) & (totals != 0)))
         raise DesignError(f"row {row} has a count of 0 but a sum of {totals[row]:g}")
     return LeastSquares(rows, repeats, totals)

@@ -5,15 +5,18 @@ import numpy as np
 from designlab.checks import Floats
 from designlab.clock import Clock
 from designlab.criteria.objective import Dual, WorstOfTargets
+from designlab.linalg import highest
 from designlab.problem import Subproblem
 from designlab.rows import scan
+from designlab.rows.shortlist import frozen
 from designlab.solvers.compiled import kernel
 from designlab.solvers.compiled.kernel import ascend as ascend
 from designlab.solvers.elfving import solve_by_simplex
 from designlab.solvers.tuned import TunedSolver
 from designlab.solvers.working_set import Goal
 
-# For larger matrices BLAS is as fast.
+# Outside these sizes NumPy is as fast.
+_FEW_ENTRIES = 512
 _MAX_WITNESS_ENTRIES = 128**2
 # Past these sizes a solve is no longer brief, and so must watch the clock.
 _MAX_TABLEAU_ENTRIES = 2**16
@@ -26,12 +29,10 @@ def _plain(array: Floats) -> Floats:
 
 
 def scores_of(rows: Floats, witness: Floats) -> Floats:
-    if witness.size > _MAX_WITNESS_ENTRIES or not (rows.flags.c_contiguous and rows.flags.aligned):
+    if rows.size < _FEW_ENTRIES or witness.size > _MAX_WITNESS_ENTRIES:
         return scan.scores_of(rows, witness)
-    if rows.flags.writeable:
-        rows = rows.view()
-        rows.flags.writeable = False
-    return kernel.scores_of(rows, _plain(witness))
+    rows = np.require(rows, requirements="CAE").view()
+    return kernel.scores_of(frozen(rows), _plain(witness))
 
 
 def solve_elfving(rows: Floats, costs: Floats, target: Floats, clock: Clock) -> tuple[Floats, Floats]:
@@ -39,7 +40,7 @@ def solve_elfving(rows: Floats, costs: Floats, target: Floats, clock: Clock) -> 
         coefficients, dual = kernel.represent(_plain(rows), costs, target)
         # The tableau gathers rounding, so its answer is checked on the rows themselves.
         miss, spent = coefficients.dot(rows) - target, costs.dot(np.abs(coefficients))
-        is_feasible = (np.abs(rows.dot(dual)) <= costs * (1 + 1e-10) + 2e-11).all()
+        is_feasible = highest(np.abs(rows.dot(dual)) - costs * (1 + 1e-10)) <= 2e-11
         if is_feasible and miss.dot(miss) < 1e-26 and spent <= target.dot(dual) * (1 + 1e-10):
             return coefficients, dual
     return solve_by_simplex(rows, costs, target, clock)

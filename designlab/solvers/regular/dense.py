@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from designlab.checks import Floats, Indices
+from designlab.linalg import highest as highest
 from designlab.rows.scan import scores_of as scores_of
 
 # Past this entry of W, the factor of XᵀX has too few digits left.
@@ -30,11 +31,6 @@ def scattered(values: Floats, positions: Indices, size: int) -> Floats:
     spread = np.zeros(size)
     spread[positions] = values
     return spread
-
-
-def highest(values: Floats) -> float:
-    # On short arrays argmax is several times faster than max.
-    return values.item(values.argmax())
 
 
 def ranked(values: Floats, rank: int) -> float:

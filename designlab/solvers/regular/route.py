@@ -7,6 +7,7 @@ import numpy as np
 from designlab.checks import Floats, Indices
 from designlab.clock import Clock
 from designlab.criteria.objective import Dual
+from designlab.linalg import highest
 from designlab.problem import Problem, Proposal
 from designlab.rows.space import Space
 from designlab.solvers.regular.ascent import PAUSED, SOLVED, STALLED
@@ -68,10 +69,10 @@ def solve_regular(
             # The first rows missed a direction.
             start = space.spanning, np.full(len(space.spanning), 1 / len(space.spanning))
             continue
-        start = indices[places], weights
+        start = indices.take(places), weights
         found, clock.reserve = Proposal(*start, Dual(witness)), space.scan_seconds
         if outcome != PAUSED:
-            gap = float(space.strongest(witness)[1].max()) - 1
+            gap = highest(space.strongest(witness)[1]) - 1
             clock.report(gap, space.scans)
             if gap <= wanted and goal == wanted:
                 return found if outcome == SOLVED else _tidied(problem, found, wanted)
