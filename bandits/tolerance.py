@@ -22,7 +22,9 @@ def tie_scale(scores: Floats, level: float) -> float:
 def trails(scores: Floats, level: float, by: float = 0.0) -> NDArray[np.bool_]:
     """Which scores do not tie with the best of their row, and lie at least `by` below it."""
     margin = dl.ties.TOLERANCE * tie_scale(scores, level)
-    return np.asarray(np.maximum.reduce(scores, -1, keepdims=True) - scores > max(margin, by - margin))
+    return np.asarray(
+        np.maximum.reduce(scores, -1, keepdims=True) - scores > max(margin, by - margin)
+    )
 
 
 def first_best(scores: Floats, level: float) -> int:

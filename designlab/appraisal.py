@@ -157,11 +157,11 @@ def appraise_rows(
     try:
         for refinements in range(3):
             weighted = weigh(span.whiten(rows))
-            matrix = Information(inverse_root(weighted), None)
-            error = _error(span, _magnification(weighted, matrix))
+            regular = Information(inverse_root(weighted), None)
+            error = _error(span, _magnification(weighted, regular))
             if refinements == 2 or (not refinements and error < _ACCURACY / 100):
                 break
-            span = span.refined(matrix.root)
+            span = span.refined(regular.root)
         own = space.in_coordinates(span)
         own.doubt = rank_doubt(span, rows.head, space.names, "the runs of the design")
         if span.rank < space.rank and problem.criterion._covers_all_candidates:
@@ -171,8 +171,8 @@ def appraise_rows(
         return Appraisal(0.0, 0.0, _dust(rows.head, space) if objective.score(matrix) else None)
     if own.doubt and span.rank < space.rank and not objective.score(matrix):
         return Appraisal(0.0, 0.0)
-    score = objective.score_for(rebound.value(rebound.score(matrix)))
+    score = objective.score_for(rebound.value(rebound.score(regular)))
     # A doubt about the candidates explains any about the design.
     doubt = None if space.doubt else own.doubt
-    error += own.slip + rebound.rounding(matrix.root)
+    error += own.slip + rebound.rounding(regular.root)
     return Appraisal(score, error, doubt, root)

@@ -31,7 +31,12 @@ allocating: Callable[[Function], Function] = _compiler(no_cpython_wrapper=True, 
 _KEEPING_NAN = {"reassoc", "contract", "nsz", "arcp"}
 proving: Callable[[Function], Function] = _compiler(no_cpython_wrapper=True, fastmath=_KEEPING_NAN)
 # For code that is written with whole arrays.
-ON_ARRAYS = {"fastmath": _KEEPING_NAN, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
+ON_ARRAYS = {
+    "fastmath": _KEEPING_NAN,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "_nrt": True,
+}
 
 
 def _mark_out_of_line(typing_context: Any) -> Any:

@@ -239,7 +239,7 @@ class Span:
     @classmethod
     @functools.lru_cache(maxsize=256)
     def _remembered(cls, entries: bytes, n_rows: int) -> Self:
-        """A bandit, like many a loop, comes back to the same few rows with other counts or costs."""
+        """A bandit comes back to the same few rows, again and again, with other counts or costs."""
         return cls._factored(np.frombuffer(entries).reshape(n_rows, -1), n_rows)
 
     @classmethod

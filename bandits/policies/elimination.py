@@ -177,7 +177,9 @@ class EliminationPolicy(Policy):
             return
         number, survivors = len(self._phases) + 1, self.survivors
         rows = self._features[survivors]
-        settled = not np.count_nonzero(np.maximum.reduce(rows) - np.minimum.reduce(rows) > self._rounding)
+        settled = not np.count_nonzero(
+            np.maximum.reduce(rows) - np.minimum.reduce(rows) > self._rounding
+        )
         if not (settled and self._phases):
             epsilon = self.max_gap / 2 * 2.0**-number
             self._phases.append(Phase(number, epsilon, tuple(survivors.tolist())))

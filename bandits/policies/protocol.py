@@ -201,7 +201,7 @@ class Policy(ABC):
     def _level(self) -> float:
         """The size of one feedback, from which the rounding in fitted rewards follows."""
         sizes = np.abs(self._sums / np.maximum(self._counts, 1))
-        return self.noise + sizes.item(sizes.argmax())
+        return self.noise + float(sizes[sizes.argmax()])
 
     def _outstanding(self) -> Counts:
         step = self._checked_plan() if self._rest is None else self._dense(self._rest)

@@ -21,8 +21,9 @@ from designlab.models.candidates import Candidates, CandidatesLike
 from designlab.problem import Problem
 from designlab.results import ProofStatus
 from designlab.rows.space import Space
-from designlab.solvers.choice import conic_backend, elfving_method, scans_for
+from designlab.solvers.choice import conic_backend, elfving_method
 from designlab.solvers.elfving import ElfvingMethod, Representation, completed, solve_elfving
+from designlab.solvers.engines import EngineFor
 from designlab.threads import single_threaded_blas
 from designlab.wording import percent_down
 
@@ -97,7 +98,9 @@ def kappa_lower_bound(
             break
         dual = found.dual if free.frame is None else free.frame @ (found.dual @ free.frame)
         slip = space.span.rounding_error * length(dual)
-        reach = highest((np.sqrt(space.scores(dual[None])) + slip) / np.where(is_free, np.inf, costs))
+        reach = highest(
+            (np.sqrt(space.scores(dual[None])) + slip) / np.where(is_free, np.inf, costs)
+        )
         gain = abs(float(free.target.dot(dual))) - slip * length(free.target)
         if reach > 0 and gain / reach > math.sqrt(best[0]):
             best = (float(gain / reach) ** 2, dual / reach)
@@ -190,7 +193,7 @@ def delta_optimal_design(
     if gap_floor is not None:
         prices = np.maximum(prices, nonnegative_vector([gap_floor], "gap_floor", 1))
     costs = np.sqrt(prices)
-    with single_threaded_blas(), scans_for(solver):
+    with EngineFor(solver), single_threaded_blas():
         space, method = Space(candidates.source, candidates.terms), elfving_method(backend)
         given = (
             bias_contrast(space)[None] if target is None else candidates.contrasts(target, "target")
@@ -201,9 +204,7 @@ def delta_optimal_design(
         problem, contrast = Problem.of(candidates, COptimal(given), space=space), given[0]
         free = FreeRows.of(space, contrast, costless := (costs == 0).nonzero()[0])
         if free.target is None:
-            indices, amounts = _from_free_rows(
-                space, contrast, costless, method, tol
-            )
+            indices, amounts = _from_free_rows(space, contrast, costless, method, tol)
             worth, attained = appraise(problem, indices, amounts), True
             least, bound, witness = 0.0, 0.0, np.zeros(space.rank)
         else:

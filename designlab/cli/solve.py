@@ -66,7 +66,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="go on until the runs are proven the best, or never try (by default, briefly)",
     )
-    add("--solver", default="auto", help="for weights: auto, frank-wolfe or conic")
+    add("--solver", default="auto", help="for weights: auto, compiled, frank-wolfe or conic")
     add_response_options(parser, "the sheet's columns for results, as in yield,purity (response)")
     add = parser.add_argument_group("from a sheet's record, which --existing draws on").add_argument
     add("--repeat", metavar="SHEET", help="make this sheet's design again, from all its options")

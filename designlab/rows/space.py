@@ -71,7 +71,7 @@ class Space:
         self.scan_seconds = 0.0
         self._survey: Survey | None = None
         self._covered: tuple[Floats, Floats] | None = None
-        self._shortlist_size = min(max(self.n_rows // 64, 4096, 2 * source.n_columns**2), 65536)
+        self._shortlist_size = min(max(self.n_rows // 128, 3072, 2 * source.n_columns**2), 65536)
         self._known = np.empty((0, source.n_columns)) if known is None else known
         self._sample = self._draw_sample()
         sample = source.take(self._sample)

@@ -1,10 +1,6 @@
 """From a solver's name to the method that runs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache, partial
-from importlib import import_module
-from types import ModuleType
+from functools import partial
 
 import numpy as np
 
@@ -12,22 +8,21 @@ from designlab.clock import Clock
 from designlab.criteria.objective import Dual
 from designlab.errors import DesignError
 from designlab.problem import Problem, Proposal
-from designlab.rows.scan import scorer, scores_of
-from designlab.solvers.regular.ascent import ascend
-from designlab.solvers.regular.route import MAX_RANK, solve_regular
+from designlab.solvers import engines
 from designlab.solvers.elfving import (
     ElfvingMethod,
     completed,
     solve_by_reweighting,
-    solve_by_simplex,
     solve_elfving,
 )
 from designlab.solvers.frank_wolfe import solve_by_frank_wolfe
-from designlab.solvers.tuned import TunedSolver
+from designlab.solvers.regular.route import MAX_RANK, solve_regular
 from designlab.solvers.working_set import Method, solve_on_working_sets
 
+_OWN = ("auto", "compiled")
 
-def conic_backend(solver: str, others: tuple[str, ...] = ("auto", "compiled")) -> str | None:
+
+def conic_backend(solver: str, others: tuple[str, ...] = _OWN) -> str | None:
     """cvxpy's name for the solver in "conic" or "conic:NAME"; None for one of `others`."""
     if solver in others:
         return None
@@ -41,24 +36,9 @@ def conic_backend(solver: str, others: tuple[str, ...] = ("auto", "compiled")) -
     return name.upper() or "SCS"
 
 
-@contextmanager
-def scans_for(solver: str) -> Iterator[None]:
-    """Within this, the candidates are scanned as the solver does it."""
-    token = scorer.set(_compiled().scores_of if solver == "compiled" else scores_of)
-    try:
-        yield
-    finally:
-        scorer.reset(token)
-
-
-@cache
-def _compiled() -> ModuleType:
-    return import_module("designlab.solvers.compiled.methods")
-
-
 def elfving_method(backend: str | None) -> ElfvingMethod:
     if backend is None:
-        return solve_by_simplex if scorer.get() is scores_of else _compiled().solve_elfving
+        return engines.current.get().solve_elfving
     from designlab.solvers.conic import solve_elfving_by_cone_program
 
     return partial(solve_elfving_by_cone_program, backend)
@@ -76,25 +56,26 @@ def _method(problem: Problem, solver: str, backend: str | None) -> Method:
             )
         return Method(solve_by_frank_wolfe, 32 + 4 * rank)
     if backend is None:
-        solve = _compiled().CompiledSolver() if solver == "compiled" else TunedSolver()
+        solve = engines.current.get().tuned_solver()
         return Method(solve, max(16 + 2 * rank, min(3 * rank**2 // 10, 20 * rank)))
     from designlab.solvers.conic import solve_by_cone_program
 
     return Method(partial(solve_by_cone_program, backend), 40 + rank**2, is_gradual=False)
 
 
-def _ascent(problem: Problem, solver: str, tol: float, clock: Clock) -> Proposal | None:
+def _ascent(problem: Problem, tol: float, clock: Clock) -> Proposal | None:
     contrasts, rank = problem.objective.ascent_form(), problem.space.rank
     if contrasts is None or problem.is_constrained or rank > MAX_RANK:
         return None
-    if solver == "compiled":
-        return solve_regular(problem, contrasts, _compiled().ascend, tol, clock)
     # With fewer contrasts the optimum is often singular, and only a compiled try is cheap enough.
-    return None if 0 < len(contrasts) < rank else solve_regular(problem, contrasts, ascend, tol, clock)
+    if (engine := engines.current.get()) is engines.NUMPY and 0 < len(contrasts) < rank:
+        return None
+    return solve_regular(problem, contrasts, engine.ascend, tol, clock)
 
 
 def propose(problem: Problem, solver: str, tol: float, clock: Clock) -> Proposal:
-    backend = conic_backend(solver, ("auto", "compiled", "frank-wolfe"))
+    """The solvers "auto" and "compiled" name the same methods, which run on the engine in force."""
+    backend = conic_backend(solver, (*_OWN, "frank-wolfe"))
     contrast = problem.objective.single_contrast()
     if contrast is not None and not problem.is_constrained and solver != "frank-wolfe":
         try:
@@ -106,6 +87,6 @@ def propose(problem: Problem, solver: str, tol: float, clock: Clock) -> Proposal
         sizes = np.abs(found.coefficients)
         indices, weights, _ = completed(problem, found.indices, sizes / sizes.sum(), None, tol)
         return Proposal(indices, weights / weights.sum(), Dual(found.dual[None]))
-    if backend is None and solver != "frank-wolfe" and (found := _ascent(problem, solver, tol, clock)):
-        return found
+    if solver in _OWN and (ascended := _ascent(problem, tol, clock)):
+        return ascended
     return solve_on_working_sets(problem, _method(problem, solver, backend), tol, clock)

@@ -9,7 +9,14 @@ from designlab.appraisal import Appraisal, appraise
 from designlab.checks import Floats, Indices
 from designlab.clock import Clock
 from designlab.criteria.objective import Dual
-from designlab.linalg import highest, independent_rows, inverse_root, length, orthonormal_basis, squared_norms
+from designlab.linalg import (
+    highest,
+    independent_rows,
+    inverse_root,
+    length,
+    orthonormal_basis,
+    squared_norms,
+)
 from designlab.linear_program import minimise_linear
 from designlab.problem import Problem, Proposal
 from designlab.rows.scan import union

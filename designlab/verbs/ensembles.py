@@ -50,7 +50,7 @@ def ensemble_weights(
     initial: Any,
     clock: Clock,
 ) -> Design:
-    if solver != "auto":
+    if solver not in ("auto", "compiled"):
         raise DesignError(f'with several guesses or rows the solver must be "auto", not {solver!r}')
     require_no_spacing(given)
     inquiry = Inquiry.of(candidates.ensemble, criterion, tol, clock)

@@ -92,7 +92,9 @@ class Precision:
         self.rank = self._span.rank
         self._names = [f"column {index}" for index in range(rows.shape[1])]
         # Rows that have been transformed may carry any number of roundings.
-        if not self._span.is_exact and (doubt := rank_doubt(self._span, rows, self._names, "the observed rows", leeway=np.inf)):
+        if not self._span.is_exact and (
+            doubt := rank_doubt(self._span, rows, self._names, "the observed rows", leeway=np.inf)
+        ):
             warn(doubt)
         self._root, sizes = np.zeros((0, 0)), np.sqrt(counts.take(used))
         if not self.rank:

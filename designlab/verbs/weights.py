@@ -23,7 +23,8 @@ from designlab.problem import Problem, Proposal
 from designlab.request import checked_constraints, in_polytope, needs_ensemble, posed
 from designlab.results import Design, WholeRuns
 from designlab.rows.pace import require_time_for
-from designlab.solvers.choice import propose, scans_for
+from designlab.solvers.choice import propose
+from designlab.solvers.engines import EngineFor
 from designlab.threads import single_threaded_blas
 
 
@@ -47,14 +48,16 @@ def optimal_design(
         be D, Ds or a sum of variances. It is averaged over the guesses, unless it is a `Maximin`.
     tol: the status is "optimal" only if the proven efficiency is at least 1 - tol. Otherwise the
         best design found is returned, with a `ToleranceWarning`.
-    solver: "auto", "frank-wolfe", "conic" (cvxpy with SCS), or "conic:NAME" for another of cvxpy's.
+    solver: "auto"; "compiled", which is faster once numba is loaded; "frank-wolfe"; "conic" (cvxpy
+        with SCS), or "conic:NAME" for another of cvxpy's.
     initial: an earlier design, or k weights, to start from.
-    time_limit: in seconds. Checking the input and the final certificate always run.
+    time_limit: in seconds, not counting compilation. The input checks and the certificate
+        always run.
     progress: show a progress line. By default only long solves do, on a terminal.
     """
     tol = proper_fraction(tol, "tol")
 
-    with Clock(time_limit, progress) as clock, single_threaded_blas(), scans_for(solver):
+    with EngineFor(solver, progress), Clock(time_limit, progress) as clock, single_threaded_blas():
         given, criterion = CandidateSet.of_any(candidates), resolve_criterion(criterion)
         if needs_ensemble(given, criterion):
             from designlab.verbs.ensembles import ensemble_weights

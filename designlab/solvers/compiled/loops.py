@@ -176,8 +176,18 @@ def scores_of(rows: Floats, witness: Floats) -> Floats:
                 p4, p5 = fused(repeated(rows, r4 + k), h, p4), fused(repeated(rows, r5 + k), h, p5)
                 p6, p7 = fused(repeated(rows, r6 + k), h, p6), fused(repeated(rows, r7 + k), h, p7)
                 at += 1
-            s0, s1, s2, s3 = fused(p0, p0, s0), fused(p1, p1, s1), fused(p2, p2, s2), fused(p3, p3, s3)
-            s4, s5, s6, s7 = fused(p4, p4, s4), fused(p5, p5, s5), fused(p6, p6, s6), fused(p7, p7, s7)
+            s0, s1, s2, s3 = (
+                fused(p0, p0, s0),
+                fused(p1, p1, s1),
+                fused(p2, p2, s2),
+                fused(p3, p3, s3),
+            )
+            s4, s5, s6, s7 = (
+                fused(p4, p4, s4),
+                fused(p5, p5, s5),
+                fused(p6, p6, s6),
+                fused(p7, p7, s7),
+            )
         scores[i], scores[i + 1] = lane_sum(s0), lane_sum(s1)
         scores[i + 2], scores[i + 3] = lane_sum(s2), lane_sum(s3)
         scores[i + 4], scores[i + 5] = lane_sum(s4), lane_sum(s5)

@@ -1,6 +1,6 @@
-"""What numba does not offer: a direct call of BLAS and LAPACK, and arithmetic on four floats at once."""
+"""What numba lacks: direct calls of BLAS and LAPACK, and arithmetic on four floats at once."""
 
-# mypy: ignore-errors
+# mypy: allow-untyped-calls, allow-untyped-decorators, allow-subclassing-any
 from typing import Any
 
 from llvmlite import binding, ir
@@ -78,7 +78,9 @@ def repeated(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         entry = builder.load(builder.gep(_address(context, builder, array, values[0]), [values[1]]))
         lanes = builder.insert_element(ir.Constant(_LANES, None), entry, _INTEGER(0))
-        return builder.shuffle_vector(lanes, lanes, ir.Constant(ir.VectorType(ir.IntType(32), 4), None))
+        return builder.shuffle_vector(
+            lanes, lanes, ir.Constant(ir.VectorType(ir.IntType(32), 4), None)
+        )
 
     return LANES(array, types.intp), generate
 
@@ -89,7 +91,10 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         entry = builder.gep(_address(context, builder, array, values[0]), [values[1]])
-        arguments = [builder.bitcast(entry, ir.IntType(8).as_pointer()), *map(ir.IntType(32), (0, 3, 1))]
+        arguments = [
+            builder.bitcast(entry, ir.IntType(8).as_pointer()),
+            *map(ir.IntType(32), (0, 3, 1)),
+        ]
         kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
         builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), arguments)
         return context.get_dummy_value()
@@ -100,7 +105,9 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def fused(_: Any, first: Any, second: Any, addend: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.fadd(builder.fmul(*values[:2], flags=["contract"]), values[2], flags=["contract"])
+        return builder.fadd(
+            builder.fmul(*values[:2], flags=["contract"]), values[2], flags=["contract"]
+        )
 
     return LANES(LANES, LANES, LANES), generate
 

@@ -31,11 +31,13 @@ def _plain(array: Floats) -> Floats:
 def scores_of(rows: Floats, witness: Floats) -> Floats:
     if rows.size < _FEW_ENTRIES or witness.size > _MAX_WITNESS_ENTRIES:
         return scan.scores_of(rows, witness)
-    rows = np.require(rows, requirements="CAE").view()
+    rows = np.require(rows, requirements=["C", "A", "E"]).view()
     return kernel.scores_of(frozen(rows), _plain(witness))
 
 
-def solve_elfving(rows: Floats, costs: Floats, target: Floats, clock: Clock) -> tuple[Floats, Floats]:
+def solve_elfving(
+    rows: Floats, costs: Floats, target: Floats, clock: Clock
+) -> tuple[Floats, Floats]:
     if rows.size <= _MAX_TABLEAU_ENTRIES:
         coefficients, dual = kernel.represent(_plain(rows), costs, target)
         # The tableau gathers rounding, so its answer is checked on the rows themselves.
@@ -50,7 +52,10 @@ class CompiledSolver(TunedSolver):
     def __call__(
         self, problem: Subproblem, start: Floats, goal: Goal, clock: Clock
     ) -> tuple[Floats, Dual]:
-        objective, is_plain = problem.objective, problem.polytope.is_simplex and not len(problem.held)
+        objective, is_plain = (
+            problem.objective,
+            problem.polytope.is_simplex and not len(problem.held),
+        )
         if isinstance(objective, WorstOfTargets) and is_plain and len(start) <= _MAX_BALANCED:
             accuracy = min(goal.gap / 100, 1e-8) if goal.is_final else goal.gap / 4
             gap, weights, solved, probabilities = kernel.balance(
@@ -59,3 +64,12 @@ class CompiledSolver(TunedSolver):
             if gap <= max(accuracy, goal.gap / 10):
                 return weights, objective.dual_of(solved, probabilities, np.zeros(0))
         return super().__call__(problem, start, goal, clock)
+
+
+def prepare() -> None:
+    """Compile the kernel or load it, so that no time limit is spent on that."""
+    rows, ones = np.eye(2), np.ones(2)
+    kernel.scores_of(frozen(rows.copy()), rows)
+    kernel.ascend(rows, rows, ones / 2, 0.1, 0.1, False)
+    kernel.represent(rows, ones, rows[0])
+    kernel.balance(rows, rows, 0.1)

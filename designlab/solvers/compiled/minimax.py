@@ -1,4 +1,4 @@
-"""Minimax variance on a few rows: the least Σ w with every variance at most 1, by interior points."""
+"""Minimax variance by interior points, as the least Σ w with every variance at most 1."""
 
 import math
 
@@ -33,7 +33,10 @@ def balance(rows: Floats, targets: Floats, accuracy: float) -> tuple[float, Floa
         factor = factor_of(rows, weights)
         if not factor[0, 0] > 0:
             break
-        variances, solved = scores_of(targets, factor), outer(outer(targets, factor), factor.T.copy())
+        variances, solved = (
+            scores_of(targets, factor),
+            outer(outer(targets, factor), factor.T.copy()),
+        )
         responses = outer(rows, solved)
         # Newton's matrix has a term for the curvature of the variances, and one for their slacks.
         scores, mixed = np.zeros(size), np.empty((size, n_targets))

@@ -38,7 +38,7 @@ def represent(rows: Floats, costs: Floats, target: Floats) -> tuple[Floats, Floa
     The rows and the target have length 1.
     """
     size, rank = rows.shape
-    # Below the rows: the unit vectors, which give the dual; the target; and a nudge against cycling.
+    # Below the rows: unit vectors, for the dual; the target; and the target nudged off any tie.
     tableau = np.zeros((size + rank + 2, rank))
     for column in range(rank):
         for row in range(size):
@@ -66,7 +66,11 @@ def represent(rows: Floats, costs: Floats, target: Floats) -> tuple[Floats, Floa
             for place in range(rank):
                 rate = tableau[row, place] * np.sign(worth[row])
                 if basis[place] >= 0 and abs(rate) > 1e-9 and passed < amounts[place] / rate < time:
-                    leaving, time = (place, amounts[place] / rate) if amounts[place] * rate > 0 else (leaving, time)
+                    leaving, time = (
+                        (place, amounts[place] / rate)
+                        if amounts[place] * rate > 0
+                        else (leaving, time)
+                    )
             if leaving < 0:
                 return coefficients, target
             best, passed = best - 2 * costs[basis[leaving]] * abs(tableau[row, leaving]), time

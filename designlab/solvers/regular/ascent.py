@@ -18,7 +18,7 @@ from designlab.solvers.regular.dense import (
     total,
     values_at,
 )
-from designlab.solvers.regular.entering import best_of, entering, first_weights, quota, untied
+from designlab.solvers.regular.entering import entering, first_weights, quota
 from designlab.solvers.regular.steps import Tangent, gradient_steps, newton_step, tangent_at
 
 # Past the first size, Newton's method waits until gradient steps fail. Past the second, it is out.
@@ -33,14 +33,14 @@ _WORK = 4e9
 STALLED, PAUSED, UNTIDY, SOLVED = range(4)
 
 
-def _is_tidy(rows: Floats, weights: Floats, factor: Floats) -> bool:
-    """Whether no weight is tiny, and no fewer of these rows give the same M."""
+def _is_tidy(rows: Floats, weights: Floats, factor: Floats, tol: float) -> bool:
+    """Whether no weight is too small to matter, and no fewer of these rows give the same M."""
     size, rank = rows.shape
     if size > rank * (rank + 1) // 2:
         return False
     if size > _DEAR_SUPPORT:
         return True
-    if len(above(weights, 1e-3 / size)) < size:
+    if len(above(weights, min(tol, 1e-3 / size))) < size:
         return False
     mapped = outer(rows, factor)
     gram = curvature(mapped, mapped, 1.0, -1e-11)
@@ -52,7 +52,8 @@ def ascend(
 ) -> tuple[int, Indices, Floats, Floats, bool]:
     """The outcome, the support, its weights, the witness, and whether gradient steps have failed.
 
-    `start` is a design on the pool, or zeros. The support is solved to `precision`, if that is cheap.
+    `start` is a design on the pool, or zeros. Where that is cheap, the support is solved to
+    `precision`. If that is no finer than `tol`, nobody asks whether it is tidy.
     """
     rank, places = pool.shape[1], np.arange(len(pool))
     active = above(start, 0.0)
@@ -77,7 +78,7 @@ def ascend(
         idle, record = (0, gap) if gap < 0.7 * record else (idle + 1, record)
         is_dear = len(active) > (_MAX_NEWTON_ROWS if is_stiff else _CHEAP_NEWTON_ROWS)
         if gap <= tol and (own_gap <= precision or is_dear or idle > 1):
-            outcome = SOLVED if precision < tol and _is_tidy(rows, weights, at[1]) else UNTIDY
+            outcome = SOLVED if precision < tol and _is_tidy(rows, weights, at[1], tol) else UNTIDY
             break
         if idle > _PATIENCE or work > _WORK or not gap > 1e-15:
             outcome = PAUSED if idle <= _PATIENCE and work > _WORK else STALLED

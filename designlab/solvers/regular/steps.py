@@ -21,7 +21,7 @@ from designlab.solvers.regular.dense import (
 )
 
 Tangent = tuple[float, Floats, Floats]
-"""log φ, or -inf where M is singular; F with FᵀF = M⁻¹; and the witness, under which Σ w score = 1."""
+"""log φ, or -inf where M is singular; F with FᵀF = M⁻¹; and the witness, with Σ w score = 1."""
 
 _DUST = 1e-11
 _MEMORY = 8
@@ -49,7 +49,7 @@ def _face_optimum(matrix: Floats, rhs: Floats, free: Indices) -> Floats:
 
 
 def _careful_optimum(matrix: Floats, rhs: Floats, free: Indices, weights: Floats) -> Floats:
-    """The same, dropping a row only when the way there meets it. It cannot be worse than `weights`."""
+    """Dropping a row only when the way there empties it, this cannot be worse than `weights`."""
     while True:
         target = solved_on(matrix, free, rhs)
         if len(above(target, 0.0)) == len(free):
@@ -72,7 +72,7 @@ def newton_step(
     A ridge that falls with the gap keeps it short along the directions in which M barely moves.
     """
     height, factor, witness = at
-    ridge = 0.1 * min(highest(np.abs(excess)), highest(excess), 1.0) + 1e-11
+    ridge = 0.15 * min(highest(excess), 1.0) + 1e-11
     mapped = outer(rows, factor)
     if len(contrasts) == 0:
         matrix = curvature(mapped, mapped, 1 / len(factor), ridge)
@@ -107,7 +107,7 @@ def _projected(point: Floats, freedom: Floats) -> Floats:
 def gradient_steps(
     rows: Floats, weights: Floats, contrasts: Floats, at: Tangent, accuracy: float, most: int
 ) -> tuple[Floats, Tangent, float]:
-    """Spectral projected gradient, until the gap on these rows, which is returned, is `accuracy`."""
+    """Spectral projected gradient, until the gap on these rows is `accuracy`. It is returned."""
     excess = scores_of(rows, at[2]) - 1
     # The inverse of the Hessian's diagonal, up to a factor.
     bends = (np.maximum(excess, 0.0) + 1) * scores_of(rows, at[1])
@@ -132,7 +132,7 @@ def gradient_steps(
         bend = dot(change, move)
         if not bend > 0:
             break
-        # Barzilai and Borwein's long step, or the least of their last short ones where the two differ.
+        # Barzilai and Borwein's long step, or where it is far longer, the least of three short ones.
         felt = freedom * (move != 0)
         change = change - dot(change, felt) / total(felt)
         length = min(dot(move, move / freedom) / bend, 1e6)
