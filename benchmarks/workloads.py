@@ -54,3 +54,35 @@ WORKLOADS: dict[str, Callable[[], Matrix]] = {
     "mix5-30": partial(mixture, 5, 30),
     "comp-1e5": partial(compartments, 10**5),
 }
+
+
+def _drawn(law: str, n_rows: int, n_columns: int) -> Matrix:
+    return getattr(np.random.default_rng(7), law)(size=(n_rows, n_columns))
+
+
+def _logistic(n_levels: int) -> Matrix:
+    """Two factors and their product, weighted as a logistic model weights them."""
+    rows = quadratic(2, n_levels)[:, [0, 1, 2, 4]]
+    return rows / (2 * np.cosh(rows @ [0.5, 3, -2, 1] / 2))[:, None]
+
+
+def _hinges(n_rows: int, n_knots: int) -> Matrix:
+    """A linear spline at random points."""
+    points = np.random.default_rng(7).random((n_rows, 1))
+    return np.hstack([np.ones_like(points), (points - np.arange(n_knots) / n_knots).clip(0)])
+
+
+def _one_way_effects(n_factors: int, n_levels: int) -> Matrix:
+    levels = np.indices([n_levels] * n_factors).reshape(n_factors, -1)
+    return np.hstack([np.ones((levels.shape[1], 1)), *np.eye(n_levels)[levels][:, :, 1:]])
+
+
+UNTUNED: dict[str, Callable[[], Matrix]] = {
+    "laplace-60x6": partial(_drawn, "laplace", 60, 6),
+    "exponential-500x15": partial(_drawn, "exponential", 500, 15),
+    "categories-4x5": partial(_one_way_effects, 4, 5),
+    "spline-5000x12": partial(_hinges, 5000, 11),
+    "quad4-9": partial(quadratic, 4, 9),
+    "logistic-401": partial(_logistic, 401),
+    "gumbel-2e5x30": partial(_drawn, "gumbel", 2 * 10**5, 30),
+}

@@ -1,5 +1,6 @@
 """The direct cvxpy + SCS model, with the same arguments and output as rex.R."""
 
+import itertools
 import sys
 import time
 import warnings
@@ -30,10 +31,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     rows_file, n_columns, criterion, _, weights_file = sys.argv[1:]
     candidates = np.fromfile(rows_file).reshape(-1, int(n_columns))
-    solve(np.eye(2), criterion)
-    print("ready", flush=True)
-    started = time.perf_counter()
-    solution = solve(candidates, criterion)
-    seconds = time.perf_counter() - started
-    solution.tofile(weights_file)
-    print(seconds)
+    for rows in itertools.chain([np.eye(2)], (candidates for _ in sys.stdin)):
+        started = time.perf_counter()
+        solution = solve(rows, criterion)
+        seconds = time.perf_counter() - started
+        solution.tofile(weights_file)
+        print(seconds, flush=True)

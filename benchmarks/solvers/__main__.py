@@ -11,12 +11,13 @@ from benchmarks.solvers import against_peers, beyond_memory, bias, criteria, sca
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time the approximate-design solvers.")
-    parser.add_argument("sections", nargs="*", help="peers, criteria, bias, scale, memory (all)")
+    parser.add_argument("sections", nargs="*", help="peers, untuned, criteria, bias, scale, memory (all)")
     parser.add_argument("--cap", type=float, default=60, help="seconds that a peer may take")
     parser.add_argument("--plot", type=Path, help="where to draw time against size")
     arguments = parser.parse_args()
     sections = {
         "peers": lambda: against_peers.run(arguments.cap, arguments.plot),
+        "untuned": lambda: against_peers.run_untuned(arguments.cap),
         "criteria": criteria.run,
         "bias": lambda: bias.run(arguments.cap),
         "scale": scale.run,

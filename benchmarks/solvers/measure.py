@@ -15,10 +15,10 @@ from benchmarks.workloads import Matrix
 Result = TypeVar("Result")
 
 
-def timed(call: Callable[[], Result], repeats: int = 7) -> tuple[float, Result]:
-    """The fastest of up to `repeats` calls, stopping once they have taken three seconds."""
+def timed(call: Callable[[], Result], repeats: int = 7, budget: float = 3) -> tuple[float, Result]:
+    """The fastest of up to `repeats` calls, stopping once they have taken `budget` seconds."""
     seconds: list[float] = []
-    while len(seconds) < repeats and sum(seconds) < 3:
+    while len(seconds) < repeats and sum(seconds) < budget:
         started = time.perf_counter()
         result = call()
         seconds.append(time.perf_counter() - started)

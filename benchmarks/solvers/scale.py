@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 from functools import partial
 
 import numpy as np
@@ -67,4 +68,10 @@ def run() -> None:
     for label, criterion in {"D": '"D"', "c": "designlab.COptimal(rows[0])", "E": '"E"'}.items():
         first = float(measure.in_new_process(_FIRST_CALL.format(criterion=criterion)))
         measure.print_row(f"First call in a process, {label} on 1e4 × 20", f"{first:.3g} s")
+    with tempfile.TemporaryDirectory() as cache:
+        code = f"import os; os.environ['NUMBA_CACHE_DIR'] = {cache!r}"
+        code += _FIRST_CALL.format(criterion='solver="compiled"')
+        for label in ("on a machine, which compiles it", "in each later process"):
+            first = float(measure.in_new_process(code))
+            measure.print_row(f'First call of `"compiled"` {label}', f"{first:.2g} s")
     _warm_starts()

@@ -31,6 +31,7 @@ from designlab.ties import leading
 
 MAX_PAIRWISE_POINTS = 1_000_000
 _TARGETS_SEARCHED = 8192
+_MODELLED_AT_ONCE = 200
 
 
 class LargestVariance(WorstOfTargets):
@@ -46,7 +47,9 @@ class LargestVariance(WorstOfTargets):
         self.targets = targets
         self.description = description
         self._batch = max(space.rank * (space.rank + 1) // 2, 32)
-        first = np.concatenate([self.required, targets.worst(np.eye(space.rank), self._batch)])
+        first = targets.listed(identity := np.eye(space.rank), _MODELLED_AT_ONCE)
+        first = targets.worst(identity, self._batch) if first is None else first
+        first = np.concatenate([self.required, first])
         self._size = float(np.sqrt(squared_norms(first).max()))
         self.unit, self.modelled = self._size**2, frozen(distinct_rows(first) / self._size)
         self._lists = [self.modelled]

@@ -19,7 +19,7 @@ from designlab.solvers.support import settle
 
 _MAX_ROUNDS = 300
 # A design this close is worth a full scan: the shortlist then holds every row that matters.
-RESCAN_GAP = 0.02
+_RESCAN_GAP = 0.02
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def solve_on_working_sets(problem: Problem, method: Method, tol: float, clock: C
             if gap <= wanted:
                 clock.report(gap, space.scans)
                 return Proposal(active, weights, dual)
-        elif gap < RESCAN_GAP and not has_rescanned and problem.polytope.is_simplex:
+        elif gap < _RESCAN_GAP and not has_rescanned and problem.polytope.is_simplex:
             prices, has_rescanned = price_rows(problem, working, dual, exhaustive=True), True
             gap = 1 - information * objective.polar(dual) / prices.peak
         clock.report(gap, space.scans)

@@ -27,10 +27,16 @@ _MAX_NEWTON_ROWS = 2000
 # A larger support is reduced only if it breaks Carathéodory's bound.
 _DEAR_SUPPORT = 1200
 _PATIENCE = 8
+# The last digits cost a step or two, and separate the support from its neighbours.
+TIDY_PRECISION = 1e-8
 # Multiplications between two returns to Python, which watches the clock and Ctrl-C.
 _WORK = 4e9
 
 STALLED, PAUSED, UNTIDY, SOLVED = range(4)
+
+
+def dust(tol: float, size: int) -> float:
+    return min(tol, 1e-3 / size)
 
 
 def _is_tidy(rows: Floats, weights: Floats, factor: Floats, tol: float) -> bool:
@@ -40,7 +46,7 @@ def _is_tidy(rows: Floats, weights: Floats, factor: Floats, tol: float) -> bool:
         return False
     if size > _DEAR_SUPPORT:
         return True
-    if len(above(weights, min(tol, 1e-3 / size))) < size:
+    if len(above(weights, dust(tol, size))) < size:
         return False
     mapped = outer(rows, factor)
     gram = curvature(mapped, mapped, 1.0, -1e-11)
@@ -53,7 +59,7 @@ def ascend(
     """The outcome, the support, its weights, the witness, and whether gradient steps have failed.
 
     `start` is a design on the pool, or zeros. Where that is cheap, the support is solved to
-    `precision`. If that is no finer than `tol`, nobody asks whether it is tidy.
+    `precision`. Short of `TIDY_PRECISION`, it counts as untidy.
     """
     rank, places = pool.shape[1], np.arange(len(pool))
     active = above(start, 0.0)
@@ -78,7 +84,7 @@ def ascend(
         idle, record = (0, gap) if gap < 0.7 * record else (idle + 1, record)
         is_dear = len(active) > (_MAX_NEWTON_ROWS if is_stiff else _CHEAP_NEWTON_ROWS)
         if gap <= tol and (own_gap <= precision or is_dear or idle > 1):
-            outcome = SOLVED if precision < tol and _is_tidy(rows, weights, at[1], tol) else UNTIDY
+            outcome = SOLVED if precision <= TIDY_PRECISION and _is_tidy(rows, weights, at[1], tol) else UNTIDY
             break
         if idle > _PATIENCE or work > _WORK or not gap > 1e-15:
             outcome = PAUSED if idle <= _PATIENCE and work > _WORK else STALLED

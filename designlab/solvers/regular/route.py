@@ -7,12 +7,13 @@ import numpy as np
 from designlab.checks import Floats, Indices
 from designlab.clock import Clock
 from designlab.criteria.objective import Dual
-from designlab.linalg import highest
+from designlab.linalg import highest, length
 from designlab.problem import Problem, Proposal
 from designlab.rows.space import Space
-from designlab.solvers.regular.ascent import PAUSED, SOLVED, STALLED
-from designlab.solvers.support import settle
-from designlab.solvers.working_set import RESCAN_GAP, wanted_gap
+from designlab.solvers.regular.ascent import PAUSED, SOLVED, STALLED, TIDY_PRECISION, dust
+from designlab.solvers.caratheodory import caratheodory_from_gram
+from designlab.solvers.regular.dense import factor_of, outer
+from designlab.solvers.working_set import wanted_gap
 
 Ascend = Callable[
     [Floats, Floats, Floats, float, float, bool], tuple[int, Indices, Floats, Floats, bool]
@@ -21,6 +22,8 @@ Ascend = Callable[
 # Beyond this, the overhead of the general solver does not count, and it keeps closer to the clock.
 MAX_RANK = 128
 _MAX_PASSES = 100
+# A scan ranks the peaks of a fine grid fairly only once the support has levelled them.
+_ROUGH = 0.02, 1e-4
 
 
 def _pool(space: Space, start: tuple[Indices, Floats] | None) -> tuple[Indices, Floats, Floats]:
@@ -37,17 +40,16 @@ def _pool(space: Space, start: tuple[Indices, Floats] | None) -> tuple[Indices, 
     return indices, rows, np.bincount(places, weights, len(rows)).astype(float, copy=False)
 
 
-def _tidied(problem: Problem, found: Proposal, wanted: float) -> Proposal | None:
-    """On fewer rows, if all the candidates confirm that too."""
-    working = problem.restrict(found.indices)
-    weights, dual = settle(working, found.weights, found.dual, wanted / 2, lambda _: 0.0)
-    old, new = found.dual.witness, dual.witness
-    # With the same M the same witness serves, and needs no further scan.
-    if np.abs(new - old).max() < 1e-3 * wanted * np.abs(old).max():
-        return Proposal(found.indices, weights, found.dual)
-    is_proven = problem.space.strongest(new)[1].max() <= 1 + wanted
-    is_regular = working.matrix(weights).basis is None
-    return Proposal(found.indices, weights, dual) if is_proven and is_regular else None
+def _reduced(rows: Floats, weights: Floats, tol: float) -> Floats:
+    """Without the weights that are too small to matter, and on no more rows than that M needs."""
+    kept = np.flatnonzero(weights > dust(tol, len(weights)))
+    rows, reduced = rows[kept], np.zeros(len(weights))
+    mapped = outer(rows, factor_of(rows, weights[kept]))
+    gram = np.square(mapped @ mapped.T)
+    reduced[kept] = caratheodory_from_gram(gram, weights[kept], np.ones(len(kept)))
+    # Weights that reach zero together leave dust behind.
+    reduced[reduced < 1e-12] = 0
+    return reduced / reduced.sum()
 
 
 def solve_regular(
@@ -55,13 +57,14 @@ def solve_regular(
 ) -> Proposal | None:
     """None if the ascent fails, as it does near a singular optimum."""
     space, start, is_stiff = problem.space, problem.initial, False
-    wanted, is_whole = wanted_gap(space, tol), len(space.shortlist.rows) == space.n_rows
-    fine = wanted, min(wanted / 100, 1e-8)
-    goal, precision = fine if is_whole or wanted >= RESCAN_GAP else (RESCAN_GAP, RESCAN_GAP)
+    wanted, most = wanted_gap(space, tol), space.rank * (space.rank + 1) // 2
+    fine = wanted, min(wanted / 100, TIDY_PRECISION)
+    is_rough = len(space.shortlist.rows) < space.n_rows and wanted < _ROUGH[0]
+    proven, reductions = None, 0
     for done in range(_MAX_PASSES):
         indices, pool, weights = _pool(space, start)
         outcome, places, weights, witness, is_stiff = ascend(
-            pool, contrasts, weights, goal, precision, is_stiff
+            pool, contrasts, weights, *(_ROUGH if is_rough else fine), is_stiff
         )
         if outcome == STALLED:
             if done or start is not None or witness.any():
@@ -69,14 +72,20 @@ def solve_regular(
             # The first rows missed a direction.
             start = space.spanning, np.full(len(space.spanning), 1 / len(space.spanning))
             continue
-        start = indices.take(places), weights
-        found, clock.reserve = Proposal(*start, Dual(witness)), space.scan_seconds
+        # With the same M the same witness serves, and needs no further scan.
+        if proven is not None and length(witness - proven) < 1e-3 * wanted * length(proven):
+            witness = proven
+        start, clock.reserve = (indices.take(places), weights), space.scan_seconds
         if outcome != PAUSED:
             gap = highest(space.strongest(witness)[1]) - 1
             clock.report(gap, space.scans)
-            if gap <= wanted and goal == wanted:
-                return found if outcome == SOLVED else _tidied(problem, found, wanted)
-            goal, precision = fine
+            if gap <= wanted and not is_rough:
+                if outcome == SOLVED or (reductions > 0 and len(weights) <= most):
+                    return Proposal(*start, Dual(witness))
+                if (reductions := reductions + 1) > 3:
+                    return None
+                start, proven = (start[0], _reduced(pool[places], weights, wanted)), witness
+            is_rough = False
         if clock.expired:
-            return found
+            return Proposal(*start, Dual(witness))
     return None
