@@ -67,7 +67,7 @@ def ask(case: Case) -> Any:
     if case.verb == "delta runs":
         return dl.exact_delta_design(rows, case.amounts, _variance_asked(case), max_runs=7)
     if case.verb == "kappa":
-        return dl.kappa_star(rows)
+        return dl.kappa_star(rows, solver=case.solver)
     criterion = _CRITERIA.get(case.criterion, lambda _: case.criterion)(as_floats(case.contrasts))
     limits = {name: as_floats(value) for name, value in case.limits.items()}
     if case.verb == "runs":

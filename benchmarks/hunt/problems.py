@@ -161,7 +161,7 @@ def _actions(rng: Random, family: str, k: int, d: int) -> Any:
 def draw(seed: int) -> Case:
     rng = np.random.default_rng(seed)
     verb = str(rng.choice(list(VERBS), p=np.array(list(VERBS.values())) / 100))
-    family = str(rng.choice(list(FAMILIES)))
+    family, own = str(rng.choice(list(FAMILIES))), "compiled" if seed % 2 else "auto"
     if verb in ("delta", "kappa", "delta runs"):
         d = int(rng.integers(2, 4))
         k = int(rng.integers(d + 1, 9 if verb == "delta" else 6))
@@ -170,7 +170,7 @@ def draw(seed: int) -> Case:
         case.amounts = rng.random(k) ** rng.choice([1, 1, 8]) * (
             rng.random(k) > rng.choice([0, 0.4])
         )
-        case.solver = "conic" if verb == "delta" and rng.random() < 0.05 else "auto"
+        case.solver = "conic" if verb == "delta" and rng.random() < 0.05 else own
         return case
     d = int(rng.integers(2, 5))
     k = int(rng.integers(max(d, 3), 6 if verb == "runs" else 10))
@@ -194,7 +194,7 @@ def draw(seed: int) -> Case:
         if case.solver == "frank-wolfe" and not (is_free and case.criterion in "DGAI"):
             case.solver = "auto"
         if case.solver == "auto":
-            case.tol = float(rng.choice([1e-6, 1e-6, 1e-9]))
+            case.solver, case.tol = own, float(rng.choice([1e-6, 1e-6, 1e-9]))
         if is_free and case.criterion not in ("I", "pairwise") and rng.random() < 0.1:
             case.copies = int(rng.choice([300, 6000]))
     return case

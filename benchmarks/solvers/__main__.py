@@ -11,7 +11,9 @@ from benchmarks.solvers import against_peers, beyond_memory, bias, criteria, sca
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time the approximate-design solvers.")
-    parser.add_argument("sections", nargs="*", help="peers, untuned, criteria, bias, scale, memory (all)")
+    parser.add_argument(
+        "sections", nargs="*", help="peers, untuned, criteria, bias, scale, memory (all)"
+    )
     parser.add_argument("--cap", type=float, default=60, help="seconds that a peer may take")
     parser.add_argument("--plot", type=Path, help="where to draw time against size")
     arguments = parser.parse_args()

@@ -64,7 +64,10 @@ def _race(title: str, workloads: dict[str, Callable[[], Matrix]], cap: float) ->
             measure.print_row(
                 *(name, criterion, *(f"{seconds:.2g}" for seconds in own.values())),
                 *(runs.get(peer, "") for peer in commands),
-                *(f"{'over ' * (best.calls == 0)}{best.seconds / each:,.1f}" for each in own.values()),
+                *(
+                    f"{'over ' * (best.calls == 0)}{best.seconds / each:,.1f}"
+                    for each in own.values()
+                ),
                 f"{own['compiled'] / measure.scan_seconds(rows):.1f}",
             )
     print()

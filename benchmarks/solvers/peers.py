@@ -64,8 +64,12 @@ def timed(command: list[str], rows: Matrix, criterion: str, cap: float) -> PeerR
         rows_file, weights_file = Path(folder, "rows"), Path(folder, "weights")
         rows.tofile(rows_file)
         arguments = map(str, [rows_file, rows.shape[1], criterion, 3 * cap + 60, weights_file])
-        with subprocess.Popen([*command, *arguments], stdout=subprocess.PIPE, stdin=subprocess.PIPE) as peer:
-            reader = threading.Thread(target=lambda: [lines.put(float(each)) for each in peer.stdout])
+        with subprocess.Popen(
+            [*command, *arguments], stdout=subprocess.PIPE, stdin=subprocess.PIPE
+        ) as peer:
+            reader = threading.Thread(
+                target=lambda: [lines.put(float(each)) for each in peer.stdout]
+            )
             reader.start()
             try:
                 warm_up = lines.get(timeout=300)

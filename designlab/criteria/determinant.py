@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from designlab.checks import Floats
 from designlab.criteria.criterion import Asked, Criterion
@@ -24,7 +25,8 @@ def _mean_log_square(triangle: Floats) -> float:
 def _determinant_polar(square: Floats) -> float:
     if square.shape[0] != square.shape[1]:
         return 0.0
-    return len(square) * float(np.exp(2 * np.linalg.slogdet(square)[1] / len(square)))
+    factors, _, is_singular = lapack.dgetrf(square)
+    return 0.0 if is_singular else len(square) * float(np.exp(_mean_log_square(factors)))
 
 
 def _volume_form(objective: Objective, cp: Any, matrix: Any, frame: Floats) -> ConeForm:

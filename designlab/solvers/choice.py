@@ -67,10 +67,15 @@ def _ascent(problem: Problem, tol: float, clock: Clock) -> Proposal | None:
     contrasts, rank = problem.objective.ascent_form(), problem.space.rank
     if contrasts is None or problem.is_constrained or rank > MAX_RANK:
         return None
+    engine = engines.current.get()
+    if len(contrasts) in (0, rank):
+        return solve_regular(problem, contrasts, engine.ascend, tol, clock)
     # With fewer contrasts the optimum is often singular, and only a compiled try is cheap enough.
-    if (engine := engines.current.get()) is engines.NUMPY and 0 < len(contrasts) < rank:
+    if engine is engines.NUMPY:
         return None
-    return solve_regular(problem, contrasts, engine.ascend, tol, clock)
+    found = solve_regular(problem, contrasts, engine.ascend, tol, clock)
+    is_regular = found and found.weights.min() > max(1e-3 / len(found.weights), 10 * tol)
+    return found if is_regular or clock.expired else None
 
 
 def propose(problem: Problem, solver: str, tol: float, clock: Clock) -> Proposal:

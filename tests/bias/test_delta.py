@@ -10,7 +10,7 @@ from designlab import testing
 from tests.oracles import seeds
 
 TOY = np.array([[1.0, 0, 1], [0, 1, -1], [-1, 0, 1]])
-SOLVERS = ["auto", "conic"]
+SOLVERS = ["auto", "compiled", "conic"]
 ACTIONS = testing.biased_actions() | testing.biased_actions(min_actions=80, max_actions=300)
 
 

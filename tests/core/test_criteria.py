@@ -98,7 +98,8 @@ def test_solvers_agree_and_certificates_hold(name, restriction):
     def total_value(runs):
         return value_of(held + information(rows, runs), rows)
 
-    solvers = ["auto", "conic"] + ["frank-wolfe"] * (not options and name in ["D", "G", "A", "I"])
+    solvers = ["auto", "conic"] + ["compiled"] * (not options)
+    solvers += ["frank-wolfe"] * (not options and name in ["D", "G", "A", "I"])
     totals = []
     for solver in solvers:
         design = dl.optimal_design(rows, criterion, constraints=constraints, solver=solver)

@@ -9,7 +9,7 @@ import designlab as dl
 from designlab import testing
 from tests.oracles import information, largest_variance, quadratic
 
-SOLVERS = ["auto", "frank-wolfe", "conic"]
+SOLVERS = ["auto", "compiled", "frank-wolfe", "conic"]
 ANY_RANK = testing.candidates(full_rank=False) | testing.candidates(min_rows=80, max_rows=150)
 
 

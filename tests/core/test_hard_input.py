@@ -13,7 +13,7 @@ ROWS = np.random.default_rng(0).standard_normal((60, 4))
 SCALES = np.array([1e-9, 1e9, 1e-3, 1e3])
 
 
-@pytest.mark.parametrize("solver", ["auto", "frank-wolfe", "conic"])
+@pytest.mark.parametrize("solver", ["auto", "compiled", "frank-wolfe", "conic"])
 def test_columns_scaled_from_1e_minus_9_to_1e9(solver):
     plain, scaled = (dl.optimal_design(rows, solver=solver) for rows in (ROWS, ROWS * SCALES))
     assert scaled.value == approx(plain.value, rel=2e-6)
@@ -64,7 +64,7 @@ def test_one_row_that_dwarfs_the_rest(size):
     assert design.weights[12_345] == approx(1 / 3, abs=1e-4)
 
 
-@pytest.mark.parametrize("solver", ["auto", "frank-wolfe", "conic"])
+@pytest.mark.parametrize("solver", ["auto", "compiled", "frank-wolfe", "conic"])
 def test_one_candidate_and_fewer_rows_than_columns(solver):
     single = dl.optimal_design([[3, 4]], solver=solver)
     assert (single.weights.tolist(), single.value) == ([1], approx(25))

@@ -21,6 +21,10 @@ SOLVES = {
         rows, constraints=dl.Constraints(groups=np.arange(len(rows)) % 2, quotas={0: 0.4})
     ),
     "delta": lambda rows: dl.delta_optimal_design(rows, 1 + np.arange(len(rows)) % 2),
+    "compiled": lambda rows: dl.optimal_design(rows, solver="compiled"),
+    "compiled delta": lambda rows: dl.delta_optimal_design(
+        rows, 1 + np.arange(len(rows)) % 2, solver="compiled"
+    ),
 }
 
 

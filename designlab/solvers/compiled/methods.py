@@ -31,7 +31,9 @@ def _plain(array: Floats) -> Floats:
 def scores_of(rows: Floats, witness: Floats) -> Floats:
     if rows.size < _FEW_ENTRIES or witness.size > _MAX_WITNESS_ENTRIES:
         return scan.scores_of(rows, witness)
-    rows = np.require(rows, requirements=["C", "A", "E"]).view()
+    rows = (
+        np.asarray(rows).view() if rows.flags.c_contiguous and rows.flags.aligned else _plain(rows)
+    )
     return kernel.scores_of(frozen(rows), _plain(witness))
 
 

@@ -1,11 +1,17 @@
-"""Elfving's linear program on a few rows, by the simplex method. Any basis is feasible."""
+"""Elfving's linear program on a few rows, by the simplex method. Any basis is feasible.
+
+No choice depends on the axes, which the last digits of the input may turn.
+"""
+
+import math
 
 import numpy as np
 
 from designlab.checks import Floats, Indices
-from designlab.solvers.regular.dense import dot, outer
+from designlab.solvers.regular.dense import dot, outer, total
 
 _TIE = 1 + 1e-9
+_LEAST_PIVOT = 1e-9
 
 
 def _exchange(tableau: Floats, row: int, place: int) -> None:
@@ -18,18 +24,44 @@ def _exchange(tableau: Floats, row: int, place: int) -> None:
         tableau[other, place] = share
 
 
-def _first_basis(tableau: Floats, costs: Floats) -> Indices:
-    """Cheap rows with large pivots, and -1 for each direction that no row holds."""
-    basis = np.empty(tableau.shape[1], np.intp)
-    for place in range(len(basis)):
-        basis[place], best, typical = -1, 0.0, dot(costs, costs) ** 0.5 / len(costs) ** 0.5
-        for row in range(len(costs)):
-            merit = abs(tableau[row, place]) / (costs[row] + 0.1 * typical + 1e-300)
-            if abs(tableau[row, place]) > 1e-9 and merit > best * _TIE:
-                basis[place], best = row, merit
-        if basis[place] >= 0:
-            _exchange(tableau, basis[place], place)
+def _first_basis(tableau: Floats, rows: Floats, costs: Floats) -> Indices:
+    """Cheap rows that lie far apart, and -1 for each direction that no row holds."""
+    residuals, basis = rows.copy(), np.full(rows.shape[1], -1)
+    floor = 0.1 * total(costs) / len(costs) + 1e-300
+    for _ in range(len(basis)):
+        chosen, best = -1, 0.0
+        for row in range(len(rows)):
+            size = math.sqrt(dot(residuals[row], residuals[row]))
+            if size > _LEAST_PIVOT and size > best * _TIE * (costs[row] + floor):
+                chosen, best = row, size / (costs[row] + floor)
+        if chosen < 0:
+            break
+        place, largest, axis = 0, 0.0, residuals[chosen].copy()
+        for column in range(len(basis)):
+            if basis[column] < 0 and abs(tableau[chosen, column]) >= largest:
+                place, largest = column, abs(tableau[chosen, column])
+        basis[place], square = chosen, dot(axis, axis)
+        _exchange(tableau, chosen, place)
+        for row in range(len(rows)):
+            share = dot(residuals[row], axis) / square
+            for column in range(len(basis)):
+                residuals[row, column] -= share * axis[column]
     return basis
+
+
+def _leaving(amounts: Floats, rates: Floats, basis: Indices, costs: Floats, gain: float) -> int:
+    """The cost falls along the edge until enough coefficients have changed sign to turn it."""
+    leaving, passed = -1, 0.0
+    while gain > 0:
+        leaving, time = -1, math.inf
+        for place in range(len(basis)):
+            is_usable = basis[place] >= 0 and abs(rates[place]) > _LEAST_PIVOT
+            if is_usable and passed < amounts[place] / rates[place] < time:
+                leaving, time = place, amounts[place] / rates[place]
+        if leaving < 0:
+            break
+        gain, passed = gain - 2 * costs[basis[leaving]] * abs(rates[leaving]) * _TIE, time
+    return leaving
 
 
 def represent(rows: Floats, costs: Floats, target: Floats) -> tuple[Floats, Floats]:
@@ -41,39 +73,31 @@ def represent(rows: Floats, costs: Floats, target: Floats) -> tuple[Floats, Floa
     # Below the rows: unit vectors, for the dual; the target; and the target nudged off any tie.
     tableau = np.zeros((size + rank + 2, rank))
     for column in range(rank):
-        for row in range(size):
+        tableau[size + column, column] = 1.0
+        tableau[-2, column] = tableau[-1, column] = target[column]
+    for row in range(size):
+        nudge = 1e-11 * math.sin((row + 1) ** 1.5)
+        for column in range(rank):
             tableau[row, column] = rows[row, column]
-        tableau[size + column, column], tableau[-2, column] = 1.0, target[column]
-        tableau[-1, column] = target[column] + 1e-11 * np.sin((column + 1) ** 1.5)
-    basis, prices = _first_basis(tableau, costs), np.zeros((1, rank))
+            tableau[-1, column] += nudge * rows[row, column]
+    basis, prices = _first_basis(tableau, rows, costs), np.zeros((1, rank))
     coefficients, amounts = np.zeros(size), tableau[-1]
     for _ in range(50 + 20 * rank):
         for place in range(rank):
             prices[0, place] = costs[basis[place]] * np.sign(amounts[place]) * (basis[place] >= 0)
-        worth, row, best = outer(tableau, prices).ravel(), -1, 1e-11
-        for other in range(size):
-            if abs(worth[other]) - costs[other] * (1 + 1e-11) > best * _TIE:
-                row, best = other, abs(worth[other]) - costs[other] * (1 + 1e-11)
-        if row < 0:
+        worth, entering, gain = outer(tableau, prices).ravel(), -1, 1e-11
+        for row in range(size):
+            if abs(worth[row]) - costs[row] * (1 + 1e-11) > gain * _TIE:
+                entering, gain = row, abs(worth[row]) - costs[row] * (1 + 1e-11)
+        if entering < 0:
             for place in range(rank):
                 if basis[place] >= 0 and abs(tableau[-2, place]) > 1e-15:
                     coefficients[basis[place]] = tableau[-2, place]
             return coefficients, worth[size : size + rank].copy()
-        # The cost falls along the edge, past changes of sign, until their sum turns it round.
-        leaving, passed = -1, -1.0
-        while best > 0:
-            leaving, time = -1, np.inf
-            for place in range(rank):
-                rate = tableau[row, place] * np.sign(worth[row])
-                if basis[place] >= 0 and abs(rate) > 1e-9 and passed < amounts[place] / rate < time:
-                    leaving, time = (
-                        (place, amounts[place] / rate)
-                        if amounts[place] * rate > 0
-                        else (leaving, time)
-                    )
-            if leaving < 0:
-                return coefficients, target
-            best, passed = best - 2 * costs[basis[leaving]] * abs(tableau[row, leaving]), time
-        basis[leaving] = row
-        _exchange(tableau, row, leaving)
+        rates = tableau[entering] * np.sign(worth[entering])
+        leaving = _leaving(amounts, rates, basis, costs, gain)
+        if leaving < 0:
+            break
+        basis[leaving] = entering
+        _exchange(tableau, entering, leaving)
     return coefficients, target

@@ -27,6 +27,8 @@ _MAX_NEWTON_ROWS = 2000
 # A larger support is reduced only if it breaks Carathéodory's bound.
 _DEAR_SUPPORT = 1200
 _PATIENCE = 8
+# From a larger pool the hopeless rows are left out. That is a guess, which the caller must check.
+LEAST_NARROWED = 1000
 # The last digits cost a step or two, and separate the support from its neighbours.
 TIDY_PRECISION = 1e-8
 # Multiplications between two returns to Python, which watches the clock and Ctrl-C.
@@ -35,8 +37,9 @@ _WORK = 4e9
 STALLED, PAUSED, UNTIDY, SOLVED = range(4)
 
 
-def dust(tol: float, size: int) -> float:
-    return min(tol, 1e-3 / size)
+def dust(tol: float, rank: int) -> float:
+    """Without a weight this small, a score moves by a small part of `tol`."""
+    return min(tol, 1e-4) / (10 * rank)
 
 
 def _is_tidy(rows: Floats, weights: Floats, factor: Floats, tol: float) -> bool:
@@ -46,7 +49,7 @@ def _is_tidy(rows: Floats, weights: Floats, factor: Floats, tol: float) -> bool:
         return False
     if size > _DEAR_SUPPORT:
         return True
-    if len(above(weights, dust(tol, size))) < size:
+    if len(above(weights, dust(tol, rank))) < size:
         return False
     mapped = outer(rows, factor)
     gram = curvature(mapped, mapped, 1.0, -1e-11)
@@ -84,18 +87,22 @@ def ascend(
         idle, record = (0, gap) if gap < 0.7 * record else (idle + 1, record)
         is_dear = len(active) > (_MAX_NEWTON_ROWS if is_stiff else _CHEAP_NEWTON_ROWS)
         if gap <= tol and (own_gap <= precision or is_dear or idle > 1):
-            outcome = SOLVED if precision <= TIDY_PRECISION and _is_tidy(rows, weights, at[1], tol) else UNTIDY
+            outcome = (
+                SOLVED
+                if precision <= TIDY_PRECISION and _is_tidy(rows, weights, at[1], tol)
+                else UNTIDY
+            )
             break
         if idle > _PATIENCE or work > _WORK or not gap > 1e-15:
             outcome = PAUSED if idle <= _PATIENCE and work > _WORK else STALLED
             break
 
-        spread, margin = scattered(weights, active, len(pool)), max(tol / 100, gap / 1000)
+        spread = scattered(weights, active, len(pool))
+        margin = max(tol / 100, gap / 1000) if gap > tol else tol
         count = quota(rank, len(active))
         joining = entering(pool, excess * (spread == 0), margin, rows, at[1], count)
         members = spread + scattered(values_at(excess, joining), joining, len(pool))
-        # Leaving out the hopeless rows is only a guess, which the caller checks.
-        if gap < 0.25 and len(pool) > 1000:
+        if gap < 0.25 and len(pool) > LEAST_NARROWED:
             near = above(np.maximum(excess + (4 * gap + 0.01), members), 0.0)
             if 3 * len(near) < len(pool):
                 pool, places = rows_at(pool, near), indices_at(places, near)
@@ -111,7 +118,7 @@ def ascend(
             if left <= max(accuracy, 0.1 * gap) or len(active) > _MAX_NEWTON_ROWS:
                 continue
             is_stiff = True
-        accuracy = max(0.2 * min(gap, 1.0), precision) if len(joining) and gap > tol else precision
+        accuracy = max(0.2 * min(gap, 1.0), precision) if len(joining) else precision
         for _ in range(6):
             excess = scores_of(rows, at[2]) - 1
             if highest(excess) <= accuracy:

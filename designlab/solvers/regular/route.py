@@ -10,8 +10,15 @@ from designlab.criteria.objective import Dual
 from designlab.linalg import highest, length
 from designlab.problem import Problem, Proposal
 from designlab.rows.space import Space
-from designlab.solvers.regular.ascent import PAUSED, SOLVED, STALLED, TIDY_PRECISION, dust
 from designlab.solvers.caratheodory import caratheodory_from_gram
+from designlab.solvers.regular.ascent import (
+    LEAST_NARROWED,
+    PAUSED,
+    SOLVED,
+    STALLED,
+    TIDY_PRECISION,
+    dust,
+)
 from designlab.solvers.regular.dense import factor_of, outer
 from designlab.solvers.working_set import wanted_gap
 
@@ -41,15 +48,11 @@ def _pool(space: Space, start: tuple[Indices, Floats] | None) -> tuple[Indices, 
 
 
 def _reduced(rows: Floats, weights: Floats, tol: float) -> Floats:
-    """Without the weights that are too small to matter, and on no more rows than that M needs."""
-    kept = np.flatnonzero(weights > dust(tol, len(weights)))
-    rows, reduced = rows[kept], np.zeros(len(weights))
-    mapped = outer(rows, factor_of(rows, weights[kept]))
-    gram = np.square(mapped @ mapped.T)
-    reduced[kept] = caratheodory_from_gram(gram, weights[kept], np.ones(len(kept)))
-    # Weights that reach zero together leave dust behind.
-    reduced[reduced < 1e-12] = 0
-    return reduced / reduced.sum()
+    """On no more rows than this M needs, and without the weights that are too small to matter."""
+    mapped = outer(rows, factor_of(rows, weights))
+    reduced = caratheodory_from_gram(np.square(mapped @ mapped.T), weights, np.ones(len(rows)))
+    reduced = reduced * (reduced > dust(tol, rows.shape[1]))
+    return np.asarray(reduced / reduced.sum())
 
 
 def solve_regular(
@@ -77,7 +80,8 @@ def solve_regular(
             witness = proven
         start, clock.reserve = (indices.take(places), weights), space.scan_seconds
         if outcome != PAUSED:
-            gap = highest(space.strongest(witness)[1]) - 1
+            is_checked = len(pool) == space.n_rows <= LEAST_NARROWED
+            gap = 0.0 if is_checked else highest(space.strongest(witness)[1]) - 1
             clock.report(gap, space.scans)
             if gap <= wanted and not is_rough:
                 if outcome == SOLVED or (reductions > 0 and len(weights) <= most):
