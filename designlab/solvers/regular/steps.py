@@ -132,7 +132,7 @@ def gradient_steps(
         bend = dot(change, move)
         if not bend > 0:
             break
-        # Barzilai and Borwein's long step, or where it is far longer, the least of three short ones.
+        # Barzilai and Borwein's long step or, if it is far longer, the least of three short ones.
         felt = freedom * (move != 0)
         change = change - dot(change, felt) / total(felt)
         length = min(dot(move, move / freedom) / bend, 1e6)
