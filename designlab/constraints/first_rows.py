@@ -24,13 +24,6 @@ def _rows_to_fill(polytope: Polytope, preference: Floats, count: int) -> Indices
     return rows[polytope.upper[rows] > 0]
 
 
-def _rows_for_quotas(polytope: Polytope, preference: Floats) -> Indices:
-    """Enough rows in order of preference to meet the quotas with room to spare, if any can."""
-    assert polytope.quotas
-    filled = polytope.quotas.filled(descending(preference), polytope.caps / 1.5, polytope.total)
-    return np.flatnonzero(np.add(*filled) > 1e-13 * polytope.total)
-
-
 def _refusal(polytope: Polytope, labels: list[str], involved: Indices) -> InfeasibleError:
     bounds = "" if polytope.upper is None else " within the bounds on each weight"
     return InfeasibleError(
@@ -49,13 +42,17 @@ def feasible_rows(polytope: Polytope, labels: list[str], preference: Floats) -> 
         return np.union1d(shares, _rows_to_fill(polytope, preference, 16))
     active = np.sort(_rows_to_fill(polytope, preference, 16))
     if polytope.quotas:
-        active = np.union1d(active, _rows_for_quotas(polytope, preference))
+        # With smaller caps, the rows that are filled have room to spare.
+        filled = polytope.quotas.filled(descending(preference), polytope.caps / 1.5, polytope.total)
+        active = np.union1d(active, np.flatnonzero(sum(filled) > 1e-13 * polytope.total))
         if polytope.is_separable:
-            face, ones = polytope.restrict(active), np.ones(len(active))
-            is_broken = face.violations(face.nearest(0 * ones, ones)) > FEASIBILITY_TOLERANCE / 4
-            if is_broken.any():
-                raise _refusal(polytope, labels, np.flatnonzero(is_broken[1:]))
-            return active
+            # The projection is feasible if any point is, and a refusal must rest on every row.
+            for rows in (active, np.arange(len(preference))):
+                face, ones = polytope.restrict(rows), np.ones(len(rows))
+                excess = face.violations(face.nearest(0 * ones, ones))
+                if excess.max() <= FEASIBILITY_TOLERANCE / 4:
+                    return rows
+            raise _refusal(polytope, labels, np.flatnonzero(excess[1:] > FEASIBILITY_TOLERANCE / 4))
     if len(polytope.matrix) > 8:
         # Many constraints are mostly quotas, of which each needs a row of its own.
         usable = (

@@ -96,7 +96,7 @@ def _require_room(upper: Floats, needed: float, causes: str) -> None:
 
 def _pinned(polytope: Polytope, labels: list[str], unit: float, lower: Floats) -> Relaxation:
     """The lower bounds leave one design. A sliver of room lets the solver find its proof."""
-    violations = polytope.violations(0 * lower)[1:]
+    violations = polytope.violations(lower)[1:]
     if violations.max(initial=0) > FEASIBILITY_TOLERANCE:
         label = labels[int(violations.argmax())]
         raise InfeasibleError(f"the lower bounds leave only one design, and it breaks {label}")
@@ -112,9 +112,10 @@ def _quotas(feasible: FeasibleSet, unit: float, lower: Floats | None) -> QuotaRo
         require_lows_fit(lows)
         highs[0] = np.inf
         highs[(highs >= 1) & (lows < highs)] = np.inf
+    ends = np.array([lows, highs])
     if lower is not None:
-        ends = np.array([lows, highs]) - np.bincount(feasible.groups, lower, len(lows))
-        lows, highs = np.where(np.abs(ends) <= _NEGLIGIBLE, 0, ends)
+        ends -= np.bincount(feasible.groups, lower, len(lows))
+    lows, highs = np.where(np.abs(ends) <= _NEGLIGIBLE, 0, ends)
     return QuotaRows.of(feasible.groups, lows, highs)
 
 
@@ -122,11 +123,10 @@ def relaxation_of(feasible: FeasibleSet) -> Relaxation:
     (unit, prices, rows), n_rows = _size(feasible), len(feasible.caps)
     rows += feasible.on_shares
     floors = None if feasible.floors is None else feasible.floors / unit
-    quotas = _quotas(feasible, unit, floors)
-    labels = [row[3] for row in rows]
-    labels += (
-        quota_names(quotas, feasible.labels) if prices is None else ["the quotas"] * len(quotas.rhs)
-    )
+    is_pinned = floors is not None and floors.sum() > 1 - _LEAST_FREE_SHARE
+    quotas = _quotas(feasible, unit, None if is_pinned else floors)
+    names = quota_names(quotas, feasible.labels) if prices is None else None
+    labels = [row[3] for row in rows] + (names or ["the quotas"] * len(quotas.rhs))
     if rows or prices is not None:
         require_few_constraints(len(labels), n_rows)
     elif not (labels or feasible.is_capped) and floors is None:
@@ -147,13 +147,12 @@ def relaxation_of(feasible: FeasibleSet) -> Relaxation:
     scale = np.maximum(typical, np.abs(rhs))
     matrix /= scale[:, None]
     is_limit = np.array([row[2] for row in rows], dtype=bool)
+    if is_pinned:
+        whole = Polytope(1.0, matrix, rhs / scale, is_limit).with_quotas(quotas)
+        return _pinned(whole, labels, unit, lower)
     total = 1 - float(lower.sum())
     rhs = rhs / scale - (matrix @ lower if total < 1 else 0)
     rhs[np.abs(rhs) <= _NEGLIGIBLE] = 0
-    if total < _LEAST_FREE_SHARE:
-        return _pinned(
-            Polytope(total, matrix, rhs, is_limit).with_quotas(quotas), labels, unit, lower
-        )
     if total < 1:
         upper = upper - lower
     if len(quotas.rhs) and prices is None:

@@ -1,7 +1,7 @@
 """Find the candidates that would improve a design on a working set."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,6 +38,14 @@ def price_rows(problem: Problem, working: Subproblem, dual: Dual, exhaustive: bo
     if polytope.upper is not None:
         net = np.where(polytope.upper > 0, net, -np.inf)
     return Prices(np.arange(len(net)), net, level, peak, space.take)
+
+
+def repriced(problem: Problem, dual: Dual) -> Dual:
+    """Multipliers that suit a working set give a loose bound until it holds the best rows."""
+    if not (problem.polytope.quotas and problem.polytope.is_separable):
+        return dual
+    scores = problem.space.scores(dual.witness)
+    return replace(dual, multipliers=problem.polytope.best_multipliers(scores))
 
 
 def entering_rows(

@@ -33,6 +33,9 @@ def first_working_set(problem: Problem, count: int) -> tuple[Indices | None, Ind
         feasible = feasible_rows(polytope, problem.relaxation.labels, preference)
         anchors = union(problem.spanning_space.spanning, feasible)
         active = union(active, anchors)
+        if space.scans:
+            # Each round costs a scan, and a larger start saves one.
+            active = union(active, leading(preference, count))
     elif not is_small:
         # With no scans to pay for, rounds are the main cost, and a larger start saves some.
         size = max(count, min(8 * count, 320)) if space.scans == 0 else count

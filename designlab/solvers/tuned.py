@@ -16,6 +16,9 @@ from designlab.solvers.working_set import Goal
 _GRADIENT_ROWS = 100
 # Above this many, it costs so much that gradient steps are always worth another try.
 _CHEAP_NEWTON_ROWS = 250
+# Longer runs of gradient steps magnify rounding, so they are for where Newton's method is dear.
+_STEADY_STEPS = 60
+_DEAR_NEWTON_ROWS = 1000
 
 
 class TunedSolver:
@@ -33,8 +36,8 @@ class TunedSolver:
             # As many gradient steps as would cost the same as Newton's method.
             steps = min(int(25 + (size + 300) * size**2 / (size * rank**2 + 5e5)), 3000)
             if not problem.polytope.is_simplex:
-                # Caps and quotas keep far more rows than Newton's matrix has rank.
-                steps = min(steps, 80 + rank**4 // 600)
+                # On the many rows that caps and quotas keep, Newton's matrix has a low rank.
+                steps = min(steps, _STEADY_STEPS + rank**4 // 600 * (size > _DEAR_NEWTON_ROWS))
             accuracy = goal.gap / 3 if goal.is_final else goal.gap
             with suppress(np.linalg.LinAlgError):
                 start, dual, gap = solve_by_gradient(problem, start, accuracy, clock, steps)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import itemgetter
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from designlab.clock import Clock
 from designlab.criteria.objective import Dual
 from designlab.linalg import independent_rows
 from designlab.problem import Problem, Proposal, Subproblem
-from designlab.solvers.pricing import entering_rows, price_rows
+from designlab.solvers.pricing import entering_rows, price_rows, repriced
 from designlab.solvers.start import first_working_set, initial_gap, spans_comfortably
 from designlab.solvers.support import settle
 
@@ -46,7 +45,7 @@ def solve_on_working_sets(problem: Problem, method: Method, tol: float, clock: C
     wanted = max(0.9 * tol - space.span.rounding_error, 1e-14)
     is_final = len(active) == space.n_rows or not method.is_gradual
     gap, record, has_rescanned = initial_gap(problem, active, weights), 0.0, False
-    proofs: list[tuple[float, Dual]] = []
+    lowest, proof = np.inf, None
 
     def true_score(pruned: Floats) -> float:
         worth = appraise(problem, solved, pruned)
@@ -67,14 +66,12 @@ def solve_on_working_sets(problem: Problem, method: Method, tol: float, clock: C
         alive = dense > (dense.mean() / 20 if dense.all() else 0)
         count = max(method.rows_per_round, int(np.count_nonzero(alive)) // 2)
 
-        if not problem.polytope.is_simplex:
-            # Every candidate was priced, and an earlier round's bound may be the best one.
-            proofs = [
-                min([*proofs, (objective.ceiling(prices.peak, dual), dual)], key=itemgetter(0))
-            ]
+        # Under constraints every candidate is priced, so each round proves a bound.
+        if not problem.polytope.is_simplex and objective.ceiling(prices.peak, dual) < lowest:
+            lowest, proof = objective.ceiling(prices.peak, dual), dual
         if clock.expired:
             weights, dual = settle(working, dense, dual, wanted / 2, true_score)
-            return Proposal(active, weights, proofs[0][1] if proofs else dual)
+            return Proposal(active, weights, repriced(problem, proof or dual))
         if is_final and (gap <= wanted or prices.net.max() <= prices.level * (1 + wanted / 4)):
             weights, dual = settle(working, dense, dual, wanted / 2, true_score)
             prices = price_rows(problem, working, dual, exhaustive=True)

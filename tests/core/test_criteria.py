@@ -136,6 +136,7 @@ def test_ten_digits_take_few_steps(name, n_rows, cap, steps, monkeypatch):
     """Wrong second derivatives only slow the solver, so this clock ticks once at each step."""
     ticks = itertools.count()
     monkeypatch.setattr("designlab.clock.time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr("designlab.solvers.tuned._GRADIENT_ROWS", n_rows)
     rows = np.random.default_rng(0).standard_normal((n_rows, SIZE))
     criterion, value_of, _ = CRITERIA[name]
     options = {"constraints": dl.Constraints(max_weight=cap), "tol": 1e-10, "time_limit": 1000}

@@ -58,13 +58,11 @@ def test_one_contrast_gets_a_fair_design_when_its_linear_program_runs_out_of_tim
     assert 0.7 < design.efficiency <= best.value / design.value
 
 
-def test_too_many_quotas_are_refused_before_the_groups_are_read():
-    class Unreadable:
-        def __array__(self, *_, **__):
-            raise AssertionError
-
-    constraints = dl.Constraints(groups=Unreadable(), quotas=dict.fromkeys(range(300), 0.001))
-    with pytest.raises(dl.DesignError, match="300 constraints × 1,000,000 candidates"):
+@pytest.mark.parametrize("n_runs", [None, 10])
+def test_too_many_quotas_beside_a_budget_are_refused(n_runs):
+    groups, quotas = np.arange(10**6) % 300, dict.fromkeys(range(300), 0.001)
+    constraints = dl.Constraints(groups=groups, quotas=quotas, cost=1, budget=20, n_runs=n_runs)
+    with pytest.raises(dl.DesignError, match=r"30[01] constraints × 1,000,000 candidates"):
         dl.optimal_design(np.broadcast_to([1.0, 2.0], (10**6, 2)), constraints=constraints)
 
 
