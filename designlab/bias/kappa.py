@@ -7,11 +7,11 @@ import numpy as np
 from designlab.allocation import keeping_index
 from designlab.bias.allocation import FractionalRuns
 from designlab.bias.delta import bias_contrast
-from designlab.bias.gauge import gauge_diameter
+from designlab.bias.diameter import bound_max_gap
 from designlab.bias.regret_game import RegretGame
 from designlab.certificate import proven_efficiency, status_of, warn_if_short, warn_of_doubts
 from designlab.checks import Floats, Indices, proper_fraction, require_finite
-from designlab.clock import Clock, show
+from designlab.clock import Clock
 from designlab.criteria.trace import COptimal
 from designlab.errors import DesignError
 from designlab.models.candidate_set import CandidateSet
@@ -27,8 +27,8 @@ from designlab.threads import single_threaded_blas
 from designlab.wording import percent_down
 
 MAX_ROWS = 1_000_000
-MAX_DISTINCT_ACTIONS = 20_000
 MAX_FEATURES = 50
+MAX_DISTINCT_ENTRIES = 12_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,14 +98,17 @@ def _distinct_actions(candidates: CandidateSet) -> tuple[Floats, Indices, Indice
     rows = candidates.source.chunk(0, n_rows)
     require_finite(rows, "features")
     require_groups(rows[:, -1])
-    distinct, first, inverse = np.unique(rows, axis=0, return_index=True, return_inverse=True)
-    if len(distinct) > MAX_DISTINCT_ACTIONS:
+    # Bytes sort several times faster than rows do. Adding 0 turns -0 into 0.
+    keys = np.add(rows, 0.0, order="C").view(f"V{n_columns * rows.itemsize}").ravel()
+    distinct, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    if len(distinct) > (most := MAX_DISTINCT_ENTRIES // n_columns):
         raise DesignError(
-            f"κ* is limited to {MAX_DISTINCT_ACTIONS:,} distinct actions, not {len(distinct):,}"
+            f"with {n_columns} columns, κ* is limited to {most:,} distinct actions, "
+            f"not {len(distinct):,}"
         )
     # The given order, unlike a sorted one, does not hang on the last digits.
     order = np.argsort(first)
-    return distinct[order], first[order], np.argsort(order)[inverse.ravel()]
+    return rows[first[order]], first[order], np.argsort(order)[inverse.ravel()]
 
 
 @keeping_index
@@ -141,11 +144,7 @@ def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "au
         points = space.span.whiten(Split.difference(covariates, covariates[0]))
         game = RegretGame(problem, contrast, points, backend, tol)
         strategy, mixture = game.solve(indices, amounts)
-        center = strategy.amounts @ points[strategy.indices] / strategy.amounts.sum()
-        show("κ*: finding the largest gap")
-        max_gap, gap_bound = gauge_diameter(
-            game.rows, points, actions[:, -1], center, strategy.gauges.bases
-        )
+        max_gap, gap_bound = bound_max_gap(game, strategy, actions[:, -1])
 
     ratios = [least_variance / bias_variance]
     if strategy.regret:

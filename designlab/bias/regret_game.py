@@ -7,21 +7,23 @@ import numpy as np
 from designlab.appraisal import appraise
 from designlab.bias.delta import cheapest_with_free_rows, kappa_lower_bound
 from designlab.bias.free import FreeRows
-from designlab.bias.gauge import Gauges, bound_gauges
+from designlab.bias.gauge import Gauge, Gauges, borrowed_bases
+from designlab.bias.minimax_regret import Saddle, solve_minimax_regret
 from designlab.checks import Floats, Indices
 from designlab.clock import show
-from designlab.linalg import Information
+from designlab.linalg import Information, squared_norms
 from designlab.problem import Problem
+from designlab.rows.scan import union
 from designlab.solvers.caratheodory import caratheodory
 from designlab.solvers.choice import elfving_method
-from designlab.ties import leading
+from designlab.ties import first_largest, leading
 
 _MAX_ROUNDS = 200
 
 
 @dataclass(frozen=True)
 class Strategy:
-    """An allocation of variance 1, with the proof of its worst regret."""
+    """An allocation of variance 1, with the proof of its worst regret if `gauges` covers all."""
 
     indices: Indices
     amounts: Floats
@@ -49,7 +51,11 @@ def _cleaned(probabilities: Floats) -> list[Floats]:
 
 
 class RegretGame:
-    """`points` are the whitened (x, 0), up to a common shift, so that rewards are points @ θ."""
+    """`points` are the whitened (x, 0), up to a common shift, so that rewards are points @ θ.
+
+    A round sees two small sets of actions: those that it may play, and the suspects, which may be
+    the best action under the worst θ. Only a strategy that seems optimal is tried against all.
+    """
 
     def __init__(
         self, problem: Problem, contrast: Floats, points: Floats, backend: str | None, tol: float
@@ -59,30 +65,82 @@ class RegretGame:
         self.bias = space.span.whiten(contrast[None])[0]
         self.rows = space.take(np.arange(space.n_rows))
         self._backend, self._tol = backend, tol
+        self.gauge = Gauge(self.rows)
+        self.parameters = np.zeros((0, space.rank))
+        """The admissible θ that the cone program knows."""
+        self._scenarios = np.zeros((0, space.rank + 1))
+        """For each, the best reward and -θ, which give an action's gap from (1, point)."""
+        self._per_round = 2 * space.rank
+        self._n_suspects = 32 + 8 * space.rank
+        self._suspects = leading(squared_norms(points - points.mean(axis=0)), self._n_suspects)
         self._bases = np.tile(space.spanning, (space.n_rows, 1))
-        self._cuts_per_round = 2 * space.rank
+        self._has_basis = np.zeros(space.n_rows, bool)
+
+    def _modelled(self, indices: Indices, amounts: Floats) -> float:
+        """The worst regret under the known parameters."""
+        sums = np.append(amounts.sum(), amounts @ self.points[indices])
+        return float((self._scenarios @ sums).max(initial=0))
 
     def _strategy(self, indices: Indices, amounts: Floats) -> Strategy | None:
+        """Scaled to variance 1, and tried only against the suspects for the worst best action."""
         worth = appraise(self._problem, indices, amounts)
         if not worth.is_sound:
             return None
         amounts = amounts * self._problem.objective.value(worth.score * (1 - worth.error))
-        shortfalls = amounts.sum() * self.points - amounts @ self.points[indices]
-        gauges = bound_gauges(self.rows, shortfalls, self._bases, 0.0, self._cuts_per_round)
-        self._bases = gauges.bases
+        shortfalls = amounts.sum() * self.points[self._suspects] - amounts @ self.points[indices]
+        # Parameters that are nearly the worst tend to be the worst a round later.
+        floor = 0.9787 * self._modelled(indices, amounts)
+        gauges = self.gauge.bound(shortfalls, self._bases[self._suspects], floor, self._per_round)
+        self._bases[self._suspects], self._has_basis[self._suspects] = gauges.bases, True
         return Strategy(indices, amounts, gauges)
 
-    def _mixture(self, parameters: Floats, probabilities: Floats) -> Mixture:
+    def _is_proven(self, strategy: Strategy) -> bool:
+        return len(strategy.gauges.upper) == len(self.points)
+
+    def _proven(self, strategy: Strategy) -> Strategy:
+        """Tried against every action. Those that prove worse become suspects."""
+        if self._is_proven(strategy):
+            return strategy
+        indices, amounts, suspects = strategy.indices, strategy.amounts, self._suspects
+        shortfalls = amounts.sum() * self.points - amounts @ self.points[indices]
+        if not self._has_basis.all():
+            self._bases = borrowed_bases(
+                shortfalls, shortfalls[self._has_basis], self._bases[self._has_basis]
+            )
+        floor = max(self._modelled(indices, amounts), strategy.gauges.lower.max(initial=0))
+        gauges = self.gauge.bound(shortfalls, self._bases, floor, self._per_round)
+        self._bases, self._has_basis[:] = gauges.bases.copy(), True
+        worse = np.flatnonzero(gauges.upper > strategy.regret * (1 + 1e-9))
+        self._suspects = union(suspects, worse[leading(gauges.upper[worse], self._n_suspects)])
+        return Strategy(indices, amounts, gauges)
+
+    def _learn(self, fresh: Floats) -> bool:
+        """Add these θ and their opposites, and suspect their best actions. Whether any is new."""
+        n_known, grown = len(self.parameters), np.concatenate([self.parameters, fresh, -fresh])
+        self.parameters = grown[np.sort(np.unique(grown.round(11), axis=0, return_index=True)[1])]
+        scenarios, winners = [self._scenarios], [self._suspects]
+        for each in self.parameters[n_known:]:
+            rewards = self.points @ each
+            scenarios.append(np.append(rewards.max(), -each))
+            winners.append(np.array([first_largest(rewards)]))
+        self._scenarios, self._suspects = np.vstack(scenarios), union(*winners)
+        return len(self.parameters) > n_known
+
+    def _appeal(self, saddle: Saddle, actions: Indices) -> Floats:
+        """How much more each action tells for its mean gap than the best of `actions` does."""
+        mean = saddle.probabilities.clip(0) @ self._scenarios
+        gaps = (mean[0] + self.points @ mean[1:]).clip(0) + 1e-9 * abs(mean[0]) + 1e-300
+        worth = (self.rows @ saddle.witness) ** 2 / gaps
+        return np.asarray(worth / (worth[actions].max() or 1))
+
+    def _mixture(self, probabilities: Floats) -> Mixture:
         used = probabilities > 0
-        parameters, probabilities = (
-            parameters[used],
-            probabilities[used] / probabilities[used].sum(),
-        )
-        parameters = parameters / np.abs(self.rows @ parameters.T).max(axis=0)[:, None].clip(1)
-        rewards = self.points @ parameters.T
+        parameters, probabilities = self.parameters[used], probabilities[used]
+        probabilities = probabilities / probabilities.sum()
+        mean = probabilities @ self._scenarios[used]
         # A root would magnify the rounding in a gap near zero.
         slip = self.space.span.rounding_error * np.abs(self.points).max() * np.abs(parameters).max()
-        costs = np.sqrt(((rewards.max(axis=0) - rewards) @ probabilities - slip).clip(0))
+        costs = np.sqrt((mean[0] + self.points @ mean[1:] - slip).clip(0))
         free = FreeRows.of(self.space, self._contrast, np.flatnonzero(costs == 0))
         if free.target is None:
             return Mixture(parameters, probabilities, 0 * self.bias, 0.0)
@@ -104,55 +162,76 @@ class RegretGame:
             moments = np.column_stack([rows * responses[:, None], self.points[indices], ones])
             amounts = caratheodory(moments, amounts, ones)
             sparse = self._strategy(indices[amounts > 0], amounts[amounts > 0])
-            if sparse is not None and sparse.regret <= acceptable:
+            if sparse is None or sparse.regret > acceptable:
+                continue
+            if (sparse := self._proven(sparse)).regret <= acceptable:
                 return sparse
         return strategy
 
+    def _opening(self, indices: Indices, amounts: Floats) -> tuple[Strategy, Indices]:
+        """A first strategy, and the actions that the first round may play."""
+        if len(self._suspects) == len(self.points):
+            strategy, actions = self._strategy(indices, amounts), self._suspects
+        else:
+            # A central strategy draws out more of the parameters that matter in the end.
+            spread = union(indices, self._suspects)
+            strategy = self._strategy(spread, np.ones(len(spread)))
+            strategy = strategy or self._strategy(indices, amounts)
+            assert strategy is not None
+            farthest = self._suspects[leading(strategy.gauges.upper, 3 * self.space.rank)]
+            actions = union(indices, self.space.spanning, farthest)
+        assert strategy is not None
+        return strategy, actions
+
     def solve(self, indices: Indices, amounts: Floats) -> tuple[Strategy, Mixture]:
         """Start from any allocation that estimates the bias."""
-        latest = best = self._strategy(indices, amounts)
-        assert best is not None
-        parameters = np.zeros((0, self.space.rank))
+        best, actions = self._opening(indices, amounts)
         mixture = Mixture(np.zeros((1, self.space.rank)), np.ones(1), 0 * self.bias, 0.0)
         if not self.points.any():
-            return best, mixture
-        from designlab.solvers.conic import solve_minimax_regret
-
-        mass = float(best.amounts.sum())
-        modelled, wanted = 0.0, max(self._tol / 4, 1e-10)
+            return self._proven(best), mixture
+        latest, modelled, wanted, has_grown = best, 0.0, max(self._tol / 4, 1e-10), False
         for done in range(_MAX_ROUNDS):
-            show(f"κ*: round {done + 1}, at most {best.regret:.7g}")
-            if latest is None or latest.regret <= modelled * (1 + wanted / 10):
+            show(f"κ*: round {done + 1}, about {latest.regret:.7g}")
+            if latest.regret > modelled * (1 + wanted / 10):
+                is_worse = latest.gauges.lower > modelled * (1 + wanted / 100)
+                has_grown |= self._learn(latest.gauges.parameters[is_worse])
+            if not has_grown:
                 break
-            regrets = latest.gauges.lower
-            worst = leading(regrets, self._cuts_per_round, wanted / 100)
-            fresh = latest.gauges.parameters[worst[regrets[worst] > modelled * (1 + wanted / 100)]]
-            grown = np.concatenate([parameters, fresh, -fresh])
-            grown = grown[np.sort(np.unique(grown.round(11), axis=0, return_index=True)[1])]
-            if len(grown) == len(parameters):
-                break
-            parameters = grown
-            solution = solve_minimax_regret(
-                self._backend or "CLARABEL",
-                self.rows,
-                self.points,
-                parameters * (mass / best.regret),
+            mass = float(best.amounts.sum())
+            scale = max(best.regret, self._modelled(best.indices, best.amounts))
+            saddle = solve_minimax_regret(
+                self._backend,
+                self.rows[actions],
+                self.points[actions],
+                self._scenarios * (mass / scale),
                 self.bias / np.sqrt(mass),
             )
-            if solution is None:
+            if saddle is None:
                 break
-            allocation, probabilities = solution
-            latest = self._strategy(np.arange(len(self.rows)), np.maximum(allocation, 1e-14) * mass)
-            if latest is not None:
-                rewards = self.points @ parameters.T
-                modelled = float((latest.amounts @ (rewards.max(axis=0) - rewards)).max())
-                best = latest if latest.regret < best.regret * (1 - wanted / 10) else best
-            if best.regret <= modelled * (1 + wanted):
-                for shares in _cleaned(probabilities):
-                    proof = self._mixture(parameters, shares)
-                    mixture = max(mixture, proof, key=lambda each: each.bound)
-                    if best.regret <= mixture.bound * (1 + 2 * wanted):
-                        return self._sparse(best, mixture.bound * (1 + 3 * wanted)), mixture
-        if mixture.bound == 0 and len(parameters):
-            mixture = self._mixture(parameters, np.ones(len(parameters)))
+            if (proposed := self._strategy(actions, saddle.allocation.clip(1e-14) * mass)) is None:
+                break
+            latest, modelled = proposed, self._modelled(actions, proposed.amounts)
+            appeal = self._appeal(saddle, actions)
+            better = np.flatnonzero(appeal > 1 + max(wanted / 10, 1e-9))
+            actions = union(actions, better[leading(appeal[better], self._per_round)])
+            has_grown = len(better) > 0
+            # A slight appeal may be only the roughness of the duals, so the proof decides.
+            goal = modelled * (1 + wanted) if appeal.max() < 1.001 else 0.0
+            if latest.regret <= goal:
+                latest = self._proven(latest)
+            if not self._is_proven(best) or (
+                self._is_proven(latest) and latest.regret < best.regret * (1 - wanted / 10)
+            ):
+                best = latest
+            if best.regret > goal:
+                continue
+            for shares in _cleaned(saddle.probabilities):
+                mixture = max(mixture, self._mixture(shares), key=lambda each: each.bound)
+                if best.regret <= mixture.bound * (1 + 2 * wanted):
+                    return self._sparse(best, mixture.bound * (1 + 3 * wanted)), mixture
+        latest = self._proven(latest)
+        if not self._is_proven(best) or latest.regret < best.regret * (1 - wanted / 10):
+            best = latest
+        if mixture.bound == 0 and len(self.parameters):
+            mixture = self._mixture(np.ones(len(self.parameters)))
         return self._sparse(best, max(mixture.bound * (1 + 3 * wanted), best.regret)), mixture

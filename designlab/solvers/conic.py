@@ -121,26 +121,18 @@ def solve_elfving_by_cone_program(
     return np.asarray(coefficients.value), dual if dual @ target >= 0 else -dual
 
 
-def solve_minimax_regret(
-    backend: str, rows: Floats, points: Floats, parameters: Floats, target: Floats
+def solve_second_order(
+    backend: str, costs: Floats, matrix: Any, limits: Floats, n_equal: int, n_linear: int
 ) -> tuple[Floats, Floats] | None:
-    """The μ of variance 1 with the least worst regret, and the parameters' probabilities.
+    """The x of least cost, and the duals of the linear rows.
 
-    Rewards are points @ θ for each row θ of `parameters`.
+    limits - matrix @ x is 0 up to `n_equal`, not negative up to `n_linear`, and then in cones of 3.
     """
-    coefficients, allocation, parts = (cp.Variable(len(rows)) for _ in range(3))
-    # Regret depends on μ only through these two, which keeps the program sparse.
-    mass, moment = cp.Variable(), cp.Variable(points.shape[1])
-    regret = cp.Variable()
-    scenarios = (points @ parameters.T).max(axis=0) * mass - parameters @ moment <= regret
-    constraints = [
-        scenarios,
-        mass == cp.sum(allocation),
-        moment == points.T @ allocation,
-        rows.T @ coefficients == target,
-        _variance_cones(coefficients, allocation, parts),
-        cp.sum(parts) <= 1,
-    ]
-    if not _run(cp.Problem(cp.Minimize(regret), constraints), backend):
+    x = cp.Variable(len(costs))
+    equal = matrix[:n_equal] @ x == limits[:n_equal]
+    within = matrix[n_equal:n_linear] @ x <= limits[n_equal:n_linear]
+    top, *sides = (limits[at::3] - matrix[at::3] @ x for at in range(n_linear, n_linear + 3))
+    cones = cp.SOC(top, cp.vstack(sides), axis=0)
+    if not _run(cp.Problem(cp.Minimize(costs @ x), [equal, within, cones]), backend):
         return None
-    return np.asarray(allocation.value), np.atleast_1d(scenarios.dual_value)
+    return np.asarray(x.value), np.concatenate([equal.dual_value, within.dual_value])
