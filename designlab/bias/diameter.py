@@ -71,8 +71,8 @@ def bound_max_gap(game: RegretGame, strategy: Strategy, groups: Floats) -> tuple
         # Radii rule out few pairs of a lopsided set. But two points of different groups differ by
         # the row of one, and the row of the other with its group switched, which is seldom long.
         switched = game.rows[far] - 2 * groups[far, None] * game.bias
-        far = far[gauge.bound(switched, bases[far], lower - 1, len(far)).upper + 1 > lower * SLACK]
-    radial = gauge.bound(points[far], bases[far], lower - radii[far].max(initial=0), len(far))
+        far = far[gauge.bound(switched, bases[far], lower - 1, 0).upper + 1 > lower * SLACK]
+    radial = gauge.bound(points[far], bases[far], lower - radii[far].max(initial=0), 0)
     order = np.argsort(-radial.upper)
     far = far[order]
     return _over_pairs(

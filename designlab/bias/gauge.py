@@ -79,7 +79,7 @@ class Gauge:
         self._useful = np.zeros(0, np.intp)
         self._is_useful = np.zeros(len(rows), bool)
 
-    def _entering(self, duals: Floats) -> tuple[Indices, Floats, Indices]:
+    def _entering(self, duals: Floats, is_rough: bool) -> tuple[Indices, Floats, Indices]:
         """A row with a large |b·θ|, that size, and the θ for which it is the largest of all."""
         entering, peaks = np.empty(len(duals), np.intp), np.zeros(len(duals))
         open_, n_tried = np.arange(len(duals)), 0
@@ -90,6 +90,8 @@ class Gauge:
             positions, peaks[open_] = _strongest(duals[open_], self.rows[tried])
             entering[open_] = tried[positions]
             open_ = open_[peaks[open_] <= (_WORTHWHILE if n_tried < len(self._useful) else SLACK)]
+        if is_rough and 16 * n_tried < len(self.rows) and n_tried == len(self._useful) > 0:
+            open_ = open_[:0]
         if len(open_):
             found, peaks[open_] = _strongest(duals[open_], self.rows)
             entering[open_] = found
@@ -140,8 +142,8 @@ class Gauge:
                 break
             coefficients[coefficients == 0] = 1e-200
             duals = np.einsum("ijk,ik->ij", inverses, np.sign(coefficients))
-            entering, peaks, priced = self._entering(duals)
-            if len(priced):
+            entering, peaks, priced = self._entering(duals, keep == 0)
+            if keep and len(priced):
                 admissible = parameters[open_[priced]] = duals[priced] / peaks[priced, None]
                 lower[open_[priced]] = (admissible * vectors[open_[priced]]).sum(axis=1)
                 if len(proven := np.concatenate([known, lower[lower > floor]])) >= keep:
@@ -159,7 +161,10 @@ class Gauge:
         return np.asarray(np.linalg.solve(transposed, vectors[:, :, None])[:, :, 0])
 
     def bound(self, vectors: Floats, bases: Indices, floor: float, keep: int) -> Gauges:
-        """Exact gauges for the `keep` largest that exceed `floor`, and upper bounds for others."""
+        """Exact gauges for the `keep` largest that exceed `floor`, and upper bounds for others.
+
+        With `keep` at 0, the bounds are only as low as they can be made cheaply.
+        """
         bases, coefficients = bases.copy(), np.empty_like(vectors)
         lower, parameters = np.zeros(0), vectors[:0]
         size = _BATCH_ENTRIES // self.rows.shape[1] ** 2
@@ -173,6 +178,8 @@ class Gauge:
             values, duals = self._descend(vectors[open_], improved, floor, keep, lower)
             bases[open_] = improved
             coefficients[open_] = self._coefficients(vectors[open_], improved)
+            if keep == 0:
+                continue
             lower = np.append(lower, values[values > 0])
             parameters = np.concatenate([parameters, duals[values > 0]])
             best = leading(lower, keep, _TIE)

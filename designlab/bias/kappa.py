@@ -28,7 +28,6 @@ from designlab.wording import percent_down
 
 MAX_ROWS = 1_000_000
 MAX_FEATURES = 50
-MAX_DISTINCT_ENTRIES = 12_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +100,8 @@ def _distinct_actions(candidates: CandidateSet) -> tuple[Floats, Indices, Indice
     # Bytes sort several times faster than rows do. Adding 0 turns -0 into 0.
     keys = np.add(rows, 0.0, order="C").view(f"V{n_columns * rows.itemsize}").ravel()
     distinct, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    if len(distinct) > (most := MAX_DISTINCT_ENTRIES // n_columns):
+    # Each further column adds half to the time, or more.
+    if len(distinct) > (most := max(MAX_ROWS >> max(n_columns - 12, 0), 20_000)):
         raise DesignError(
             f"with {n_columns} columns, κ* is limited to {most:,} distinct actions, "
             f"not {len(distinct):,}"

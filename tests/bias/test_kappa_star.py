@@ -116,7 +116,8 @@ def test_degenerate_lattices_scaled_and_aliased_columns():
         ([[1, 1], [2, 0]], r"\+1 or -1, but row 1 has 0"),
         ([[1, 1], [-1, -1]], "linear function of the covariates"),
         ([[np.nan, 1], [1, -1]], "NaN at row 0, column 0"),
-        (np.column_stack([np.arange(30_000), np.ones(30_000)]), "20,000 distinct"),
+        (np.column_stack([np.arange(20_001), np.ones((20_001, 17))]), "18 columns.* 20,000 dist"),
+        (np.broadcast_to(1.0, (1_000_001, 2)), "1,000,000 rows"),
     ],
 )
 def test_refusals(features, cause):
@@ -132,4 +133,44 @@ def test_lattices_and_dummies_full_of_ties_are_certified(seed):
     covariates = np.column_stack([np.ones(n_actions), rng.integers(low, 2, (n_actions, 4))])
     features = np.column_stack([covariates, rng.choice([-1, 1], n_actions)])
     assume(np.linalg.matrix_rank(features) > np.linalg.matrix_rank(covariates))
+    assert dl.kappa_star(features).status == "optimal"
+
+
+def crowd(kind, n_actions):
+    """Far more actions than one round of the solver sees."""
+    rng = np.random.default_rng(0)
+    normal, groups = rng.standard_normal((n_actions, 3)), rng.choice([-1.0, 1.0], (n_actions, 1))
+    covariates = {
+        "skewed": np.exp(normal),
+        "curve": np.vander(rng.random(n_actions), 4)[:, :3],
+        "sphere": normal / np.linalg.norm(normal, axis=1, keepdims=True),
+        "separated": np.column_stack([normal[:, :2], groups + np.tanh(normal[:, 2:]) / 100]),
+    }[kind]
+    return np.column_stack([np.ones(n_actions), covariates, groups])
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_actions", "solver"),
+    [
+        ("skewed", 1200, "auto"),
+        ("curve", 100, "auto"),
+        ("sphere", 200, "auto"),
+        ("separated", 300, "auto"),
+        ("skewed", 150, "conic:CLARABEL"),
+    ],
+)
+def test_working_sets_miss_no_vertex(kind, n_actions, solver):
+    features = crowd(kind, n_actions)
+    found, gaps = dl.kappa_star(features, solver=solver), gaps_at_the_vertices(features)
+    assert found.status == "optimal"
+    assert found.value == approx((gaps @ found.allocation).max(), rel=1e-8)
+    assert found.max_gap == approx(gaps.max(), rel=1e-8)
+    assert testing.verify(features, found) >= 1 - 1e-6
+
+
+def test_nearly_equal_rows_do_not_stall_the_simplex_method():
+    rng = np.random.default_rng(8)
+    covariates = np.column_stack([np.ones(60), rng.integers(0, 2, (60, 4))])
+    features = np.tile(np.column_stack([covariates, rng.choice([-1, 1], 60)]), (2, 1))
+    features[60:, :-1] *= 1 + 1e-9 * rng.standard_normal((60, 5))
     assert dl.kappa_star(features).status == "optimal"
