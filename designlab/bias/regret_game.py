@@ -118,7 +118,8 @@ class RegretGame:
         """Add these θ and their opposites, and suspect their best actions. Whether any is new."""
         n_known, grown = len(self.parameters), np.concatenate([self.parameters, fresh, -fresh])
         self.parameters = grown[np.sort(np.unique(grown.round(11), axis=0, return_index=True)[1])]
-        scenarios, winners = [self._scenarios], [self._suspects]
+        scenarios: list[Floats] = [self._scenarios]
+        winners = [self._suspects]
         for each in self.parameters[n_known:]:
             rewards = self.points @ each
             scenarios.append(np.append(rewards.max(), -each))
