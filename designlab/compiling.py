@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -31,12 +31,8 @@ allocating: Callable[[Function], Function] = _compiler(no_cpython_wrapper=True, 
 _KEEPING_NAN = {"reassoc", "contract", "nsz", "arcp"}
 proving: Callable[[Function], Function] = _compiler(no_cpython_wrapper=True, fastmath=_KEEPING_NAN)
 # For code that is written with whole arrays.
-ON_ARRAYS = {
-    "fastmath": _KEEPING_NAN,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-    "_nrt": True,
-}
+ON_ARRAYS = {"fastmath": _KEEPING_NAN, "_nrt": True}
+on_arrays: Callable[[Function], Function] = _compiler(no_cpython_wrapper=True, **ON_ARRAYS)
 
 
 def _mark_out_of_line(typing_context: Any) -> Any:
@@ -72,9 +68,7 @@ def _entry(version: str, compiler: Any, function: Function) -> Function:
     Damaged machine code would crash the process. The cache only saves time, so it is emptied then,
     and passed over if it cannot be written.
     """
-    name = f"{function.__qualname__}_{version}"
-    function = cast(Function, FunctionType(function.__code__, function.__globals__))
-    function.__qualname__ = name
+    function.__qualname__ += f"_{version}"
 
     try:
         compiled: Any = compiler(nogil=True, cache=True)(function)

@@ -1,15 +1,11 @@
 """A loop for each operation in `solvers/regular/dense.py`, where they are described."""
 
-import functools
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
 from designlab.checks import Floats, Indices
-from designlab.compiling import ON_ARRAYS, Function, out_of_line
+from designlab.compiling import on_arrays, out_of_line
 from designlab.solvers.compiled.machine import (
     dgemm,
     dposv,
@@ -24,21 +20,13 @@ from designlab.solvers.compiled.machine import (
     repeated,
     zero_lanes,
 )
-from designlab.solvers.regular import dense
 from designlab.solvers.regular.dense import LARGEST_ROOT
 
 # Fortran sees each array transposed, so its upper half is our lower one.
 _UPPER, _PLAIN, _TRANSPOSED = map(ord, "UNT")
 
 
-def _replacing(loop: Function) -> Function:
-    """Compiled code runs this where it calls the function of the same name in `dense`."""
-    choose: Callable[..., Any] = functools.wraps(loop)(lambda *_: loop)
-    overload(getattr(dense, loop.__name__), jit_options=ON_ARRAYS)(choose)
-    return loop
-
-
-@_replacing
+@on_arrays
 def rows_at(rows: Floats, positions: Indices) -> Floats:
     out_of_line()
     taken = np.empty((len(positions), rows.shape[1]))
@@ -49,7 +37,7 @@ def rows_at(rows: Floats, positions: Indices) -> Floats:
     return taken
 
 
-@_replacing
+@on_arrays
 def values_at(values: Floats, positions: Indices) -> Floats:
     out_of_line()
     taken = np.empty(len(positions))
@@ -58,7 +46,7 @@ def values_at(values: Floats, positions: Indices) -> Floats:
     return taken
 
 
-@_replacing
+@on_arrays
 def indices_at(indices: Indices, positions: Indices) -> Indices:
     out_of_line()
     taken = np.empty(len(positions), np.intp)
@@ -67,7 +55,7 @@ def indices_at(indices: Indices, positions: Indices) -> Indices:
     return taken
 
 
-@_replacing
+@on_arrays
 def above(values: Floats, level: float) -> Indices:
     out_of_line()
     found, count = np.empty(len(values), np.intp), 0
@@ -77,7 +65,7 @@ def above(values: Floats, level: float) -> Indices:
     return found[:count]
 
 
-@_replacing
+@on_arrays
 def scattered(values: Floats, positions: Indices, size: int) -> Floats:
     out_of_line()
     spread = np.zeros(size)
@@ -86,7 +74,7 @@ def scattered(values: Floats, positions: Indices, size: int) -> Floats:
     return spread
 
 
-@_replacing
+@on_arrays
 def highest(values: Floats) -> float:
     out_of_line()
     best = -math.inf
@@ -96,7 +84,7 @@ def highest(values: Floats) -> float:
     return best
 
 
-@_replacing
+@on_arrays
 def ranked(values: Floats, rank: int) -> float:
     out_of_line()
     while True:
@@ -114,7 +102,7 @@ def ranked(values: Floats, rank: int) -> float:
             values, rank = smaller[:n_smaller], rank - len(values) + n_smaller
 
 
-@_replacing
+@on_arrays
 def dot(first: Floats, second: Floats) -> float:
     out_of_line()
     product = 0.0
@@ -123,7 +111,7 @@ def dot(first: Floats, second: Floats) -> float:
     return product
 
 
-@_replacing
+@on_arrays
 def total(values: Floats) -> float:
     out_of_line()
     added = 0.0
@@ -132,7 +120,7 @@ def total(values: Floats) -> float:
     return added
 
 
-@_replacing
+@on_arrays
 def outer(left: Floats, right: Floats) -> Floats:
     (n, k), m = left.shape, len(right)
     product = np.empty((n, m))
@@ -140,7 +128,7 @@ def outer(left: Floats, right: Floats) -> Floats:
     return product
 
 
-@_replacing
+@on_arrays
 def scores_of(rows: Floats, witness: Floats) -> Floats:
     """Eight rows by four rows of the witness at a time, leaving out where those four hold zeros."""
     out_of_line()
@@ -195,7 +183,7 @@ def scores_of(rows: Floats, witness: Floats) -> Floats:
     return scores[:size]
 
 
-@_replacing
+@on_arrays
 def factor_of(rows: Floats, weights: Floats) -> Floats:
     out_of_line()
     size, rank = rows.shape
@@ -214,7 +202,7 @@ def factor_of(rows: Floats, weights: Floats) -> Floats:
     return np.zeros((rank, rank)) if failed else factor
 
 
-@_replacing
+@on_arrays
 def log_volume(factor: Floats) -> float:
     added = 0.0
     for column in range(len(factor)):
@@ -222,7 +210,7 @@ def log_volume(factor: Floats) -> float:
     return added
 
 
-@_replacing
+@on_arrays
 def curvature(first: Floats, second: Floats, scale: float, ridge: float) -> Floats:
     out_of_line()
     (size, n), m = first.shape, second.shape[1]
@@ -242,17 +230,17 @@ def curvature(first: Floats, second: Floats, scale: float, ridge: float) -> Floa
     return matrix
 
 
-@_replacing
+@on_arrays
 def applied(lower: Floats, vector: Floats) -> Floats:
     size, product = len(vector), np.zeros(len(vector))
     dsymv((_UPPER, size, 1.0, lower, size, vector, 1, 0.0, product, 1))
     return product
 
 
-@_replacing
+@on_arrays
 def solved_on(lower: Floats, free: Indices, rhs: Floats) -> Floats:
     out_of_line()
-    size, solution = len(free), dense.values_at(rhs, free)
+    size, solution = len(free), values_at(rhs, free)
     part = np.empty((size, size))
     for at in range(size):
         row = lower[free[at]]
@@ -260,10 +248,10 @@ def solved_on(lower: Floats, free: Indices, rhs: Floats) -> Floats:
             part[at, column] = row[np.uintp(free[column])]
     if dposv((_UPPER, size, 1, part, size, solution, size, 0)):
         return np.zeros(len(rhs))
-    return dense.scattered(solution, free, len(rhs))
+    return scattered(solution, free, len(rhs))
 
 
-@_replacing
+@on_arrays
 def leaders(nearness: Floats, merits: Floats) -> Floats:
     out_of_line()
     best, nearest = np.zeros(nearness.shape[1]), np.empty(len(merits), np.intp)

@@ -27,6 +27,8 @@ _MAX_NEWTON_ROWS = 2000
 # A larger support is reduced only if it breaks Carathéodory's bound.
 _DEAR_SUPPORT = 1200
 _PATIENCE = 8
+# Of gradient steps. For each literal integer, numba would compile them again.
+_FIRST_STEPS, _MOST_STEPS = np.intp(6), np.intp(100)
 # From a larger pool the hopeless rows are left out. That is a guess, which the caller must check.
 LEAST_NARROWED = 1000
 # The last digits cost a step or two, and separate the support from its neighbours.
@@ -77,7 +79,7 @@ def ascend(
         at = tangent_at(rows, weights, contrasts)
         if at[0] == -math.inf:
             return STALLED, active, weights, at[2], is_stiff
-        weights, at, _ = gradient_steps(rows, weights, contrasts, at, 0.4, 6)
+        weights, at, _ = gradient_steps(rows, weights, contrasts, at, 0.4, _FIRST_STEPS)
     work, record, idle = 0.0, math.inf, 0
     while True:
         held = above(weights, 0.0)
@@ -114,7 +116,7 @@ def ascend(
         if len(active) > (_MAX_NEWTON_ROWS if is_stiff else _CHEAP_NEWTON_ROWS):
             is_last = 50 * len(joining) < len(active)
             accuracy = tol / 3 if is_last else max(0.04 * min(gap, 1.0), tol / 3)
-            weights, at, left = gradient_steps(rows, weights, contrasts, at, accuracy, 100)
+            weights, at, left = gradient_steps(rows, weights, contrasts, at, accuracy, _MOST_STEPS)
             if left <= max(accuracy, 0.1 * gap) or len(active) > _MAX_NEWTON_ROWS:
                 continue
             is_stiff = True

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from designlab.checks import Floats, Indices
+from designlab.constraints.levelling import on_simplex
 from designlab.solvers.regular.dense import (
     above,
     applied,
@@ -17,7 +18,6 @@ from designlab.solvers.regular.dense import (
     scores_of,
     solved_on,
     total,
-    values_at,
 )
 
 Tangent = tuple[float, Floats, Floats]
@@ -93,19 +93,8 @@ def newton_step(
     return weights, at
 
 
-def _projected(point: Floats, freedom: Floats) -> Floats:
-    """The nearest point of the simplex in the metric 1/freedom (Michelot's algorithm)."""
-    ratios, level, count = point / freedom, -math.inf, len(point) + 1
-    while True:
-        inside = above(ratios, level)
-        if not 0 < len(inside) < count:
-            return np.maximum(point - level * freedom, 0.0)
-        count, free = len(inside), values_at(freedom, inside)
-        level = (dot(values_at(ratios, inside), free) - 1) / total(free)
-
-
 def gradient_steps(
-    rows: Floats, weights: Floats, contrasts: Floats, at: Tangent, accuracy: float, most: int
+    rows: Floats, weights: Floats, contrasts: Floats, at: Tangent, accuracy: float, most: np.intp
 ) -> tuple[Floats, Tangent, float]:
     """Spectral projected gradient, until the gap on these rows is `accuracy`. It is returned."""
     excess = scores_of(rows, at[2]) - 1
@@ -117,7 +106,7 @@ def gradient_steps(
     for step in range(most):
         if highest(excess) <= accuracy:
             break
-        move = _projected(weights + length * freedom * excess, freedom) - weights
+        move = on_simplex(weights + length * freedom * excess, freedom, 1.0) - weights
         there, floor = at, -highest(depths) - 1e-14
         for _ in range(20):
             there = tangent_at(rows, weights + move, contrasts)
