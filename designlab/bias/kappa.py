@@ -23,6 +23,7 @@ from designlab.rows.source import ArrayRows
 from designlab.rows.space import Space
 from designlab.solvers.choice import conic_backend, elfving_method
 from designlab.solvers.elfving import completed, solve_elfving
+from designlab.solvers.engines import EngineFor
 from designlab.threads import single_threaded_blas
 from designlab.wording import percent_down
 
@@ -116,13 +117,13 @@ def kappa_star(features: CandidatesLike, *, tol: float = 1e-6, solver: str = "au
     """κ* = min over μ with eᵀV(μ)⁺e <= 1 of max over θ with all |a·θ| <= 1 of Σ μ Δ(θ).
 
     features: k rows (x, z), with the group z = ±1 in the last column.
-    solver: "auto", "conic" (cvxpy with SCS) or "conic:NAME".
+    solver: "auto", "compiled", "conic" (cvxpy with SCS) or "conic:NAME".
     """
     tol, backend = proper_fraction(tol, "tol"), conic_backend(solver)
     candidates = CandidateSet.of(features, "features")
     candidates.require_listed("κ*")
     actions, first, inverse = _distinct_actions(candidates)
-    with Clock(progress=None), single_threaded_blas():
+    with EngineFor(solver), Clock(progress=None), single_threaded_blas():
         distinct = CandidateSet(ArrayRows(actions), candidates.terms)
         space = Space(distinct.source, distinct.terms)
         contrast, doubt = bias_contrast(space), space.doubt

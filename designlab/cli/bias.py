@@ -70,7 +70,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument_group("effort").add_argument
     add("--tol", type=values.probability, default=1e-6, help="1 - the efficiency wanted (1e-6)")
-    add("--solver", default="auto", help="auto or conic")
+    add("--solver", default="auto", help="auto, compiled or conic")
     dl.command_line.add_file_options(parser)
     add_sheet_options(parser)
     add_report_option(parser)

@@ -22,7 +22,7 @@ def gaps_at_the_vertices(features):
     return rewards.max(axis=1, keepdims=True) - rewards
 
 
-@pytest.mark.parametrize("solver", ["auto", "conic"])
+@pytest.mark.parametrize("solver", ["auto", "compiled", "conic"])
 @pytest.mark.parametrize(
     ("features", "expected"),
     [
@@ -38,7 +38,7 @@ def test_known_values(solver, features, expected):
     assert found.status == "optimal"
 
 
-@pytest.mark.parametrize("solver", ["auto", "conic"])
+@pytest.mark.parametrize("solver", ["auto", "compiled", "conic"])
 @settings(max_examples=12)
 @given(features=testing.biased_actions())
 def test_against_a_semidefinite_program_over_all_vertices(solver, features):
@@ -154,7 +154,7 @@ def crowd(kind, n_actions):
     [
         ("skewed", 1200, "auto"),
         ("curve", 100, "auto"),
-        ("sphere", 200, "auto"),
+        ("sphere", 200, "compiled"),
         ("separated", 300, "auto"),
         ("skewed", 150, "conic:CLARABEL"),
     ],

@@ -17,7 +17,9 @@ def _twins(*modules: ModuleType) -> dict[Any, Any]:
     A module comes after those that it imports from.
     """
     twins = {
-        plain: getattr(loops, name) for name, plain in vars(dense).items() if callable(plain) and hasattr(loops, name)
+        plain: getattr(loops, name)
+        for name, plain in vars(dense).items()
+        if callable(plain) and hasattr(loops, name)
     }
     for module in modules:
         scope = dict(vars(module))

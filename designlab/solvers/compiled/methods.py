@@ -34,7 +34,8 @@ def scores_of(rows: Floats, witness: Floats) -> Floats:
     rows = (
         np.asarray(rows).view() if rows.flags.c_contiguous and rows.flags.aligned else _plain(rows)
     )
-    return kernel.scores_of(frozen(rows), _plain(witness))
+    scores: Floats = kernel.scores_of(frozen(rows), _plain(witness))
+    return scores
 
 
 def solve_elfving(
