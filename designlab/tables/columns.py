@@ -16,6 +16,7 @@ from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.linalg import EPS
 from designlab.names import find_name, folded, matching_names, tidy
+from designlab.tables.cells import Cells
 from designlab.tables.numbers import (
     is_number,
     is_rounding_of,
@@ -306,7 +307,7 @@ def retyped(table: pd.DataFrame, kept: NDArray[np.bool_], declared: Iterable[str
             ("," in cell and marks != ",") or (cell.isdigit() and len(cell) > 15) for cell in cells
         )
         if cells and marks and not is_doubtful and not all(map(is_number, table[name].dropna())):
-            numeric[name] = rows[name].fillna("").tolist(), marks[0]
+            numeric[name] = Cells(rows[name].fillna("").tolist()), marks[0]
             rows[name] = rows[name].map(dict(zip(cells, to_numbers(cells, marks[0]), strict=True)))
     if rows.index.is_unique:
         remember_spelling(rows, numeric)

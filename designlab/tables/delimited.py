@@ -10,22 +10,22 @@ from collections.abc import Callable
 
 from designlab.errors import DesignError
 from designlab.names import tidy
-from designlab.tables.layout import Line
+from designlab.tables.layout import LINES_WEIGHED, Line
 from designlab.tables.numbers import is_number
 
-_SAMPLE = 100_000
+SAMPLE = 100_000
 _ABOUT_QUOTES = 'remove it, or write it twice in a quoted cell, as in "5"" pipe"'
 
 
-def delimited_lines(content: str) -> tuple[list[Line], str]:
-    """The rows, and their separator."""
+def delimited_lines(content: str, most: int | None = None) -> tuple[list[Line], str]:
+    """The rows on the first `most` lines, and their separator."""
     if "\0" in content[:2]:
         raise UnicodeError("it starts with a zero byte, as UTF-16 does")
     if stated := re.match(r'"?sep=(.)"?[ \t;,]*\n', content, re.IGNORECASE):
         content, separator = content[stated.end() - 1 :], stated[1]
     else:
-        separator = _separator(content[:_SAMPLE])
-    physical = content.split("\n")
+        separator = _separator(content[:SAMPLE])
+    physical = content.split("\n")[:most]
     if separator == " ":
         physical = [line.strip() for line in physical]
     clean: Callable[[str], str] = str.strip if content.isascii() else tidy
@@ -42,7 +42,8 @@ def delimited_lines(content: str) -> tuple[list[Line], str]:
         raise DesignError(f"line {start}: {error}; is a quote there never closed?") from None
     if lines[-1].number <= len(physical):
         raise DesignError(f"a quote on line {lines[-1].number} is never closed; {_ABOUT_QUOTES}")
-    width = statistics.mode([len(line.cells) for line in lines[:-1][:200] if line.cells] or [0])
+    first = lines[:-1][:LINES_WEIGHED]
+    width = statistics.mode([len(line.cells) for line in first if line.cells] or [0])
     for line, following in itertools.pairwise(lines if len(lines) <= len(physical) else ()):
         spanned = physical[line.number - 1 : following.number - 1]
         if len(spanned) > 1 and _swallows_rows(spanned, separator, width):

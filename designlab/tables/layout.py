@@ -2,10 +2,15 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from designlab.errors import DesignError
+from designlab.tables.cells import Cells
 from designlab.tables.numbers import is_number
+
+# Only so many filled lines have a say in where the table is.
+LINES_WEIGHED = 200
 
 
 class Typed(str):
@@ -37,7 +42,7 @@ class Line(NamedTuple):
 
 
 def _header_position(lines: list[Line]) -> int:
-    typical = statistics.median_high(line.filled for line in lines[:200])
+    typical = statistics.median_high(line.filled for line in lines[:LINES_WEIGHED])
     first = next(position for position, line in enumerate(lines) if line.filled >= typical)
     # Notes as wide as the table: the header is the text between an empty row and the numbers.
     data = next((position for position, line in enumerate(lines[:20]) if line.has_numbers), 0)
@@ -97,8 +102,7 @@ def _require_aligned(header: Line, body: list[Line]) -> None:
         )
 
 
-def find_table(lines: list[Line]) -> tuple[list[int], dict[str, list[str]]]:
-    """The line number of each row of data, and the cells of each column by its name."""
+def header_and_body(lines: list[Line]) -> tuple[Line, list[Line]]:
     lines = [line for line in lines if any(line.cells)]
     if not lines:
         raise DesignError("the file is empty")
@@ -106,9 +110,23 @@ def find_table(lines: list[Line]) -> tuple[list[int], dict[str, list[str]]]:
     _require_calculated([header, *body])
     _require_names(header, body)
     _require_aligned(header, body)
-    columns = {}
-    for position, name in enumerate(header.cells):
-        cells = [line.cells[position] if position < len(line.cells) else "" for line in body]
-        if name or any(cells):
-            columns[name or f"Unnamed: {position}"] = cells
-    return [line.number for line in body], columns
+    return header, body
+
+
+def named_columns(header: Line, columns: Iterable[Cells]) -> dict[str, Cells]:
+    return {
+        name or f"Unnamed: {position}": cells
+        for position, (name, cells) in enumerate(zip(header.cells, columns, strict=True))
+        if name or cells.examples
+    }
+
+
+def find_table(lines: list[Line]) -> tuple[list[int], dict[str, Cells], bool]:
+    """The line of each row of data, the columns, and whether there is text above the header."""
+    header, body = header_and_body(lines)
+    columns = (
+        Cells([line.cells[position] if position < len(line.cells) else "" for line in body])
+        for position in range(len(header.cells))
+    )
+    has_title = any(any(line.cells) for line in lines if line.number < header.number)
+    return [line.number for line in body], named_columns(header, columns), has_title

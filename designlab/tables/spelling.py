@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from designlab.tables.cells import Cells
 from designlab.tables.numbers import in_python_form
 
 if TYPE_CHECKING:
@@ -23,14 +24,15 @@ class _Shared(dict[str, Any]):
         return self
 
 
-def remember_spelling(table: pd.DataFrame, numeric: dict[str, tuple[list[str], str]]) -> None:
+def remember_spelling(table: pd.DataFrame, numeric: dict[str, tuple[Cells, str]]) -> None:
     """`numeric` holds the cells and the decimal mark of each column that became numbers."""
-    columns, lines = _Shared(table.attrs.get(_KEY, {})), table.index.tolist()
+    columns, lines = _Shared(table.attrs.get(_KEY, {})), None
     for name, (cells, mark) in numeric.items():
-        text = in_python_form(cells, mark)
+        text = in_python_form(cells.examples, mark)
         # A minus sign shows that the column holds quantities.
         if "-" not in text and LOST_AS_NUMBER.search(text):
-            columns[name] = lines, text.split("\n")
+            lines = lines or table.index.tolist()
+            columns[name] = lines, cells.text(), mark
     if columns:
         table.attrs[_KEY] = columns
 
@@ -45,8 +47,8 @@ def as_written(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     kept = table.attrs.get(_KEY, {})
     result = table.copy(deep=False)
     for name in kept.keys() & set(names) & set(table.columns):
-        lines, cells = kept[name]
-        text = pd.Series(cells, index=lines, dtype=object)
+        lines, cells, mark = kept[name]
+        text = pd.Series(in_python_form([cells], mark).split("\n"), index=lines, dtype=object)
         text = text.where(text != "").reindex(table.index)
         if table[name].dtype.kind in "if" and text.astype(float).equals(table[name].astype(float)):
             result[name] = text

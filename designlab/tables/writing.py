@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from designlab.errors import DesignError
 from designlab.names import matching_names
 from designlab.tables.atomic import replacing
-from designlab.tables.reading import RUNS_AS_FORMULA, read_with_remainder
+from designlab.tables.reading import PARQUET, RUNS_AS_FORMULA, read_with_remainder
 from designlab.wording import listing
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def write_table(
     lacks or leaves empty, as a run sheet with responses has.
     """
     file = Path(path)
-    if file.suffix.lower() in (".xls", ".xlsm", ".ods", ".npy"):
+    if file.suffix.lower() in (".xls", ".xlsm", ".ods", ".npy", *PARQUET):
         raise DesignError(f"cannot write {file.suffix} files; use .csv, .tsv or .xlsx")
     if not overwrite:
         require_nothing_lost(frame, file)
