@@ -6,12 +6,14 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from benchmarks.solvers import against_peers, beyond_memory, bias, criteria, scale
+from benchmarks.solvers import against_peers, beyond_memory, bias, criteria, scale, tables
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Time the approximate-design solvers.")
-    parser.add_argument("sections", nargs="*", help="peers, criteria, bias, scale, memory (all)")
+    parser.add_argument(
+        "sections", nargs="*", help="peers, criteria, bias, scale, memory, tables (all)"
+    )
     parser.add_argument("--cap", type=float, default=60, help="seconds that a peer may take")
     parser.add_argument("--plot", type=Path, help="where to draw time against size")
     arguments = parser.parse_args()
@@ -21,6 +23,7 @@ def main() -> None:
         "bias": lambda: bias.run(arguments.cap),
         "scale": scale.run,
         "memory": beyond_memory.run,
+        "tables": tables.run,
     }
     if unknown := set(arguments.sections) - set(sections):
         parser.error(f"unknown section {min(unknown)!r}")

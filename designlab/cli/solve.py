@@ -49,7 +49,10 @@ Lines = list[tuple[str, str]]
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [TABLE] [--factor NAME=LEVELS ...] --model MODEL [options]"
     parser.add_argument(
-        "table", nargs="?", metavar="TABLE", help="the candidates: .csv, .tsv, .xlsx or .npy"
+        "table",
+        nargs="?",
+        metavar="TABLE",
+        help="the candidates: .csv, .tsv, .xlsx, .parquet or .npy",
     )
     add_factor_options(parser)
     add_formula_options(parser)

@@ -301,12 +301,13 @@ def retyped(table: pd.DataFrame, kept: NDArray[np.bool_], declared: Iterable[str
         if pd.api.types.infer_dtype(table[name]) != "string":
             continue
         cells = rows[name].dropna().unique().tolist()
-        marks = possible_marks(cells)
+        if not (cells and (marks := possible_marks(cells))):
+            continue
         # 1,250 is in doubt, and floating point would round a long identifier.
         is_doubtful = any(
             ("," in cell and marks != ",") or (cell.isdigit() and len(cell) > 15) for cell in cells
         )
-        if cells and marks and not is_doubtful and not all(map(is_number, table[name].dropna())):
+        if not is_doubtful and not all(map(is_number, table[name].dropna())):
             numeric[name] = Cells(rows[name].fillna("").tolist()), marks[0]
             rows[name] = rows[name].map(dict(zip(cells, to_numbers(cells, marks[0]), strict=True)))
     if rows.index.is_unique:

@@ -29,9 +29,10 @@ def parquet_table(content: bytes, text: Collection[str], most_cells: int) -> pd.
         for name, column in columns.items():
             if pa.types.is_nested(column.type):
                 raise DesignError(f"column {name!r} holds {column.type}, not one value in a row")
-            is_labelled = pa.types.is_dictionary(column.type) and column.type.value_type == "string"
-            is_long = pa.types.is_integer(column.type) and _is_too_long(column)
-            if is_long or (name in as_text and not is_labelled) or "binary" in str(column.type):
+            is_number = pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)
+            is_whole = pa.types.is_integer(column.type)
+            is_label = (is_number or is_whole) and name in as_text
+            if is_label or (is_whole and _is_too_long(column)) or "binary" in str(column.type):
                 columns[name] = column.cast(pa.string())
         table: pd.DataFrame = pa.table(columns).to_pandas()
     except DesignError:

@@ -101,8 +101,6 @@ def regular_table(
         number = 1 + sum(1 for _ in itertools.islice(stream, body[0].number - 1))
         while content := _lines(stream, size):
             count = int(np.count_nonzero(np.frombuffer(content, np.uint8) == _NEWLINE))
-            if (number + count - body[0].number) * width > most_cells:
-                raise DesignError(f"a table is limited to {most_cells:,} cells")
             yield content, np.arange(number, number := number + count)
 
     @functools.cache
@@ -117,6 +115,8 @@ def regular_table(
             waiting = blocks()
             while batch := list(itertools.islice(waiting, 2 * threads)):
                 done += pool.map(split, batch) if threads > 1 else map(split, batch)
+                if sum(len(lines) for lines, _ in done) * width > most_cells:
+                    raise DesignError(f"a table is limited to {most_cells:,} cells")
         columns = zip(*(pieces for _, pieces in done if pieces), strict=True)
         return np.concatenate([lines for lines, _ in done]), [list(each) for each in columns]
 

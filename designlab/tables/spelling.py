@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from designlab.tables.cells import Cells
 from designlab.tables.numbers import in_python_form
 
@@ -47,9 +49,14 @@ def as_written(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     kept = table.attrs.get(_KEY, {})
     result = table.copy(deep=False)
     for name in kept.keys() & set(names) & set(table.columns):
-        lines, cells, mark = kept[name]
-        text = pd.Series(in_python_form([cells], mark).split("\n"), index=lines, dtype=object)
-        text = text.where(text != "").reindex(table.index)
+        lines, joined, mark = kept[name]
+        # Only the rows at hand are looked at, which may be a few out of millions.
+        places = pd.Series(range(len(lines)), np.array(lines, dtype=np.intp))
+        cells = [*joined.split("\n"), ""]
+        cells = [cells[at] for at in places.reindex(table.index, fill_value=-1).tolist()]
+        cells = in_python_form(cells, mark).split("\n")[: len(cells)]
+        text = pd.Series(cells, table.index, dtype=object)
+        text = text.where(text != "")
         if table[name].dtype.kind in "if" and text.astype(float).equals(table[name].astype(float)):
             result[name] = text
     return result

@@ -31,6 +31,7 @@ def write_table(
 ) -> None:
     """Write the columns as xlsx, as TSV, or (for any other extension) as CSV, in one atomic step.
 
+    The extension of a format that is not written, such as Parquet, is refused.
     Text is never written as a spreadsheet formula, and `read_table` gives it back unchanged.
     Unless `overwrite` is set, a file is not replaced if it has values in a column that `frame`
     lacks or leaves empty, as a run sheet with responses has.

@@ -6,7 +6,19 @@ ODD_CELLS = [
     *("", " ", "007", "-01.5", "00.5", "-0", "-0.0", "+5", "+.5", "5.", ".5", "-", ".", "1.10"),
     *("12E3", "1e-05", "1e0005", "1e999", "1e-400", "1e", "1d5", "0x1p3", "1_0", "inf", "nan"),
     *("NA", "True", "1.250", "1,250", "1,5", "1.5", "1 200", "1'200", "1,200.5", "1.200,5"),
-    *("\u22123", " 4 ", "\t4", "4\u2003", "\u00a0", "\ufeff1", "٣", "e\u0301", "'=1", "'a", "Total"),
+    *(
+        "\u22123",
+        " 4 ",
+        "\t4",
+        "4\u2003",
+        "\u00a0",
+        "\ufeff1",
+        "٣",
+        "e\u0301",
+        "'=1",
+        "'a",
+        "Total",
+    ),
     *("9007199254740991", "9007199254740992", "9" * 30, "1" * 70, "0." + "1" * 400, "1.2.3"),
     *("0.1234567890123450", "1.00000000000000011102230246251565404236316680908203126", "- 5"),
     *('a"b', '"', "a,b;c|d", "two\nlines", "x" * 100, "1\x1c", "1\x00", "1\r2"),
@@ -39,7 +51,9 @@ def long_file(seed):
         return choices[rng.integers(len(choices))]
 
     height, width = int(rng.integers(410, 480)), int(rng.integers(1, 6))
-    separator, has_commas = pick((",", False), (",", False), (";", True), (pick(*"\t;,|"), pick(0, 1)))
+    separator, has_commas = pick(
+        (",", False), (",", False), (";", True), (pick(*"\t;,|"), pick(0, 1))
+    )
     columns, quoting = [], pick("needed", "needed", "text", "text", "all")
     for position in range(width):
         cells = list(map(pick(*COLUMNS), rng.standard_normal(height).tolist()))
