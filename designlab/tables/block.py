@@ -60,7 +60,8 @@ class Block:
     def _locate(self, content: bytes) -> None:
         self._content, self._padded = content, content + bytes(_WIDEST_PACKED)
         self._text = text = np.frombuffer(content, np.uint8)
-        is_end, has_quotes = (text == ord(self._separator)) | (text == _NEWLINE), b'"' in content
+        is_end, has_quotes = text == ord(self._separator), b'"' in content
+        is_end |= text == _NEWLINE
         self._ends = self._outside_quotes(is_end) if has_quotes else np.flatnonzero(is_end)
         self._starts = np.zeros_like(self._ends)
         np.add(self._ends[:-1], 1, out=self._starts[1:])

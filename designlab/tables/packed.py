@@ -76,11 +76,11 @@ def _cleaned(packed: Packed) -> list[str]:
     return list(map(str.strip if text.isascii() else tidy, cells))
 
 
-def _digits_as_number(packed: Packed) -> NDArray[Any]:
-    digits = np.ascontiguousarray(_matrix(packed).T) - np.uint8(ord("0"))
+def _digits_as_number(packed: Packed, longest: int) -> NDArray[Any]:
+    digits = np.ascontiguousarray(_matrix(packed).T[:longest]) - np.uint8(ord("0"))
     is_digit = (digits < 10).view(np.uint8)
     whole: NDArray[Any] = np.zeros(len(packed), np.uint32 if packed.itemsize == 8 else np.uint64)
-    for digit, factor in zip(digits[:-1] * is_digit[:-1], 1 + 9 * is_digit[:-1], strict=True):
+    for digit, factor in zip(digits * is_digit, 1 + 9 * is_digit, strict=True):
         whole *= factor
         whole += digit
     return whole
@@ -182,7 +182,8 @@ class PackedCells(Cells):
             part = numbers[start : (start := start + len(piece.packed))]
             own = divisors[merged]
             if piece.packed.dtype.kind == "S":
-                np.divide(_digits_as_number(piece.packed), own.take(piece.codes), out=part)
+                longest = max(map(len, piece.packed[piece.firsts].tolist()))
+                np.divide(_digits_as_number(piece.packed, longest), own.take(piece.codes), out=part)
             else:
                 part[:], own[~np.isnan(own)] = math.nan, math.inf
             if np.isinf(own).any():

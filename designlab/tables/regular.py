@@ -34,7 +34,11 @@ _NEWLINE, _RETURN = b"\n\r"
 
 def _lines(stream: IO[bytes], size: int) -> bytes:
     """At least so many bytes, in whole lines that end in a line feed alone."""
-    content = stream.read(size) + stream.readline()
+    start = stream.tell()
+    stream.seek(start + size)
+    size += len(stream.readline())
+    stream.seek(start)
+    content = stream.read(size)
     if content and not content.endswith(b"\n"):
         content += b"\n"
     if b"\0" in content:
@@ -92,9 +96,10 @@ def regular_table(
     except DesignError as error:
         raise Irregular(str(error)) from None
     width = len(header.cells)
-    size = max(head_size, min(head_size * _BLOCK_ROWS // _HEAD_LINES, _MOST_BLOCK_BYTES))
     numeric, long = _plan(body, width, separator)
     mark = max(long.values(), default=".")
+    rows = _BLOCK_ROWS * (2 if long else 1)  # a call of pandas costs more
+    size = max(head_size, min(head_size * rows // _HEAD_LINES, _MOST_BLOCK_BYTES))
 
     def blocks() -> Iterator[tuple[bytes, Indices]]:
         stream.seek(0)
