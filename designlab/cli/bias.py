@@ -45,7 +45,9 @@ _NEEDS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s TABLE --group COLUMN --model MODEL [options]"
-    parser.add_argument("table", metavar="TABLE", help="one row per action: .csv, .tsv or .xlsx")
+    parser.add_argument(
+        "table", metavar="TABLE", help="one row per action: .csv, .tsv, .xlsx or .parquet"
+    )
     parser.add_argument("--group", required=True, metavar="COLUMN", help="a column of two labels")
     add_formula_options(parser)
     add = parser.add_argument_group("regret").add_argument

@@ -5,11 +5,14 @@ import numpy as np
 from designlab.checks import Floats, Indices
 
 
-def on_simplex(point: Floats, freedom: Floats, total: float) -> Floats:
-    """The nearest point of the simplex in the metric 1/freedom (Michelot's algorithm)."""
+def on_simplex(point: Floats, freedom: Floats, total: float, give: float) -> Floats:
+    """The nearest point of the simplex in the metric 1/freedom (Michelot's algorithm).
+
+    With some `give`, the sum may miss its total, at the cost of that miss squared over `give`.
+    """
     inside, free = point, freedom
     while True:
-        level = (inside.sum() - total) / free.sum()
+        level = (inside.sum() - total) / (free.sum() + give)
         kept = inside > level * free
         if np.count_nonzero(kept) == len(kept):
             return np.asarray(np.maximum(point - level * freedom, 0))

@@ -176,7 +176,7 @@ class Polytope:
         if self.quotas:
             return self.quotas.nearest(point, freedom, self.caps, self.total)
         if self.upper is None:
-            return on_simplex(point, freedom, self.total)
+            return on_simplex(point, freedom, self.total, 0.0)
         together = np.zeros(len(point), np.intp)
         return levelled(point, freedom, 0 * point, self.upper, together, np.array([self.total]))
 

@@ -11,7 +11,7 @@ from designlab.errors import DesignError
 SUFFIX = ".designlab.json"
 _FORMAT, _VERSION = "designlab record", 1
 _MOST_BYTES = 2**20
-SHEET_KINDS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
+SHEET_KINDS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from designlab.solvers.elfving import (
 )
 from designlab.solvers.frank_wolfe import solve_by_frank_wolfe
 from designlab.solvers.regular.route import MAX_RANK, solve_regular
+from designlab.solvers.wide_eigenvalue import solve_wide_eigenvalue
 from designlab.solvers.working_set import Method, solve_on_working_sets
 
 _OWN = ("auto", "compiled")
@@ -92,6 +93,7 @@ def propose(problem: Problem, solver: str, tol: float, clock: Clock) -> Proposal
         sizes = np.abs(found.coefficients)
         indices, weights, _ = completed(problem, found.indices, sizes / sizes.sum(), None, tol)
         return Proposal(indices, weights / weights.sum(), Dual(found.dual[None]))
-    if solver in _OWN and (ascended := _ascent(problem, tol, clock)):
-        return ascended
+    for shortcut in (_ascent, solve_wide_eigenvalue) if solver in _OWN else ():
+        if proposal := shortcut(problem, tol, clock):
+            return proposal
     return solve_on_working_sets(problem, _method(problem, solver, backend), tol, clock)

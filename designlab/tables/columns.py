@@ -16,6 +16,7 @@ from designlab.checks import Floats
 from designlab.errors import DesignError
 from designlab.linalg import EPS
 from designlab.names import find_name, folded, matching_names, tidy
+from designlab.tables.cells import Cells
 from designlab.tables.numbers import (
     is_number,
     is_rounding_of,
@@ -300,13 +301,14 @@ def retyped(table: pd.DataFrame, kept: NDArray[np.bool_], declared: Iterable[str
         if pd.api.types.infer_dtype(table[name]) != "string":
             continue
         cells = rows[name].dropna().unique().tolist()
-        marks = possible_marks(cells)
+        if not (cells and (marks := possible_marks(cells))):
+            continue
         # 1,250 is in doubt, and floating point would round a long identifier.
         is_doubtful = any(
             ("," in cell and marks != ",") or (cell.isdigit() and len(cell) > 15) for cell in cells
         )
-        if cells and marks and not is_doubtful and not all(map(is_number, table[name].dropna())):
-            numeric[name] = rows[name].fillna("").tolist(), marks[0]
+        if not is_doubtful and not all(map(is_number, table[name].dropna())):
+            numeric[name] = Cells(rows[name].fillna("").tolist()), marks[0]
             rows[name] = rows[name].map(dict(zip(cells, to_numbers(cells, marks[0]), strict=True)))
     if rows.index.is_unique:
         remember_spelling(rows, numeric)

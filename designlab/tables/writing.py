@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from designlab.errors import DesignError
 from designlab.names import matching_names
 from designlab.tables.atomic import replacing
-from designlab.tables.reading import RUNS_AS_FORMULA, read_with_remainder
+from designlab.tables.reading import PARQUET, RUNS_AS_FORMULA, read_with_remainder
 from designlab.wording import listing
 
 if TYPE_CHECKING:
@@ -31,12 +31,13 @@ def write_table(
 ) -> None:
     """Write the columns as xlsx, as TSV, or (for any other extension) as CSV, in one atomic step.
 
+    The extension of a format that is not written, such as Parquet, is refused.
     Text is never written as a spreadsheet formula, and `read_table` gives it back unchanged.
     Unless `overwrite` is set, a file is not replaced if it has values in a column that `frame`
     lacks or leaves empty, as a run sheet with responses has.
     """
     file = Path(path)
-    if file.suffix.lower() in (".xls", ".xlsm", ".ods", ".npy"):
+    if file.suffix.lower() in (".xls", ".xlsm", ".ods", ".npy", *PARQUET):
         raise DesignError(f"cannot write {file.suffix} files; use .csv, .tsv or .xlsx")
     if not overwrite:
         require_nothing_lost(frame, file)

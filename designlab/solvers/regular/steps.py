@@ -106,7 +106,7 @@ def gradient_steps(
     for step in range(most):
         if highest(excess) <= accuracy:
             break
-        move = on_simplex(weights + length * freedom * excess, freedom, 1.0) - weights
+        move = on_simplex(weights + length * freedom * excess, freedom, 1.0, 0.0) - weights
         there, floor = at, -highest(depths) - 1e-14
         for _ in range(20):
             there = tangent_at(rows, weights + move, contrasts)
