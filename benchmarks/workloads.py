@@ -19,6 +19,12 @@ def sphere(n_rows: int, n_columns: int) -> Matrix:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
+def actions(n_actions: int, dimension: int, seed: int = 0) -> Matrix:
+    """Gaussian covariates, and random groups in the last column."""
+    covariates = np.random.default_rng(seed).standard_normal((n_actions, dimension))
+    return np.column_stack([covariates, np.random.default_rng(seed + 1).choice([-1, 1], n_actions)])
+
+
 def quadratic(n_factors: int, n_levels: int) -> Matrix:
     """The full quadratic model on an even grid of [-1, 1]."""
     axes = np.meshgrid(*[np.linspace(-1, 1, n_levels)] * n_factors, indexing="ij")

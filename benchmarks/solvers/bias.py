@@ -9,12 +9,7 @@ import numpy as np
 
 import designlab as dl
 from benchmarks.solvers import measure
-from benchmarks.workloads import Matrix, gaussian
-
-
-def _actions(n_actions: int, dimension: int) -> Matrix:
-    groups = np.random.default_rng(1).choice([-1.0, 1.0], n_actions)
-    return np.column_stack([gaussian(n_actions, dimension), groups])
+from benchmarks.workloads import Matrix, actions
 
 
 def _one_shot(features: Matrix, solver: str, **options: float) -> tuple[float, cp.Problem]:
@@ -44,7 +39,7 @@ def _one_shot(features: Matrix, solver: str, **options: float) -> tuple[float, c
 def run(cap: float) -> None:
     measure.print_header("κ*", "Actions", "Method", "Seconds", "Value", "Proven gap", "Ratio")
     for shape in ((200, 5), (2000, 10)):
-        features, label = _actions(*shape), "{:,} in {} dimensions".format(*shape)
+        features, label = actions(*shape), "{:,} in {} dimensions".format(*shape)
         seconds, result = measure.timed(partial(dl.kappa_star, features))
         gap = f"{1 - result.efficiency:.0e}"
         measure.print_row(label, "designlab", f"{seconds:.3g}", f"{result.value:.7f}", gap, "")
