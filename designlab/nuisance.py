@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import null_space
 
 from designlab.checks import Floats, Indices
 from designlab.errors import DesignError
@@ -44,7 +43,10 @@ class Nuisance:
         if len(sizes) > MAX_COLUMNS:
             raise DesignError(f"{len(sizes):,} blocks are more than the limit of {MAX_COLUMNS:,}")
         roots = np.sqrt(np.append(sizes, n_existing) if n_existing else sizes)
-        columns = (null_space(roots[None]) if is_centred else np.eye(len(roots))) / roots[:, None]
+        axes = (
+            np.linalg.qr(roots[:, None], "complete")[0][:, 1:] if is_centred else np.eye(len(roots))
+        )
+        columns = axes / roots[:, None]
         return cls(columns[: len(sizes)], columns[-1], sizes, n_existing, is_centred)
 
     @property
@@ -57,19 +59,36 @@ class Nuisance:
             return self
         return self.of(self.sizes.sum(keepdims=True), self.is_centred, self.n_existing)
 
+    def net(self, rows: Floats, blocks: Indices, amounts: Floats) -> Floats:
+        """Weighted rows with the information that the block effects leave."""
+        total = amounts @ rows / np.sqrt(amounts.sum())
+        return np.vstack([within_blocks(rows, blocks, amounts), total])[
+            : len(rows) + self.is_centred
+        ]
+
     def evidence(self, rows: Floats, blocks: Indices, amounts: Floats) -> Evidence:
         """What the block effects leave: differences within each block, and perhaps the total."""
         _, firsts, blocks = np.unique(blocks, return_index=True, return_inverse=True)
         others = np.setdiff1d(np.arange(len(rows)), firsts)
         differences = Split.difference(rows[others], rows[firsts[blocks[others]]])
         total = Split.of(rows).combined(amounts[None])[: int(self.is_centred)]
-        sizes = np.bincount(blocks, amounts)
 
         def weigh(whitened: Floats) -> Floats:
             spread = np.zeros((len(rows), whitened.shape[1]))
-            spread[others], sums = whitened[: len(others)], np.zeros_like(spread[firsts])
-            np.add.at(sums, blocks, spread * amounts[:, None])
-            spread = (spread - (sums / sizes[:, None])[blocks]) * np.sqrt(amounts)[:, None]
+            spread[others] = whitened[: len(others)]
+            spread = within_blocks(spread, blocks, amounts)
             return np.concatenate([spread, whitened[len(others) :] / np.sqrt(amounts.sum())])
 
         return Split.stack(differences, total), weigh
+
+
+def within_blocks(rows: Floats, blocks: Indices, amounts: Floats) -> Floats:
+    """Each row less the mean of its block, times the root of its amount."""
+    _, firsts, blocks = np.unique(blocks, return_index=True, return_inverse=True)
+    # Exact for what is constant in a block, where a long sum would leave rounding error.
+    spread, order = rows - rows[firsts[blocks]], np.argsort(blocks, kind="stable")
+    terms = spread[order]
+    terms *= (amounts / np.bincount(blocks, amounts)[blocks])[order, None]
+    spread -= np.add.reduceat(terms, np.searchsorted(blocks[order], blocks[firsts]))[blocks]
+    spread *= np.sqrt(amounts)[:, None]
+    return spread
