@@ -36,9 +36,8 @@ class Appraisal:
         return self.score > 0 and self.doubt is None
 
 
-def _adjusted(weighted: Floats, nuisance: Floats, noise: float) -> Floats:
-    """Rows with the information that is left once these nuisance columns are fitted."""
-    residuals = weighted - nuisance @ np.linalg.lstsq(nuisance, weighted)[0]
+def _adjusted(weighted: Floats, residuals: Floats, noise: float) -> Floats:
+    """Rows with the information in what a nuisance leaves of the weighted ones."""
     _, strengths, axes = np.linalg.svd(residuals, full_matrices=False)
     # What the nuisance absorbs leaves rounding error, which must not pass for information.
     real = strengths > max(noise, 1e-11) * np.linalg.norm(weighted)
@@ -108,8 +107,8 @@ def _in_blocks(problem: Problem, indices: Indices, weights: Floats, blocks: Indi
         return rows, lambda whitened: weigh(whitened) / np.sqrt(unit)
 
     whitened = np.concatenate([space.span.whiten(problem.known), space.take(indices)])
-    columns = np.vstack([nuisance.columns, nuisance.existing])[blocks]
-    return appraise_rows(problem, whitened * roots, evidence, columns * roots)
+    residuals = nuisance.net(whitened, blocks, runs / unit)
+    return appraise_rows(problem, whitened * roots, evidence, residuals)
 
 
 def prior_effect(problem: Problem, change: Floats, witness: Floats) -> float:
@@ -122,13 +121,13 @@ def appraise_rows(
     problem: Problem,
     weighted: Floats,
     evidence: Callable[[], Evidence] | None,
-    nuisance: Floats | None = None,
+    residuals: Floats | None = None,
 ) -> Appraisal:
-    """M is the information in these whitened rows, once any nuisance columns are fitted."""
+    """M is the information in these whitened rows, or in the residuals that a nuisance leaves."""
     space, objective = problem.space, problem.objective
     if not weighted.any():
         return Appraisal(0.0, 0.0)
-    net = weighted if nuisance is None else _adjusted(weighted, nuisance, space.span.noise)
+    net = weighted if residuals is None else _adjusted(weighted, residuals, space.span.noise)
     matrix = Information.of(net, space.span.noise)
     magnification = _magnification(weighted, matrix)
     # Up to this condition number the root comes from XᵀX, in which it is squared.

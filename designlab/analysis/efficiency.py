@@ -101,8 +101,9 @@ class BestPossible:
                 weigh(precision.independent(each))
                 for each in (span.whiten(rows), precision.nuisance)
             )
+            residuals = whitened - nuisance @ np.linalg.lstsq(nuisance, whitened)[0]
             worth = appraise_rows(
-                self._problem, whitened, None, nuisance if nuisance.size else None
+                self._problem, whitened, None, residuals if nuisance.size else None
             )
         else:
             worth = appraise_rows(self._problem, weigh(span.whiten(rows)), lambda: (rows, weigh))
