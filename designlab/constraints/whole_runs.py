@@ -139,14 +139,16 @@ class WholeRunSet(FeasibleSet):
         extra = np.zeros(len(order), np.int64)
         room, groups = np.clip(self.caps - counts, 0, most)[order], self.groups[order]
         totals = self.group_runs(counts)
-        ends = np.cumsum(np.bincount(groups, minlength=len(totals)))
-        by_group = np.split(np.argsort(groups, kind="stable"), ends[:-1])
-        for members, total, low, high in zip(by_group, totals, self.lows, self.highs, strict=True):
-            extra[members] = _first(room[members], low - total)
-            room[members] = _first(room[members], high - total) - extra[members]
+        members = np.argsort(groups, kind="stable")
+        groups = groups[members]
+        firsts = np.searchsorted(groups, groups)
+        extra[members] = _first(room[members], (self.lows - totals)[groups], firsts)
+        room[members] = (
+            _first(room[members], (self.highs - totals)[groups], firsts) - extra[members]
+        )
         if self.n_runs is not None:
             owed = (self.lows - totals).clip(0).sum()
-            extra += _first(room, self.n_runs - counts.sum() - owed)
+            extra += _first(room, self.n_runs - counts.sum() - owed, 0 * firsts)
         filled = counts.copy()
         filled[order] += extra
         return filled
@@ -242,11 +244,16 @@ class WholeRunSet(FeasibleSet):
             raise DesignError(f"the budget could buy more than the limit of {MAX_RUNS:,} runs")
 
 
-def _first(room: Counts, total: int) -> Counts:
-    """The amounts that fill each room in turn, until they add up to `total`."""
-    before = np.cumsum(room, dtype=float) - room
-    amounts: Counts = np.clip(total - before, 0, room).astype(np.int64)
-    return amounts
+def _first(room: Counts, totals: Counts, firsts: Indices) -> Counts:
+    """The amounts that fill each room in turn, until those of its group add up to its total.
+
+    A group's rooms are adjacent, and `firsts` gives the position of its first.
+    """
+    before = np.cumsum(room) - room
+    before -= before[firsts]
+    # The sums may wrap around, but within a group only after its total has been reached.
+    last_late = np.maximum.accumulate(np.where(before >= totals, np.arange(len(room)), -1))
+    return np.where(last_late < firsts, np.minimum(totals - before, room), 0)
 
 
 def _inward(runs: Floats, sign: int) -> Counts:
