@@ -20,7 +20,7 @@ from designlab.constraints.whole_runs import WholeRunSet
 from designlab.criteria.exchange import DETERMINANT, WORST_TARGET
 from designlab.exact.layout import OWN_VALUE
 from designlab.exact.ranking import Ranking
-from designlab.exact.tactics import Tactics, pool_sizes
+from designlab.exact.tactics import Tactics, is_piecemeal, pool_sizes, window_width
 from designlab.exact.tree.proof import DEFAULT_WORK, Proof
 from designlab.exact.valuation import Trial, Valuation
 from designlab.exact.walks import Walk
@@ -33,6 +33,8 @@ DEFAULT_RESTARTS = 48
 _ELITE = 4
 _GAIN = 1 + ties.TOLERANCE
 _MAX_LAG = 64
+# Walks without a gain, after which some blocks of a large design may be scrambled.
+_STALLED = 4
 # Some systems deliver Ctrl-C only between waits.
 _LONGEST_WAIT = 0.2
 
@@ -85,7 +87,7 @@ class Search:
         self._elite: list[Trial] = []
         self._regular: Trial | None = None
         self._proven: list[tuple[float, Tactics]] = []
-        self._done, self._deadline = 0, math.inf
+        self._done, self._last_gain, self._deadline = 0, 0, math.inf
         self._stop = np.zeros(1, np.int64)
         for start in reversed(starts) if not any(start.score for start in starts) else starts:
             self._admit(start)
@@ -99,6 +101,13 @@ class Search:
         """The walks never see the tree's designs, so a proof cannot make their result worse."""
         found = self._proof and self._proof.best
         return found if found and found.score > self._best.score * _GAIN else self._best
+
+    @property
+    def _lag(self) -> int:
+        """The walks under way. Gains in parts add up only if each walk starts from the last."""
+        if is_piecemeal(self._best):
+            return 1 + (self._done - self._last_gain) // 3
+        return 2 + self._done // 3
 
     def _is_enough(self, design: Trial) -> bool:
         lowered = self._proof.ceiling / self._ranking.ceiling if self._proof else 1
@@ -166,7 +175,7 @@ class Search:
                 limit = 1
                 while running and self._done + len(running) > limit and running[-1][1].cancel():
                     running.pop()
-            while len(running) < min(2 + self._done // 3, _MAX_LAG, limit - self._done):
+            while len(running) < min(self._lag, _MAX_LAG, limit - self._done):
                 walk = self._walk(self._done + len(running))
                 running.append((walk, threads.submit(walk.run, self._stop)))
             if not running or (has_limits and time.monotonic() >= self._deadline + grace):
@@ -200,15 +209,20 @@ class Search:
     def _walk(self, index: int) -> Walk:
         rng = np.random.default_rng([self._seed, index])
         n_useful = self._ranking.useful(self._best.score)
-        sizes = pool_sizes(
-            n_useful, len(self._best.slots), len(self._valuation.base), self._valuation.kind
-        )
+        problem, n_blocks = self._valuation.problem, len(self._valuation.nuisance.columns)
+        n_effects = min(problem.nuisance.n_columns, window_width(self._best, n_blocks) + 1)
+        n_features = problem.space.rank + n_effects
+        sizes = pool_sizes(n_useful, len(self._best.slots), n_features, self._valuation.kind)
         tactics = Tactics.drawn(rng, len(sizes))
         if index == 0:
             tactics = replace(tactics, level=0, breadth=1, is_fresh=False, warm_up=None)
         elif index > 2 * _ELITE and self._proven and rng.random() < 0.5:
             tactics = self._proven[rng.integers(len(self._proven))][1]
-        start = self._best if rng.random() < 0.7 else self._elite[rng.integers(len(self._elite))]
+        is_stalled = n_blocks > 1 and self._done - self._last_gain > _STALLED
+        if is_piecemeal(self._best) and not (is_stalled and tactics.is_fresh):
+            tactics = tactics.refining(index)
+        is_best = rng.random() < 0.7 or is_piecemeal(self._best)
+        start = self._best if is_best else self._elite[rng.integers(len(self._elite))]
         if self._regular and not start.is_regular and not tactics.uses_ridge:
             start = self._regular
         return Walk(
@@ -247,6 +261,8 @@ class Search:
             place = sum(score * _GAIN >= trial.score for score, _ in self._proven)
             self._proven.insert(place, (trial.score, walk.tactics))
             del self._proven[_ELITE:]
+        if trial.score > self._best.score * _GAIN:
+            self._last_gain = self._done
         self._admit(trial)
 
     def _admit(self, trial: Trial) -> None:

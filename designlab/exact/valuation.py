@@ -2,8 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from designlab.appraisal import Appraisal, appraise
 from designlab.checks import Counts, Floats, Indices
@@ -14,6 +17,7 @@ from designlab.errors import DesignError
 from designlab.exact.layout import OWN_VALUE
 from designlab.exact.ranking import Ranking
 from designlab.linalg import inverse_root, orthonormal_basis, triangular_factor
+from designlab.nuisance import Nuisance, within_blocks
 from designlab.problem import Problem
 from designlab.results import BLOCK, COUNT, ROW
 from designlab.rows import scan
@@ -26,6 +30,8 @@ _WEAKEST_REGULAR = 1e-4
 _FAINTEST = 1e-6
 # A design whose score is in doubt is kept only if no other can estimate what is asked.
 _LAST_RESORT = 1e-60
+
+_Runs = tuple[Floats, Indices, Floats]
 
 
 @dataclass(frozen=True)
@@ -54,27 +60,23 @@ def fixed_rows(problem: Problem) -> Floats:
 
 
 class Valuation:
-    """Values designs, and supplies working coordinates in which a good design has V near I.
+    """Values designs, and supplies working coordinates in which a good design has M near I.
 
     `existing` holds whitened rows with the information that no move changes.
     """
 
     def __init__(self, problem: Problem, ranking: Ranking) -> None:
-        self.problem, self.nuisance = problem, (nuisance := problem.nuisance)
+        self.problem, self.nuisance = problem, problem.nuisance
         self.existing = existing = fixed_rows(problem)
         self.doubt: str | None = None
         """A warning about a design that was passed over."""
         self.required = required_directions(problem)
-        rank, n_extra = problem.space.rank, nuisance.n_columns
-        self.may_be_singular = len(self.required) < rank
-        self._centre, self._transform = self._coordinates(ranking)
+        self.may_be_singular = len(self.required) < problem.space.rank
+        self._centre, self.to_whitened = self._coordinates(ranking)
+        """T with M⁻¹ = T V⁻¹ Tᵀ, for V in working coordinates. Both are net of the blocks."""
         self._choose_loss(ranking)
-        self.shifts = (
-            self._to_working(self._centre[None]) + nuisance.columns @ self._transform[rank:]
-        )
-        self.earlier = self._to_working(existing) + nuisance.existing @ self._transform[rank:]
-        self.base = self.earlier.T @ self.earlier
-        self.working_required = np.eye(rank + n_extra)
+        self.earlier = self._to_working(existing)
+        self.working_required = np.eye(problem.space.rank)
         if self.may_be_singular:
             self.working_required = self._to_working(self.required)
 
@@ -83,11 +85,9 @@ class Valuation:
         space, nuisance = self.problem.space, self.nuisance
         rows, roots = space.take(ranking.support), np.sqrt(ranking.allocation)[:, None]
         if nuisance.sizes is None or nuisance.merged().n_columns == 0:
-            transform = np.eye(space.rank + nuisance.n_columns)
             # Half an average run gives a scale to the directions that the relaxation leaves out.
             parts = [self.existing, rows * roots, np.sqrt(0.5) * np.eye(space.rank)]
-            transform[: space.rank, : space.rank] = inverse_root(np.concatenate(parts))
-            return np.zeros(space.rank), transform
+            return np.zeros(space.rank), inverse_root(np.concatenate(parts))
         # The blocks may absorb nearly all of some direction. Only what is left gives its scale.
         centre, usable = (np.average(rows, axis=0, weights=ranking.allocation), self.problem.usable)
 
@@ -95,16 +95,52 @@ class Valuation:
             return (space.span.whiten(chunk) - centre) * usable[start : start + len(chunk), None]
 
         average_run = scan.compressed_rows(space.source, centred) / np.sqrt(usable.sum())
-        floor = _FAINTEST * np.eye(space.rank)
-        within = np.concatenate([(rows - centre) * roots, np.sqrt(0.5) * average_run, floor])
-        between = np.column_stack([np.tile(centre, (len(nuisance.sizes), 1)), nuisance.columns])
-        earlier = np.tile(nuisance.existing, (len(self.existing), 1))
-        parts = [
-            np.pad(within, [(0, 0), (0, nuisance.n_columns)]),
-            between * np.sqrt(nuisance.sizes)[:, None],
-            np.column_stack([self.existing, earlier]),
-        ]
+        net = self._net(ranking.support, 0 * ranking.support, ranking.allocation)
+        parts = [net, np.sqrt(0.5) * average_run, _FAINTEST * np.eye(space.rank)]
         return centre, inverse_root(np.concatenate(parts))
+
+    def _runs(self, rows: Indices, blocks: Indices, amounts: NDArray[Any]) -> _Runs:
+        """Whitened rows, blocks and amounts, with the existing runs first, as block -1."""
+        return (
+            np.concatenate([self.existing, self.problem.space.take(rows)]),
+            np.append(np.full(len(self.existing), -1), blocks),
+            np.append(np.ones(len(self.existing)), amounts),
+        )
+
+    def _net(self, rows: Indices, blocks: Indices, amounts: NDArray[Any]) -> Floats:
+        runs = self._runs(rows, blocks, amounts)
+        return (
+            self.nuisance.net(*runs)
+            if self.nuisance.n_columns
+            else runs[0] * np.sqrt(runs[2])[:, None]
+        )
+
+    @cached_property
+    def whole_setting(self) -> tuple[Floats, Floats]:
+        """The `setting` of all the blocks."""
+        if self.nuisance.n_columns == 0:
+            return np.zeros((1, self.problem.space.rank)), self.earlier.T @ self.earlier
+        return self.setting(np.arange(len(self.nuisance.columns)), np.zeros((0, 3), np.int64))
+
+    def setting(self, blocks: Indices, others: Counts) -> tuple[Floats, Floats]:
+        """The shifts of these blocks, and the information in the slots of all the other blocks.
+
+        Nuisance columns come first. The other blocks and the earlier runs share one of them:
+        moving whole blocks changes nothing while the mean of all runs stays, so they are laid on
+        each other.
+        """
+        rank, nuisance = self.problem.space.rank, self.nuisance
+        assert nuisance.sizes is not None
+        rows, places, amounts = self._runs(*others.T)
+        rows = self._to_working(rows - self._centre)
+        sizes, n_others = nuisance.sizes[blocks], int(amounts.sum())
+        merged = Nuisance.of(sizes, nuisance.is_centred, n_others)
+        mean = self._to_working(self._centre) + amounts @ rows / (sizes.sum() + n_others)
+        mean *= nuisance.is_centred
+        shared, spread = np.append(merged.existing, mean), within_blocks(rows, places, amounts)
+        base = n_others * np.outer(shared, shared)
+        base[-rank:, -rank:] += spread.T @ spread
+        return np.column_stack([merged.columns, np.tile(mean, (len(sizes), 1))]), base
 
     def _choose_loss(self, ranking: Ranking) -> None:
         """Set the kernel's loss, which is offset - power × log(score)."""
@@ -118,12 +154,12 @@ class Valuation:
             offset = math.log(objective.unit)
         elif self.kind == SUBSET:
             axes, triangle = np.linalg.qr(self.targets.T, mode="complete")
-            self._transform, self.power = self._transform @ axes[:, ::-1], len(form.contrasts)
+            self.to_whitened, self.power = self.to_whitened @ axes[:, ::-1], len(form.contrasts)
             self.n_nuisance, self.targets = len(axes) - self.power, self.targets[:0]
             offset = -2 * float(np.log(np.abs(triangle.diagonal())).sum())
         elif self.kind == DETERMINANT:
             self.power = self.problem.space.rank
-            offset = -2 * float(np.log(np.abs(self._transform.diagonal())).sum())
+            offset = -2 * float(np.log(np.abs(self.to_whitened.diagonal())).sum())
         self._offset = offset - self.power * math.log(self.problem.relaxation.unit)
 
     def _likeness(self, ranking: Ranking) -> Floats:
@@ -144,16 +180,11 @@ class Valuation:
         return np.concatenate([targets.worst(root, _MAX_TARGETS // 2), targets.spanning])
 
     def _to_working(self, whitened: Floats) -> Floats:
-        return whitened @ self._transform[: whitened.shape[1]]
+        return whitened @ self.to_whitened
 
     def rows(self, candidates: Indices) -> Floats:
-        """These candidates in working coordinates, less `shifts`. Several threads call this."""
+        """These candidates in working coordinates, less their shifts. Several threads call this."""
         return self._to_working(self.problem.space.take(candidates) - self._centre)
-
-    @property
-    def to_whitened(self) -> Floats:
-        """T with M⁻¹ = T V⁻¹ Tᵀ, for V in working coordinates and M net of the blocks."""
-        return self._transform[: self.problem.space.rank]
 
     def loss(self, score: float) -> float:
         return self._offset - self.power * math.log(score) if score > 0 else math.inf
@@ -165,14 +196,14 @@ class Valuation:
 
     def trial(self, slots: Counts) -> Trial:
         slots = slots[np.lexsort((slots[:, ROW], slots[:, BLOCK]))]
-        whitened, counts = self.problem.space.take(slots[:, ROW]), slots[:, COUNT]
+        counts = slots[:, COUNT]
         worth = appraise(
             self.problem, slots[:, ROW], counts / self.problem.relaxation.unit, slots[:, BLOCK]
         )
         if worth.score > 0 and worth.root is not None and self._all_targets is not None:
             self._learn_targets(self._all_targets.worst(worth.root, _NEW_TARGETS))
-        working = self._to_working(whitened - self._centre) + self.shifts[slots[:, BLOCK]]
-        weakest = np.linalg.eigvalsh(self.base + (working.T * counts) @ working)[0]
+        net = self._net(*slots.T) @ self.to_whitened
+        weakest = np.linalg.eigvalsh(net.T @ net)[0]
         if worth.doubt and not worth.score:
             self.doubt = worth.doubt
         score = worth.score * (_LAST_RESORT if worth.doubt else 1)

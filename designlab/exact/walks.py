@@ -1,9 +1,13 @@
-"""One walk: choose its pool, hand it to the kernel, and read back the design."""
+"""One walk: choose its pool, hand it to the kernel, and read back the design.
+
+Among many blocks a walk has several legs, and each changes only a window of a few blocks.
+"""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from designlab import ties
 from designlab.checks import Counts, Floats, Indices
@@ -14,7 +18,7 @@ from designlab.exact import layout
 from designlab.exact.layout import OWN_VALUE, Pool, Rules, Schedule
 from designlab.exact.own_value import OwnValueWalk
 from designlab.exact.ranking import Ranking
-from designlab.exact.tactics import MAX_MOVABLE, Tactics
+from designlab.exact.tactics import MAX_MOVABLE, Tactics, is_piecemeal, window_width
 from designlab.exact.valuation import Trial, Valuation, averaged
 from designlab.results import BLOCK, COUNT, ROW
 
@@ -28,6 +32,14 @@ _FAINT_RIDGES = (1e-6, 1e-8)
 _WORK = 1e8
 _MAX_STEPS = 4000
 _OWN_STEPS = 16
+_LEGS = 8
+# The slots of a small design. A larger one gets more work, and may keep some of them fixed.
+_SMALL = 64
+# A design that is changed a part at a time gets _WORK when it is this far below the bound.
+_WIDE_GAP = 5e-4
+_FEWEST_MOVABLE = 16
+# In runs. It gives a slot that agrees with the relaxation some chance to move.
+_LEAST_EXCESS = 0.05
 # Relative to DETERMINANT, for one step on tables of the same size.
 _STEP_COST = {
     DETERMINANT: 1,
@@ -59,11 +71,38 @@ class Walk:
 
     def run(self, stop: Counts) -> tuple[Counts, float] | None:
         """The slots and loss of the best estimable design met. Setting `stop[0]` ends the walk."""
+        result = None
+        for blocks in self._windows():
+            result = self._leg(result[0] if result else self.start.slots, blocks, stop) or result
+            if stop[0]:
+                break
+        return result
+
+    @property
+    def _n_blocks(self) -> int:
+        return len(self.valuation.nuisance.columns)
+
+    def _windows(self) -> list[Indices]:
+        """The blocks that each leg of the walk may change."""
+        width = window_width(self.start, self._n_blocks)
+        if width == self._n_blocks:
+            return [np.arange(width)]
+        legs = range(1 if self.tactics.is_fresh else _LEGS)
+        return [np.sort(self.rng.choice(self._n_blocks, width, replace=False)) for _ in legs]
+
+    def _leg(self, design: Counts, blocks: Indices, stop: Counts) -> tuple[Counts, float] | None:
         from designlab.exact.kernel.tables import FAILED
 
-        movable, frozen = self._split()
-        candidates = self._draw_pool(movable, frozen)
-        pool, rules = self._pool(candidates, frozen), self._rules(candidates, frozen)
+        is_inside = np.bincount(blocks, minlength=self._n_blocks)[design[:, BLOCK]] > 0
+        inside, outside = design[is_inside], design[~is_inside]
+        inside[:, BLOCK] = np.searchsorted(blocks, inside[:, BLOCK])
+        movable, frozen = self._split(inside)
+        unmoved = np.concatenate([frozen, outside])
+        candidates = self._draw_pool(movable, unmoved)
+        valuation = self.valuation
+        setting = valuation.setting(blocks, outside) if len(outside) else valuation.whole_setting
+        pool = self._pool(candidates, frozen, *setting)
+        rules = self._rules(candidates, unmoved)
         slots = movable.copy()
         slots[:, ROW] = np.searchsorted(candidates, movable[:, ROW])
         if self.allowed.n_runs is None:
@@ -83,7 +122,9 @@ class Walk:
             return None
         slots = slots[slots[:, ROW] < len(candidates)]
         slots[:, ROW] = candidates[slots[:, ROW]]
-        return _merged(np.concatenate([slots, frozen])) if len(frozen) else slots, loss
+        slots = _merged(np.concatenate([slots, frozen])) if len(frozen) else slots
+        slots[:, BLOCK] = blocks[slots[:, BLOCK]]
+        return np.concatenate([slots, outside]), loss
 
     def _kernel(
         self, pool: Pool, rules: Rules, schedule: Schedule, slots: Counts, stop: Counts
@@ -112,26 +153,47 @@ class Walk:
         objective = self.valuation.problem.objective
         assert isinstance(objective, Differentiable)
         bare = pool._replace(base=pool.base - pool.ridge * np.eye(len(pool.base)))
-        walk = OwnValueWalk(objective, self.valuation.to_whitened, bare, rules)
+        to_whitened = _padded(self.valuation.to_whitened, len(pool.base))
+        walk = OwnValueWalk(objective, to_whitened, bare, rules)
         return walk.run(slots, math.ceil(_OWN_STEPS * self.effort), self.record, stop)
 
-    def _split(self) -> tuple[Counts, Counts]:
+    def _split(self, slots: Counts) -> tuple[Counts, Counts]:
         """Movable and frozen slots. In a large design, those furthest from the relaxation move."""
-        slots, ranking = self.start.slots, self.ranking
-        if len(slots) <= MAX_MOVABLE:
+        ranking = self.ranking
+        if len(slots) <= _SMALL:
+            return slots, slots[:0]
+        is_open = self._has_choice()[self.allowed.groups[slots[:, ROW]]]
+        count = np.clip(is_open.sum(), _FEWEST_MOVABLE, MAX_MOVABLE)
+        if count == len(slots):
             return slots, slots[:0]
         nearest = np.searchsorted(ranking.support, slots[:, ROW]).clip(max=len(ranking.support) - 1)
         wanted = np.where(ranking.support[nearest] == slots[:, ROW], ranking.allocation[nearest], 0)
-        order = np.argsort(wanted - slots[:, COUNT] + 2 * self.rng.random(len(slots)))
-        return slots[order[:MAX_MOVABLE]], slots[order[MAX_MOVABLE:]]
+        excess = (slots[:, COUNT] - wanted).clip(0) + _LEAST_EXCESS
+        order = np.lexsort((-excess * self.rng.random(len(slots)), ~is_open))
+        return slots[order[:count]], slots[order[count:]]
+
+    def _has_choice(self) -> NDArray[np.bool_]:
+        """For each group, whether a better design can run other rows in it."""
+        allowed = self.allowed
+        if not allowed.labels or self._n_blocks > 1:
+            return np.ones(len(allowed.lows), bool)
+        hopeful = allowed.on(self.ranking.hopeful(self.start.score))
+        room = hopeful.group_runs(np.minimum(hopeful.caps, allowed.highs[hopeful.groups]))
+        return room > allowed.lows
 
     def _draw_pool(self, movable: Counts, frozen: Counts) -> Indices:
-        full = frozen[frozen[:, COUNT] >= self.allowed.caps[frozen[:, ROW]], ROW]
+        fixed = self.allowed.on(frozen[:, ROW])
+        is_filled = fixed.group_runs(frozen[:, COUNT]) >= self.allowed.highs
+        full = frozen[(frozen[:, COUNT] >= fixed.caps) | is_filled[fixed.groups], ROW]
         size = min(self.pool_size + len(full), self.n_useful)
         reach = self.ranking.with_ties(min(size * self.tactics.breadth, self.n_useful))
         size = reach if reach <= 2 * size else size
         parts = [self.ranking.ranked[:reach], self.ranking.support]
-        parts = [part[~np.isin(part, full)] if len(full) else part for part in parts]
+        if len(full):
+            parts = [
+                part[~(np.isin(part, full) | is_filled[self.allowed.groups[part]])]
+                for part in parts
+            ]
         size = max(size - len(full), self.pool_size)
         drawn = [
             self.rng.choice(part, size, replace=False, shuffle=False) if len(part) > size else part
@@ -139,28 +201,28 @@ class Walk:
         ]
         return np.unique(np.concatenate([*drawn, movable[:, ROW]]))
 
-    def _pool(self, candidates: Indices, frozen: Counts) -> Pool:
-        valuation = self.valuation
-        rows, base = valuation.rows(candidates), valuation.base
+    def _pool(self, candidates: Indices, frozen: Counts, shifts: Floats, base: Floats) -> Pool:
+        valuation, size = self.valuation, len(base)
+        rows = _padded(valuation.rows(candidates), size)
         if self.allowed.n_runs is None:
             rows = np.concatenate([rows, np.zeros((1, len(base)))])
         if len(frozen):
-            fixed = valuation.rows(frozen[:, ROW]) + valuation.shifts[frozen[:, BLOCK]]
+            fixed = _padded(valuation.rows(frozen[:, ROW]), size) + shifts[frozen[:, BLOCK]]
             base = base + (fixed.T * frozen[:, COUNT]) @ fixed
         is_optional = valuation.may_be_singular and self.tactics.uses_ridge
         ridge = _RIDGE if is_optional or not self.start.is_regular else 0.0
-        required = valuation.working_required
+        required, n_effects = valuation.working_required, size - len(valuation.to_whitened)
         if self.start.score == 0 and self.rng.random() < 0.5:
             ridge, required = float(self.rng.choice(_FAINT_RIDGES)), required[:0]
         return Pool(
-            rows=np.ascontiguousarray(rows),
+            rows=rows,
             columns=np.ascontiguousarray(rows.T),
-            shifts=np.ascontiguousarray(valuation.shifts),
+            shifts=np.ascontiguousarray(shifts),
             base=np.ascontiguousarray(base + ridge * np.eye(len(base))),
             kind=valuation.kind,
-            targets=np.ascontiguousarray(self.targets),
-            required=np.ascontiguousarray(required),
-            n_nuisance=valuation.n_nuisance,
+            targets=_padded(self.targets, size),
+            required=_padded(required, size),
+            n_nuisance=valuation.n_nuisance + n_effects * (valuation.kind == SUBSET),
             ridge=ridge,
             tie=_RIDGED_TIE if ridge else ties.TOLERANCE,
         )
@@ -184,6 +246,14 @@ class Walk:
             appeal = np.exp(-np.minimum(price * costs, 50))
         return Rules(caps, groups, lows, highs, costs, budget, appeal, whole.is_coupled)
 
+    def _work(self, n_slots: int) -> float:
+        if not is_piecemeal(self.start):
+            return _WORK * max(1, n_slots / _SMALL)
+        if self._n_blocks > 1:
+            return _WORK
+        gap = np.clip(1 - self.start.score / self.ranking.ceiling, 1e-9, 2 * _WIDE_GAP)
+        return _WORK * float(2 ** ties.binned(np.log2(gap / _WIDE_GAP), 1))
+
     def _schedule(self, pool: Pool, slots: Counts) -> Schedule:
         (m, r), size, tactics = pool.rows.shape, len(slots), self.tactics
         n_runs = int(np.clip(self.start.slots[:, COUNT].sum(), 1, 2 * size + r))
@@ -196,9 +266,12 @@ class Walk:
             per_step += len(pool.targets) * r * (r + 4 * size)
         if pool.kind == WORST_DIRECTION:
             per_step += 1000 * size * r + 20 * size * r * r
-        affordable = _WORK * max(1, size / 64) / per_step
+        affordable = self._work(size) / per_step
         ample = 50 + 2 * m * min(n_runs, m)
         steps = min(self.effort * min(affordable, _MAX_STEPS, ample), ample)
+        if len(pool.shifts) < self._n_blocks:
+            # A new window has more to gain than this one, once it has descended.
+            steps = min(steps / _LEGS, max(self.effort, 1) * size / 2)
         # A scrambled design takes about two steps a run to recover, which may be too dear.
         is_fresh = tactics.is_fresh and 2 * n_runs <= max(affordable, steps)
         return Schedule(
@@ -211,6 +284,13 @@ class Walk:
             # A ridge flatters the loss a little, which must not end a walk too soon.
             goal=max(self.goal - 10 * pool.ridge, -1e300),
         )
+
+
+def _padded(rows: Floats, size: int) -> Floats:
+    """With zeros first, for the block effects."""
+    padded = np.zeros((len(rows), size))
+    padded[:, size - rows.shape[1] :] = rows
+    return padded
 
 
 def _merged(slots: Counts) -> Counts:
