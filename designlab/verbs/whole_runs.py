@@ -38,6 +38,7 @@ from designlab.results import COUNT, ROW, Design, ExactDesign
 from designlab.rows.pace import require_time_for
 from designlab.seeds import Seed, seed_of
 from designlab.sheets.existing import earlier_runs
+from designlab.solvers.engines import EngineFor
 from designlab.strata import Stratum, checked_strata
 from designlab.threads import single_threaded_blas
 from designlab.wording import percent_down
@@ -47,6 +48,8 @@ _LOOSE = 0.99
 # Over the candidates: to check them, to prove the bound, and to rank them. Restrictions and
 # minimax criteria take several more.
 _PASSES = 3
+# So small a relaxation takes a millisecond or two, which would never repay compiling its solver.
+_FEW_ENTRIES = 10_000
 
 
 @keeping_index
@@ -219,7 +222,10 @@ def _listed(
         problem = in_blocks(problem, block_sizes, allowed.may_be_run())
     with counting():
         require_enough(problem, allowed)
-    relaxation, ranking = relax(problem, allowed, min(tol, RELAXATION_TOL), seconds / 2, progress)
+    started, is_large = time.monotonic(), len(candidates) * problem.space.rank > _FEW_ENTRIES
+    with EngineFor("compiled" if is_large else "auto", progress):
+        deadline, accuracy = wishes.deadline + time.monotonic() - started, min(tol, RELAXATION_TOL)
+        relaxation, ranking = relax(problem, allowed, accuracy, seconds / 2, progress)
     valuation = Valuation(problem, ranking)
     proof = Proof(valuation, allowed, ranking, tol, prove)
     if allowed.n_runs == 0:
@@ -236,7 +242,7 @@ def _listed(
     goal = ranking.ceiling * (1 - tol + 2 * problem.space.span.rounding_error)
     search = Search(valuation, allowed, ranking, starts, goal, seed, describe, proof)
     # However long the preparations took, a rounded relaxation is no fair answer.
-    outcome = search.run(effort, max(wishes.deadline, time.monotonic() + seconds / 4))
+    outcome = search.run(effort, max(deadline, time.monotonic() + seconds / 4))
     if valuation.doubt and outcome.stopped != "tolerance":
         warn(valuation.doubt)
     if outcome.best.score == 0:

@@ -7,7 +7,8 @@ With u the run's row of V⁻¹X and v its diagonal entry of V⁻¹, adding δ to
 import math
 
 from designlab.checks import Counts, Floats
-from designlab.exact.kernel.compiling import ZERO, entry, inner, out_of_line
+from designlab.compiling import ZERO, inner, out_of_line
+from designlab.exact.kernel.compiling import entry
 from designlab.exact.kernel.tables import (
     FAILED,
     add_outer,

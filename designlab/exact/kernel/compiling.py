@@ -1,7 +1,7 @@
 """The way into the search's kernel from Python."""
 
 from designlab import results
-from designlab.compiling import ONE, ZERO, allocating, entries, inner, out_of_line, proving  # noqa
+from designlab.compiling import entries
 from designlab.criteria import exchange
 from designlab.exact import kernel, layout
 from designlab.exact.tree import layout as tree_layout

@@ -7,7 +7,8 @@ at y = x + δ, and a step updates them all in one pass over the δs.
 import math
 
 from designlab.checks import Counts, Floats
-from designlab.exact.kernel.compiling import ONE, ZERO, entry, inner, out_of_line
+from designlab.compiling import ONE, ZERO, inner, out_of_line
+from designlab.exact.kernel.compiling import entry
 from designlab.exact.kernel.tables import (
     ENTERING,
     LEAVING,

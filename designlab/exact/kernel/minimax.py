@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from designlab.checks import Floats
+from designlab.compiling import ONE, ZERO, allocating, inner, out_of_line
 from designlab.criteria.exchange import WORST_DIRECTION
-from designlab.exact.kernel.compiling import ONE, ZERO, allocating, inner, out_of_line
 from designlab.exact.kernel.moves import (
     HALF_ROOT,
     as_rank,

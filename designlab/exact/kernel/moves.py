@@ -8,7 +8,7 @@ where the partner is the other slot of a trade, and -1 for a swap.
 import numpy as np
 
 from designlab.checks import Counts, Floats
-from designlab.exact.kernel.compiling import ZERO, inner, out_of_line
+from designlab.compiling import ZERO, inner, out_of_line
 from designlab.exact.kernel.tables import ENTERING, LEAVING, add_two, mix
 from designlab.exact.layout import HELD_UNTIL, Pool, Rules, Tally
 from designlab.results import BLOCK, COUNT, ROW

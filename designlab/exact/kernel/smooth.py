@@ -7,8 +7,8 @@ multiplies det V by (1 + d_a)(1 - d_b) + (aᵀV⁻¹b)².
 import math
 
 from designlab.checks import Floats
+from designlab.compiling import ONE, ZERO, inner
 from designlab.criteria.exchange import DETERMINANT, SUBSET
-from designlab.exact.kernel.compiling import ONE, ZERO, inner
 from designlab.exact.kernel.moves import as_rank, as_score, may_trade, restrict
 from designlab.exact.kernel.tables import FAILED
 from designlab.exact.layout import HAS_ROOM, HELD_UNTIL, Pool, Rules, Tables, Tally

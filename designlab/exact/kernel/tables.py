@@ -3,8 +3,8 @@
 import math
 
 from designlab.checks import Floats
+from designlab.compiling import ONE, ZERO, inner, out_of_line
 from designlab.criteria.exchange import SUBSET, TRACE
-from designlab.exact.kernel.compiling import ONE, ZERO, inner, out_of_line
 from designlab.exact.layout import Pool, Tables, Tally
 from designlab.results import BLOCK, COUNT, ROW
 

@@ -8,7 +8,8 @@ up, the walk returns to its best design and kicks it with random moves.
 import math
 
 from designlab.checks import Counts, Floats
-from designlab.exact.kernel.compiling import ZERO, entry, inner
+from designlab.compiling import ZERO, inner
+from designlab.exact.kernel.compiling import entry
 from designlab.exact.kernel.minimax import best_minimax_move, minimax_loss
 from designlab.exact.kernel.moves import (
     compact,

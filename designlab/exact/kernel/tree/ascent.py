@@ -5,8 +5,8 @@ augmented Lagrangian, since no move between two rows keeps both the total and th
 """
 
 from designlab.checks import Floats
+from designlab.compiling import ONE, inner, out_of_line
 from designlab.criteria.exchange import DETERMINANT, TRACE
-from designlab.exact.kernel.compiling import ONE, inner, out_of_line
 from designlab.exact.kernel.tree.matrices import combine, dot
 from designlab.exact.tree.layout import (
     COST,

@@ -2,7 +2,7 @@
 
 import math
 
-from designlab.exact.kernel.compiling import inner, out_of_line, proving
+from designlab.compiling import inner, out_of_line, proving
 from designlab.exact.tree.layout import COST, FIRST, LOWER, NET, RUNS, SCORE, UPPER, Node, Tree
 from designlab.linalg import EPS
 

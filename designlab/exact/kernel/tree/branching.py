@@ -3,8 +3,9 @@
 import math
 
 from designlab.checks import Counts, Floats
+from designlab.compiling import inner, out_of_line
 from designlab.criteria.exchange import DETERMINANT
-from designlab.exact.kernel.compiling import entry, inner, out_of_line
+from designlab.exact.kernel.compiling import entry
 from designlab.exact.kernel.tree.nodes import DESIGN, DROPPED, OPEN, load, settle
 from designlab.exact.tree.layout import (
     AT_LEAST,

@@ -8,7 +8,7 @@ loss at the threshold or above. `node.turn` holds the last eigenvectors, which a
 import math
 
 from designlab.checks import Floats
-from designlab.exact.kernel.compiling import out_of_line, proving
+from designlab.compiling import out_of_line, proving
 from designlab.exact.kernel.tree.matrices import (
     MAX_SWEEPS,
     diagonalise,

@@ -3,7 +3,7 @@
 import math
 
 from designlab.checks import Floats
-from designlab.exact.kernel.compiling import inner, out_of_line, proving
+from designlab.compiling import inner, out_of_line, proving
 
 MAX_SWEEPS = 8
 _DIAGONAL_ENOUGH = 3e-3

@@ -3,8 +3,8 @@
 import math
 
 from designlab.checks import Floats
+from designlab.compiling import inner, out_of_line, proving
 from designlab.criteria.exchange import DETERMINANT, SUBSET
-from designlab.exact.kernel.compiling import inner, out_of_line, proving
 from designlab.exact.kernel.tree.ascent import ascend
 from designlab.exact.kernel.tree.box import excess, move_inside, runs_left
 from designlab.exact.kernel.tree.low_rank import for_determinant, for_variances

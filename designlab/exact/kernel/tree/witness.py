@@ -11,8 +11,8 @@ where the peak is the most that trace(HVHᵀ) can be. Both are `constant - power
 import math
 
 from designlab.checks import Floats
+from designlab.compiling import out_of_line, proving
 from designlab.criteria.exchange import TRACE
-from designlab.exact.kernel.compiling import out_of_line, proving
 from designlab.exact.kernel.tree.matrices import combine, dot, inner_product, multiply
 from designlab.exact.tree.layout import FIRST, Node, Tree
 
