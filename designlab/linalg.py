@@ -361,7 +361,8 @@ class Span:
             head = self.whiten(rows.head)
             return head + self.whiten(rows.tail) if rows.tail.any() else head
         if self.is_well_conditioned:
-            return rows.dot(self.whitener)
+            whitened: Floats = rows.dot(self.whitener)
+            return whitened
         scaled = rows[:, self.kept] / self.scale[self.kept]
         if self._needs_every_digit:
             return split_product(scaled, self.inverse).head

@@ -179,7 +179,7 @@ class LeastSquares(Precision):
     @cached_property
     def coefficients(self) -> Floats:
         """The solution of least norm. Below full rank, trust only its estimable contrasts."""
-        return self._span.shortest_whitener.dot(self._solution)
+        return self._span.shortest_whitener @ self._solution
 
     def estimate(self, contrasts: ArrayLike) -> Any:
         """cᵀθ̂. A contrast that cannot be estimated is refused."""

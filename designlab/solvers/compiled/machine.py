@@ -7,6 +7,8 @@ from llvmlite import binding, ir
 from numba import types
 from numba.extending import get_cython_function_address, intrinsic, models, register_model
 
+# Callers leave out the first argument, which numba supplies.
+_intrinsic: Any = intrinsic
 _INTEGER = ir.IntType(64)
 _LANES = ir.VectorType(ir.DoubleType(), 4)
 
@@ -55,12 +57,12 @@ LANES = Lanes("Lanes")
 register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _LANES))
 
 
-@intrinsic
+@_intrinsic
 def zero_lanes(_: Any) -> Any:
     return LANES(), lambda *_: ir.Constant(_LANES, [0.0] * 4)
 
 
-@intrinsic
+@_intrinsic
 def lanes_at(_: Any, array: Any, offset: Any) -> Any:
     """Four consecutive entries of a contiguous array."""
 
@@ -71,7 +73,7 @@ def lanes_at(_: Any, array: Any, offset: Any) -> Any:
     return LANES(array, types.intp), generate
 
 
-@intrinsic
+@_intrinsic
 def repeated(_: Any, array: Any, offset: Any) -> Any:
     """One entry of a contiguous array, in every lane."""
 
@@ -85,7 +87,7 @@ def repeated(_: Any, array: Any, offset: Any) -> Any:
     return LANES(array, types.intp), generate
 
 
-@intrinsic
+@_intrinsic
 def prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Ask for an entry that will soon be read. It may lie past the end."""
 
@@ -102,7 +104,7 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
     return types.none(array, types.intp), generate
 
 
-@intrinsic
+@_intrinsic
 def fused(_: Any, first: Any, second: Any, addend: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.fadd(
@@ -112,7 +114,7 @@ def fused(_: Any, first: Any, second: Any, addend: Any) -> Any:
     return LANES(LANES, LANES, LANES), generate
 
 
-@intrinsic
+@_intrinsic
 def lane_sum(_: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         a, b, c, d = (builder.extract_element(values[0], _INTEGER(lane)) for lane in range(4))

@@ -39,12 +39,12 @@ def ranked(values: Floats, rank: int) -> float:
 
 
 def dot(first: Floats, second: Floats) -> float:
-    return blas.ddot(first, second)
+    return float(blas.ddot(first, second))
 
 
 def total(values: Floats) -> float:
     """Of values that are not negative."""
-    return blas.dasum(values)
+    return float(blas.dasum(values))
 
 
 def outer(left: Floats, right: Floats) -> Floats:
@@ -74,7 +74,7 @@ def curvature(first: Floats, second: Floats, scale: float, ridge: float) -> Floa
 
 def applied(lower: Floats, vector: Floats) -> Floats:
     """A symmetric matrix, given by its lower half, times a vector."""
-    return blas.dsymv(1.0, lower.T, vector)
+    return np.asarray(blas.dsymv(1.0, lower.T, vector))
 
 
 def solved_on(lower: Floats, free: Indices, rhs: Floats) -> Floats:
