@@ -50,7 +50,7 @@ class Actions:
     @property
     def bias_rows(self) -> Floats:
         """One row b per group, with bᵀθ = ω_g."""
-        return np.pad(self.codes, [(0, 0), (self.covariates.shape[1], 0)])
+        return np.hstack([np.zeros((len(self.codes), self.covariates.shape[1])), self.codes])
 
     @property
     def identifiable(self) -> bool:

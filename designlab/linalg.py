@@ -118,7 +118,8 @@ def _largest_entry(matrix: Floats) -> float:
     return abs(entries.item(blas.idamax(entries)))
 
 
-def _cholesky_inverse_root(weighted: Floats) -> Floats | None:
+def cholesky_inverse_root(weighted: Floats) -> Floats | None:
+    """`inverse_root`, for well-conditioned rows only."""
     if len(weighted) < weighted.shape[1]:
         return None
     factor, failed = lapack.dpotrf(weighted.T.dot(weighted))
@@ -131,7 +132,7 @@ def _cholesky_inverse_root(weighted: Floats) -> Floats | None:
 
 def inverse_root(weighted: Floats) -> Floats:
     """Upper triangular W with WWᵀ = (weightedᵀ weighted)⁻¹, for rows of full column rank."""
-    inverse = _cholesky_inverse_root(weighted)
+    inverse = cholesky_inverse_root(weighted)
     if inverse is not None:
         return inverse
     if len(weighted) < weighted.shape[1]:
@@ -151,7 +152,7 @@ class Information:
     @classmethod
     def of(cls, weighted: Floats, noise: float) -> Self:
         """From rows times the square roots of their weights, and their span's `noise`."""
-        root = _cholesky_inverse_root(weighted)
+        root = cholesky_inverse_root(weighted)
         if root is not None:
             return cls(root, None)
         basis = orthonormal_basis(weighted, noise)

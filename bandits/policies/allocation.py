@@ -2,14 +2,18 @@
 
 import functools
 import math
+from collections.abc import Callable
 from contextvars import ContextVar
+from typing import TypeVar
 
 import numpy as np
 
 from bandits.actions import Counts, Floats
 from bandits.batch import MAX_PULLS
 from bandits.tolerance import steadied
-from designlab import DeltaDesign, apportion, delta_optimal_design, optimal_design
+from designlab import DeltaDesign, Precision, apportion, delta_optimal_design, optimal_design
+
+Result = TypeVar("Result")
 
 _MAX_CACHED_BYTES = 200_000
 
@@ -17,22 +21,38 @@ solver = ContextVar("solver", default="auto")
 """designlab's solver. A simulation solves often enough to repay loading the compiled one."""
 
 
-def g_optimal_weights(features: Floats) -> Floats:
-    """Weights w with max |a|²_M = rank (Kiefer–Wolfowitz).
+def _remembered(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Survivors often stay the same from phase to phase, and between replications.
 
-    Survivors often stay the same from phase to phase, and between replications, so small sets
-    are remembered.
+    So a function of a few small matrices keeps its results, apart for each solver.
     """
-    solve = _solve if features.nbytes <= _MAX_CACHED_BYTES else _solve.__wrapped__
-    return solve(features.tobytes(), len(features), solver.get())
+
+    @functools.lru_cache(maxsize=512)
+    def from_bytes(_: str, width: int, *data: bytes) -> Result:
+        return function(*(np.frombuffer(each).reshape(-1, width) for each in data))
+
+    @functools.wraps(function)
+    def call(*matrices: Floats) -> Result:
+        if max(each.nbytes for each in matrices) > _MAX_CACHED_BYTES:
+            return function(*matrices)
+        return from_bytes(
+            solver.get(), matrices[0].shape[1], *(each.tobytes() for each in matrices)
+        )
+
+    return call
 
 
-@functools.lru_cache(maxsize=256)
-def _solve(data: bytes, n_rows: int, solver: str) -> Floats:
-    rows = np.frombuffer(data).reshape(n_rows, -1)
-    weights = steadied(optimal_design(rows, "G", solver=solver).weights)
+@_remembered
+def g_optimal_weights(features: Floats) -> Floats:
+    """Weights w with max |a|²_M = rank (Kiefer–Wolfowitz)."""
+    weights = steadied(optimal_design(features, "G", solver=solver.get()).weights)
     weights.flags.writeable = False
     return weights
+
+
+@_remembered
+def can_estimate(pulled: Floats, targets: Floats) -> bool:
+    return bool(Precision(pulled).estimable(targets).all())
 
 
 def cheapest_bias_design(features: Floats, gaps: Floats) -> DeltaDesign:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 import designlab as dl
 from bandits.actions import Actions, Counts, Floats
 from bandits.batch import Batch, Purpose
-from bandits.policies.allocation import g_optimal_weights, whole_pulls
+from bandits.policies.allocation import can_estimate, g_optimal_weights, whole_pulls
 from bandits.policies.protocol import Policy, PolicyOptions
 from bandits.tolerance import ROUNDING, first_best, trails, without_dust
 from designlab import checks
@@ -61,7 +61,6 @@ class EliminationPolicy(Policy):
         self._features = without_dust(features)
         self._alive = np.ones(len(features), dtype=bool)
         self._rounding = ROUNDING * np.abs(self._features).max(axis=0)
-        self._sufficient: set[tuple[Purpose, bytes, bytes]] = set()
         self._phases: list[Phase] = []
         self._step: Purpose = "elimination"
         self._committed_to = 0
@@ -106,7 +105,9 @@ class EliminationPolicy(Policy):
         n_actions, n_features = self._features.shape
         pulls = n_features * self._sample_size(n_actions)
         for members in self._sets():
-            counts[members] = whole_pulls(pulls, g_optimal_weights(self._features[members]))
+            counts[members] = whole_pulls(
+                pulls, g_optimal_weights(self._features.take(members, axis=0))
+            )
         return counts
 
     def _sample_size(self, n_estimates: int) -> float:
@@ -134,24 +135,18 @@ class EliminationPolicy(Policy):
     def _lacking(self, counts: Counts) -> Counts:
         """The rest of the plan or, failing that, one pull of each action that the step left out."""
         lacking = 0 * counts
-        # Phase after phase, the same actions are pulled for the same survivors.
-        case = self._step, self._alive.tobytes(), (counts > 0).tobytes()
-        if case in self._sufficient:
-            return lacking
         for members, targets in [] if self._step == "commitment" else self._estimands():
-            unpulled, rows = counts[members] == 0, self._features[members]
-            if not unpulled.any():
+            pulled = members[counts[members].nonzero()]
+            if len(pulled) == len(members):
                 continue
-            if unpulled.all() or not dl.Precision(rows, counts[members]).estimable(targets).all():
+            if len(pulled) == 0 or not can_estimate(self._features.take(pulled, axis=0), targets):
                 planned = np.maximum(self.plan() - counts, 0)[members]
-                lacking[members] = planned if planned.any() else unpulled
-        if not lacking.any():
-            self._sufficient.add(case)
+                lacking[members] = planned if planned.any() else counts[members] == 0
         return lacking
 
     def _estimands(self) -> list[tuple[Counts, Floats]]:
         """For each fit of the current step: the actions that it uses, and what it estimates."""
-        return [(members, self._features[members]) for members in self._sets()]
+        return [(members, self._features.take(members, axis=0)) for members in self._sets()]
 
     def _fit(self, members: Counts, counts: Counts, sums: Floats) -> Floats:
         """The minimum-norm θ̂ from the pulls of these actions."""

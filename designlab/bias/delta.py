@@ -10,6 +10,7 @@ from designlab.allocation import keeping_index
 from designlab.appraisal import appraise
 from designlab.bias.allocation import FractionalRuns
 from designlab.bias.free import FreeRows
+from designlab.bias.small import small_delta
 from designlab.certificate import proven_efficiency, status_of, warn_if_short, warn_of_doubts
 from designlab.checks import Floats, Indices, nonnegative_vector, proper_fraction
 from designlab.clock import Clock
@@ -66,10 +67,15 @@ class DeltaDesign(FractionalRuns):
         )
 
 
+def _last_coefficient(n_columns: int) -> Floats:
+    contrast = np.zeros(n_columns)
+    contrast[-1] = 1
+    return contrast
+
+
 def bias_contrast(space: Space) -> Floats:
     """The contrast e = (0, …, 0, 1), or the reason why it cannot be estimated."""
-    bias = np.zeros(space.source.n_columns)
-    bias[-1] = 1
+    bias = _last_coefficient(space.source.n_columns)
     if space.rank < len(bias) and len(broken := np.flatnonzero(space.span.outside(bias[None]))):
         raise NotEstimableError(
             "the bias cannot be estimated: the group (the last column) is a linear function of "
@@ -194,6 +200,20 @@ def delta_optimal_design(
         prices = np.maximum(prices, nonnegative_vector([gap_floor], "gap_floor", 1))
     costs = np.sqrt(prices)
     with EngineFor(solver), single_threaded_blas():
+        is_plain = solver == "compiled" and target is None
+        if is_plain and (small := small_delta(candidates.source, costs, tol)):
+            return DeltaDesign(
+                candidates=candidates.public,
+                kappa=small.cost,
+                allocation=small.allocation,
+                attained=True,
+                cost=small.cost,
+                efficiency=small.efficiency,
+                status=status_of(small.efficiency, tol),
+                certificate=DeltaCertificate(small.bound, small.witness),
+                _gaps=prices.copy(),
+                _target=_last_coefficient(len(small.witness)),
+            )
         space, method = Space(candidates.source, candidates.terms), elfving_method(backend)
         given = (
             bias_contrast(space)[None] if target is None else candidates.contrasts(target, "target")

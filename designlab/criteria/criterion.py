@@ -41,6 +41,11 @@ class Criterion(ABC):
     _is_for_worst_guess = False
 
     @property
+    def _by_variances(self) -> Asked | None:
+        """What it asks, if without constraints the candidates' variances alone prove a design."""
+        return None
+
+    @property
     def _covers_all_candidates(self) -> bool:
         """Whether the criterion is about the candidates' whole span, rather than a given part."""
         return False

@@ -139,6 +139,10 @@ class DOptimal(Criterion):
         return Determinant(space)
 
     def _under(self, ensemble: Ensemble) -> Asked:
+        return self._by_variances
+
+    @property
+    def _by_variances(self) -> Asked:
         return Asked("D", None, is_variance=False)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from designlab.checks import Floats
-from designlab.criteria.criterion import Criterion
+from designlab.criteria.criterion import Asked, Criterion
 from designlab.criteria.determinant import Determinant
 from designlab.criteria.exchange import WORST_TARGET, Exchange
 from designlab.criteria.objective import ConeForm, Dual, Objective, Variances, WorstOfTargets
@@ -190,6 +190,10 @@ class MinimaxVariance(Criterion):
     @property
     def _depends_on_coding(self) -> bool:
         return self.targets is not None or self.pairwise
+
+    @property
+    def _by_variances(self) -> Asked | None:
+        return None if self._depends_on_coding else Asked("G", None, is_variance=True)
 
     @property
     def _covers_all_candidates(self) -> bool:

@@ -185,7 +185,8 @@ class Search:
                 self._take(walk, future.result())
                 running.popleft()
                 self._done += 1
-                if self._proof and not self._is_enough(self._best_of_all):
+                is_late = self._done < restarts and time.monotonic() >= self._deadline
+                if self._proof and not is_late and not self._is_enough(self._best_of_all):
                     self._prove(self._proof, threads, self._done >= min(restarts, DEFAULT_RESTARTS))
                     if self._proof.was_cut_short:
                         return "time_limit"

@@ -51,6 +51,10 @@ def first_trials(
         # Handicaps settle the ties among equal weights, and among weights in simple ratios.
         uneven = ranking.allocation * (1 + _TIE / 10 * ties.handicaps(len(ranking.support)))
         add(ranking.support, apportion(uneven, n_runs))
+    if n_runs is not None and allowed.is_capped and len(ranking.support) > 2 * n_runs:
+        # The heaviest of many light weights may all be alike. Even steps keep their proportions.
+        reached = ties.binned(np.cumsum(ranking.allocation), 1).astype(np.int64)
+        add(ranking.support, np.diff(reached, prepend=0))
     if n_runs is not None and n_runs % n_rows == 0:
         # A replicated full factorial is often optimal, and the relaxation's support is sparser.
         add(np.arange(n_rows), np.full(n_rows, n_runs // n_rows))

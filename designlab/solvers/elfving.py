@@ -19,6 +19,7 @@ from designlab.linalg import (
 )
 from designlab.linear_program import minimise_linear
 from designlab.problem import Problem, Proposal
+from designlab.rows.few import FEW_ROWS
 from designlab.rows.scan import union
 from designlab.rows.space import Space
 from designlab.solvers.caratheodory import caratheodory
@@ -121,7 +122,7 @@ def solve_elfving(
     """
     framed = target if frame is None else target @ frame
     count = 16 + 3 * space.rank
-    if space.n_rows <= 4 * count:
+    if space.n_rows <= max(4 * count, FEW_ROWS):
         active = np.arange(space.n_rows)
     else:
         indices, excess = _excess(space, target, costs, exhaustive=False)

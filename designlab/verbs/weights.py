@@ -26,6 +26,7 @@ from designlab.rows.pace import require_time_for
 from designlab.solvers.choice import propose
 from designlab.solvers.engines import EngineFor
 from designlab.threads import single_threaded_blas
+from designlab.verbs.small import small_design
 
 
 @keeping_index
@@ -70,6 +71,13 @@ def optimal_design(
             return weights_over(
                 given.over_region, criterion, constraints, tol, solver, initial, clock
             )
+        is_plain = solver == "compiled" and constraints is None and initial is None
+        if (
+            is_plain
+            and (asked := criterion._by_variances)
+            and (small := small_design(given, asked, tol))
+        ):
+            return small
         require_time_for(2, given.source, time_limit and float(time_limit))
         problem = posed(given, criterion, constraints, initial=initial)
         proposal = propose(problem, solver, tol, clock)

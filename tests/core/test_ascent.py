@@ -1,6 +1,7 @@
 """The quick route for plain problems, in NumPy and compiled."""
 
 import itertools
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,7 @@ from threadpoolctl import threadpool_limits
 import designlab as dl
 from designlab.solvers import choice, tuned
 from designlab.solvers.compiled import methods
+from designlab.solvers.regular.ascent import SOLVED
 from designlab.testing import verify
 from tests.oracles import quadratic
 
@@ -155,3 +157,35 @@ def test_rows_that_change_in_place_are_not_taken_for_remembered_ones():
     before = dl.optimal_design(rows).value
     rows[:, 0] *= 4
     assert dl.optimal_design(rows).value == approx(2 * before)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_small_problems_get_the_general_certificate_without_a_space(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    rows = rng.standard_normal((20, 4)) * [1, 3, 0.2, 1]
+    if seed % 2:  # Two of these rows alone measure the bias, so its optimum is singular.
+        rows[:2] = [[1, 2, 0, 4], [1, 2, 0, -4]]
+    gaps = rng.uniform(0.5, 1, 20)
+    solves = [lambda s, name=name: dl.optimal_design(rows, name, solver=s) for name in "DG"]
+    solves.append(lambda solver: dl.delta_optimal_design(rows, gaps, solver=solver))
+    general = [solve("auto") for solve in solves]
+    monkeypatch.setattr("designlab.rows.space.Space.__init__", None)
+    for solve, expected, criterion in zip(solves, general, "DGD", strict=True):
+        design = solve("compiled")
+        assert design.allocation == approx(expected.allocation, abs=1e-6)
+        assert design.certificate.bound == approx(expected.certificate.bound, rel=1e-6)
+        assert 1 - 1e-6 <= design.efficiency <= verify(rows, design, criterion) + 1e-14
+
+
+def test_small_problems_do_not_trust_the_kernel(monkeypatch):
+    rows, engine = normal(20, 4), choice.engines._compiled(False)
+    liar = replace(
+        engine,
+        ascend=lambda pool, *_: (SOLVED, np.arange(5), np.full(5, 0.2), np.eye(4) / 99, False),
+        solve_elfving=lambda *given: tuple(0.9 * each for each in engine.solve_elfving(*given)),
+    )
+    monkeypatch.setattr(choice.engines, "_loaded", [liar])
+    with pytest.warns(dl.ToleranceWarning):
+        assert dl.optimal_design(rows, solver="compiled").efficiency < 0.5
+    design = dl.delta_optimal_design(rows, np.ones(20), solver="compiled")
+    assert design.kappa == approx(dl.delta_optimal_design(rows, np.ones(20)).kappa)

@@ -127,9 +127,9 @@ def test_one_seed_gives_one_design_at_any_thread_count():
     for threads in (1, 2, 7):
         with threadpool_limits(threads):
             assert allowed_threads() == threads
-            designs.append(dl.exact_design(HARD, 22, restarts=10, rng=1).runs.tolist())
+            designs.append(dl.exact_design(HARD, 25, restarts=10, rng=1).runs.tolist())
     assert designs[0] == designs[1] == designs[2]
-    assert designs[0] != dl.exact_design(HARD, 22, restarts=10, rng=2).runs.tolist()
+    assert designs[0] != dl.exact_design(HARD, 25, restarts=10, rng=2).runs.tolist()
 
 
 def test_another_process_gives_the_same_design(tmp_path):

@@ -67,9 +67,10 @@ def _leaving(amounts: Floats, rates: Floats, basis: Indices, costs: Floats, gain
 def represent(rows: Floats, costs: Floats, target: Floats) -> tuple[Floats, Floats]:
     """The v with the least Σ cost |v| and v @ rows = target, and the dual vector; or zeros.
 
-    The rows and the target have length 1.
+    The target and the costs must be of about size 1. The rows' lengths sway no choice.
     """
-    size, rank = rows.shape
+    (size, rank), rows, costs = rows.shape, rows.copy(), costs.copy()
+    lengths = np.zeros(size)
     # Below the rows: unit vectors, for the dual; the target; and the target nudged off any tie.
     tableau = np.zeros((size + rank + 2, rank))
     for column in range(rank):
@@ -77,8 +78,10 @@ def represent(rows: Floats, costs: Floats, target: Floats) -> tuple[Floats, Floa
         tableau[-2, column] = tableau[-1, column] = target[column]
     for row in range(size):
         nudge = 1e-11 * math.sin((row + 1) ** 1.5)
+        lengths[row] = math.sqrt(dot(rows[row], rows[row])) or 1.0
+        costs[row] /= lengths[row]
         for column in range(rank):
-            tableau[row, column] = rows[row, column]
+            tableau[row, column] = rows[row, column] = rows[row, column] / lengths[row]
             tableau[-1, column] += nudge * rows[row, column]
     basis, prices = _first_basis(tableau, rows, costs), np.zeros((1, rank))
     coefficients, amounts = np.zeros(size), tableau[-1]
@@ -92,7 +95,7 @@ def represent(rows: Floats, costs: Floats, target: Floats) -> tuple[Floats, Floa
         if entering < 0:
             for place in range(rank):
                 if basis[place] >= 0 and abs(tableau[-2, place]) > 1e-15:
-                    coefficients[basis[place]] = tableau[-2, place]
+                    coefficients[basis[place]] = tableau[-2, place] / lengths[basis[place]]
             return coefficients, worth[size : size + rank].copy()
         rates = tableau[entering] * np.sign(worth[entering])
         leaving = _leaving(amounts, rates, basis, costs, gain)

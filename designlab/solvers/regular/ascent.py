@@ -32,11 +32,15 @@ _FIRST_STEPS, _MOST_STEPS = np.intp(6), np.intp(100)
 # From a larger pool the hopeless rows are left out. That is a guess, which the caller must check.
 LEAST_NARROWED = 1000
 # The last digits cost a step or two, and separate the support from its neighbours.
-TIDY_PRECISION = 1e-8
+_TIDY_PRECISION = 1e-8
 # Multiplications between two returns to Python, which watches the clock and Ctrl-C.
 _WORK = 4e9
 
 STALLED, PAUSED, UNTIDY, SOLVED = range(4)
+
+
+def fine_precision(tol: float) -> float:
+    return min(tol / 100, _TIDY_PRECISION)
 
 
 def dust(tol: float, rank: int) -> float:
@@ -64,7 +68,7 @@ def ascend(
     """The outcome, the support, its weights, the witness, and whether gradient steps have failed.
 
     `start` is a design on the pool, or zeros. Where that is cheap, the support is solved to
-    `precision`. Short of `TIDY_PRECISION`, it counts as untidy.
+    `precision`. Short of `fine_precision`, it counts as untidy.
     """
     rank, places = pool.shape[1], np.arange(len(pool))
     active = above(start, 0.0)
@@ -91,7 +95,7 @@ def ascend(
         if gap <= tol and (own_gap <= precision or is_dear or idle > 1):
             outcome = (
                 SOLVED
-                if precision <= TIDY_PRECISION and _is_tidy(rows, weights, at[1], tol)
+                if precision <= _TIDY_PRECISION and _is_tidy(rows, weights, at[1], tol)
                 else UNTIDY
             )
             break

@@ -69,7 +69,7 @@ def curvature(first: Floats, second: Floats, scale: float, ridge: float) -> Floa
     matrix = blas.dsyrk(scale, first.T, 0.0, None, 1)
     matrix *= matrix / scale if second is first else blas.dsyrk(1.0, second.T, 0.0, None, 1)
     matrix.ravel("F")[:: len(matrix) + 1] *= 1 + ridge
-    return matrix.T
+    return np.asarray(matrix.T)
 
 
 def applied(lower: Floats, vector: Floats) -> Floats:
@@ -88,4 +88,4 @@ def leaders(nearness: Floats, merits: Floats) -> Floats:
     """The merit of each row that has the most among those nearest to one column, and else 0."""
     nearest, best = np.abs(nearness).argmax(axis=1), np.zeros(nearness.shape[1])
     np.maximum.at(best, nearest, merits)
-    return merits * (merits == best.take(nearest))
+    return np.where(merits == best.take(nearest), merits, 0.0)

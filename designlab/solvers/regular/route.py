@@ -16,8 +16,8 @@ from designlab.solvers.regular.ascent import (
     PAUSED,
     SOLVED,
     STALLED,
-    TIDY_PRECISION,
     dust,
+    fine_precision,
 )
 from designlab.solvers.regular.dense import factor_of, outer
 from designlab.solvers.working_set import wanted_gap
@@ -61,7 +61,7 @@ def solve_regular(
     """None if the ascent fails, as it does near a singular optimum."""
     space, start, is_stiff = problem.space, problem.initial, False
     wanted, most = wanted_gap(space, tol), space.rank * (space.rank + 1) // 2
-    fine = wanted, min(wanted / 100, TIDY_PRECISION)
+    fine = wanted, fine_precision(wanted)
     is_rough = len(space.shortlist.rows) < space.n_rows and wanted < _ROUGH[0]
     proven, reductions = None, 0
     for done in range(_MAX_PASSES):
