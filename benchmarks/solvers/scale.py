@@ -20,6 +20,14 @@ started = time.perf_counter()
 optimal_design(rows, {criterion})
 print(time.perf_counter() - started)
 """
+_LABELLING = """
+import pathlib, re, time, designlab
+from benchmarks.workloads import gaussian
+rows, started = gaussian(*{shape}), time.perf_counter()
+design = designlab.exact_design(rows, {n_runs}, max_repeats=1)
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]) / 1e6
+print(f"{{time.perf_counter() - started:.0f}} s, {{peak:.2f}} GB, at least {{design.efficiency:.1%}}")
+"""
 _SMALL_SOLVE = "solve --factor a=0:1:5 --factor b=0:1:5 --model quadratic"
 
 
@@ -41,6 +49,13 @@ def _warm_starts() -> None:
         measure.print_row(name, *(f"{each:.1f}" for each in speedups[-1]))
     means = (measure.geometric_mean(list(column)) for column in zip(*speedups, strict=True))
     measure.print_row("geometric mean", *(f"{mean:.1f}" for mean in means))
+
+
+def _data_to_label() -> None:
+    """In a new process, whose peak memory is then this search's. Linux only."""
+    measure.in_new_process(_LABELLING.format(shape=(2000, 20), n_runs=40))  # compiling is not timed
+    result = measure.in_new_process(_LABELLING.format(shape=(100_000, 256), n_runs=1000))
+    measure.print_row("1,000 of 100,000 × 256, without repeats", result.strip())
 
 
 def run() -> None:
@@ -74,4 +89,5 @@ def run() -> None:
         for label in ("on a machine, which compiles it", "in each later process"):
             first = float(measure.in_new_process(code))
             measure.print_row(f'First call of `"compiled"` {label}', f"{first:.2g} s")
+    _data_to_label()
     _warm_starts()
