@@ -66,12 +66,9 @@ def sparse_batch(counts: Counts) -> Batch | None:
 
 
 def _whole_numbers(values: object, name: str, lowest: int, length: int | None = None) -> Counts:
-    # A policy's own batches are integers already, and checking those as floats is slow.
-    is_whole = type(values) is np.ndarray and values.dtype == np.int64 and values.ndim == 1
-    if not (is_whole and len(numbers := np.asarray(values)) == (length or len(numbers) or 1)):
-        numbers = checks.finite_vector(values, name, length)
-        is_whole = not np.count_nonzero(numbers % 1)
-    if not (is_whole and lowest <= min(listed := numbers.tolist()) and max(listed) <= MAX_PULLS):
+    numbers = checks.finite_vector(values, name, length)
+    listed = numbers.tolist()
+    if min(listed) < lowest or max(listed) > MAX_PULLS or not all(map(float.is_integer, listed)):
         raise dl.DesignError(f"{name} must be whole numbers from {lowest} to 2**53")
     integers = numbers.astype(np.int64)
     integers.setflags(write=False)

@@ -1,7 +1,7 @@
 """One run of one policy on one instance."""
 
+import itertools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from bandits.environments import Environment
 from bandits.instances import Instance
 from bandits.policies.allocation import solver
 from bandits.policies.catalogue import name_of
+from bandits.policies.elimination import EliminationPolicy
 from bandits.policies.protocol import Policy, PolicyFactory, build
 from bandits.policies.stopping import StoppingPolicy
 from bandits.seeds import stream
@@ -56,15 +57,25 @@ def _totals(instance: Instance, batches: list[Batch]) -> Floats:
     return np.asarray(totals.cumsum(axis=0))
 
 
-def replicate(*arguments: Any) -> Trajectory:
-    token = solver.set("compiled")
+def _play(policy: Policy, environment: Environment, horizon: int) -> list[Batch]:
+    """Until the policy is done or past the horizon. One that stops by itself then commits."""
+    batches: list[Batch] = []
+    # Only the elimination policies solve a design at every step, and so repay the compiler.
+    token, spent = solver.set("compiled" if isinstance(policy, EliminationPolicy) else "auto"), 0
     try:
-        return _trajectory(*arguments)
+        while spent <= horizon and not policy.done:
+            batches.append(batch := policy.ask())
+            policy.tell(batch, environment.pull(batch))
+            spent += batch.size
     finally:
         solver.reset(token)
+    if isinstance(policy, StoppingPolicy) and spent < horizon == policy.horizon:
+        rest = np.array([horizon - spent])
+        batches.append(Batch(np.array([policy.recommend()]), rest, purpose="commitment"))
+    return batches
 
 
-def _trajectory(
+def replicate(
     instance: Instance,
     factory: PolicyFactory,
     horizon: int,
@@ -75,22 +86,8 @@ def _trajectory(
     """Inside a batch, the curves are linear: the mean over the orders of its pulls."""
     policy_seed, noise_seed = stream(entropy, replication).integers(2**63, size=2).tolist()
     policy = start(instance, factory, horizon, policy_seed)
-    environment = Environment(instance, rng=noise_seed)
-    times, can_stop, batches = [0], isinstance(policy, StoppingPolicy), []
-    while times[-1] <= horizon:
-        if not policy.done:
-            batch = policy.ask()
-            policy.tell(batch, environment.pull(batch))
-        elif can_stop and times[-1] < horizon == policy.horizon:
-            batch = Batch(
-                np.array([policy.recommend()]),
-                np.array([horizon - times[-1]]),
-                purpose="commitment",
-            )
-        else:
-            break
-        times.append(times[-1] + batch.size)
-        batches.append(batch)
+    batches = _play(policy, Environment(instance, rng=noise_seed), horizon)
+    times = [0, *itertools.accumulate(batch.size for batch in batches)]
     if times[-1] != horizon:
         fault = f"stopped after {times[-1]:,} pulls, before" if times[-1] < horizon else "went past"
         raise dl.DesignError(
@@ -102,4 +99,5 @@ def _trajectory(
     if (recommended := policy.recommend()) not in range(len(instance.gaps)):
         raise dl.DesignError(f"the policy {name_of(factory)} recommends {recommended!r}, no action")
     regret, pulls = np.split(curves, [len(PURPOSES)], axis=1)
-    return Trajectory(regret, pulls, int(recommended), policy.spent if can_stop else None)
+    stopped_at = policy.spent if isinstance(policy, StoppingPolicy) else None
+    return Trajectory(regret, pulls, int(recommended), stopped_at)

@@ -13,6 +13,8 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
+IS_SWITCHED_OFF = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba compiles a function again for each literal integer passed to it. These are not literals.
@@ -89,6 +91,12 @@ def _entry(version: str, compiler: Any, function: Function) -> Function:
             return compiled(*arguments)
         except OSError:  # it is compiled by now, though it could not be saved
             return compiled(*arguments)
+        except SystemError as error:
+            # A Ctrl-C that was waiting strikes while numba wraps the arrays that it returns.
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
         finally:
             if len(misses) > n_compiled:
                 with suppress(OSError):

@@ -25,8 +25,10 @@ import pathlib, re, time, designlab
 from benchmarks.workloads import gaussian
 rows, started = gaussian(*{shape}), time.perf_counter()
 design = designlab.exact_design(rows, {n_runs}, max_repeats=1)
-peak = int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]) / 1e6
-print(f"{{time.perf_counter() - started:.0f}} s, {{peak:.2f}} GB, at least {{design.efficiency:.1%}}")
+status = pathlib.Path("/proc/self/status").read_text()
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", status)[1]) / 1e6
+seconds = time.perf_counter() - started
+print(f"{{seconds:.0f}} s, {{peak:.2f}} GB, at least {{design.efficiency:.1%}}")
 """
 _SMALL_SOLVE = "solve --factor a=0:1:5 --factor b=0:1:5 --model quadratic"
 

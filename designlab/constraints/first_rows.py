@@ -54,7 +54,7 @@ def feasible_rows(polytope: Polytope, labels: list[str], preference: Floats) -> 
                     return rows
             raise _refusal(polytope, labels, np.flatnonzero(excess[1:] > FEASIBILITY_TOLERANCE / 4))
     if len(polytope.matrix) > 8:
-        # Many constraints are mostly quotas, of which each needs a row of its own.
+        # Under a budget alone, quotas are among these, and each needs a row of its own.
         usable = (
             preference if polytope.upper is None else np.where(polytope.upper, preference, -np.inf)
         )

@@ -117,10 +117,11 @@ def spaced_weights(
     ridge = np.broadcast_to(1e-6 * np.eye(rank), (len(problem.guesses), rank, rank))
     held, blocks, best = np.concatenate([problem.held, ridge], axis=2), list[Floats](), None
     weights, least = np.zeros(0), np.inf
+    constraints = polytope.system()[0][1:]
     for _ in range(_MOST_ROUNDS):
         for design in designs[len(blocks) :]:
             blocks.append(compressed(flat(problem.take(design)) / spacing.n_runs**0.5))
-        matrix = polytope.system()[0][1:, designs].mean(axis=2)
+        matrix = constraints[:, designs].mean(axis=2)
         hull = Polytope(1.0, matrix, polytope.rhs, polytope.is_limit)
         batch = Problems(
             np.stack(blocks, -1)[None], held[None], problem.aim[None], problem.mean, hull

@@ -7,6 +7,7 @@ import numpy as np
 from designlab.clock import Clock
 from designlab.criteria.objective import Dual
 from designlab.errors import DesignError
+from designlab.linalg import numerical_rank, pivoted_factor
 from designlab.problem import Problem, Proposal
 from designlab.solvers import engines
 from designlab.solvers.elfving import (
@@ -21,6 +22,8 @@ from designlab.solvers.wide_eigenvalue import solve_wide_eigenvalue
 from designlab.solvers.working_set import Method, solve_on_working_sets
 
 _OWN = ("auto", "compiled")
+# A direction of the contrasts that is this weak gets next to no weight.
+_WEAKEST = 1e-5
 
 
 def conic_backend(solver: str, others: tuple[str, ...] = _OWN) -> str | None:
@@ -69,12 +72,12 @@ def _ascent(problem: Problem, tol: float, clock: Clock) -> Proposal | None:
     if contrasts is None or problem.is_constrained or rank > MAX_RANK:
         return None
     engine = engines.current.get()
-    if len(contrasts) in (0, rank):
-        return solve_regular(problem, contrasts, engine.ascend, tol, clock)
-    # With fewer contrasts the optimum is often singular, and only a compiled try is cheap enough.
+    if len(contrasts) == 0 or numerical_rank(pivoted_factor(contrasts)[0], _WEAKEST) == rank:
+        return solve_regular(problem, contrasts, engine.ascend, tol, clock, patience=3)
+    # Otherwise the optimum is often singular, and only a compiled try is cheap enough.
     if engine is engines.NUMPY:
         return None
-    found = solve_regular(problem, contrasts, engine.ascend, tol, clock)
+    found = solve_regular(problem, contrasts, engine.ascend, tol, clock, patience=0)
     is_regular = found and found.weights.min() > max(1e-3 / len(found.weights), 10 * tol)
     return found if is_regular or clock.expired else None
 

@@ -29,6 +29,10 @@ def _compiled(progress: bool | None) -> Engine:
     if not _loaded:
         with Clock(progress=progress):
             show("preparing the solver, which is compiled the first time")
+            from designlab.compiling import IS_SWITCHED_OFF
+
+            if IS_SWITCHED_OFF:
+                return NUMPY
             from designlab.solvers.compiled import methods
 
             methods.prepare()

@@ -21,12 +21,12 @@ _PATIENCE = 12
 _HANDOVER_GAP = 3e-3
 # On fine grids and repeated rows, the first rows are too much alike for first-order steps.
 _HOPELESS_GAP = 0.95
-_FAILURES = np.linalg.LinAlgError, FloatingPointError
+_FAILURES = np.linalg.LinAlgError, ArithmeticError
 
 
 def solve_wide_eigenvalue(problem: Problem, tol: float, clock: Clock) -> Proposal | None:
-    """None unless this is a large E without constraints, and the method does not stall on it."""
-    objective, is_plain = problem.objective, not problem.is_constrained
+    """None unless this is a large E with no constraints or start, and the method does not stall."""
+    objective, is_plain = problem.objective, not (problem.is_constrained or problem.initial)
     if isinstance(objective, WorstOfDirections) and is_plain and problem.polytope.total == 1:
         search = _WideSolve(problem, objective, clock)
         if search.most >= _LARGE_SUPPORT:

@@ -27,13 +27,13 @@ def parquet_table(content: bytes, text: Collection[str], most_cells: int) -> pd.
         columns = _named(stored)
         as_text = {match for name in text for match in matching_names(name, columns)}
         for name, column in columns.items():
-            if pa.types.is_nested(column.type):
-                raise DesignError(f"column {name!r} holds {column.type}, not one value in a row")
-            is_number = pa.types.is_floating(column.type) or pa.types.is_decimal(column.type)
-            is_whole = pa.types.is_integer(column.type)
-            is_label = (is_number or is_whole) and name in as_text
-            if is_label or (is_whole and _is_too_long(column)) or "binary" in str(column.type):
-                columns[name] = column.cast(pa.string())
+            try:
+                columns[name] = _plain(column, name in as_text)
+            except pa.ArrowException:
+                raise DesignError(
+                    f"column {name!r} holds {column.type}, which is neither numbers nor text; "
+                    "save the table without it"
+                ) from None
         table: pd.DataFrame = pa.table(columns).to_pandas()
     except DesignError:
         raise
@@ -43,6 +43,23 @@ def parquet_table(content: bytes, text: Collection[str], most_cells: int) -> pd.
         raise DesignError("there are no rows of data")
     table.index = pd.Index(np.arange(1, len(table) + 1), name="line")
     return table
+
+
+def _plain(column: Any, is_label: bool) -> Any:
+    import pyarrow as pa
+
+    kind, is_whole = column.type, pa.types.is_integer(column.type)
+    # A narrow float stands for its shortest decimal, as in a CSV file: 0.3, not 0.30000001.
+    if kind == pa.float16():
+        column = pa.array(column.to_numpy().astype(str).astype(float), from_pandas=True)
+    elif kind == pa.float32():
+        column = column.cast(pa.string()).cast(pa.float64())
+    is_number = is_whole or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    is_text = (is_number and is_label) or (is_whole and _is_too_long(column))
+    # What is nested has no text, and so is refused.
+    if is_text or "binary" in str(kind) or pa.types.is_nested(kind):
+        return column.cast(pa.string())
+    return column
 
 
 def _is_too_long(whole: Any) -> bool:

@@ -11,9 +11,11 @@ from scipy.optimize import linprog
 from threadpoolctl import threadpool_limits
 
 import designlab as dl
+from designlab import compiling
 from designlab.solvers import choice, tuned
 from designlab.solvers.compiled import methods
-from designlab.solvers.regular.ascent import SOLVED
+from designlab.solvers.regular import steps
+from designlab.solvers.regular.ascent import PAUSED, SOLVED
 from designlab.testing import verify
 from tests.oracles import quadratic
 
@@ -189,3 +191,45 @@ def test_small_problems_do_not_trust_the_kernel(monkeypatch):
         assert dl.optimal_design(rows, solver="compiled").efficiency < 0.5
     design = dl.delta_optimal_design(rows, np.ones(20), solver="compiled")
     assert design.kappa == approx(dl.delta_optimal_design(rows, np.ones(20)).kappa)
+
+
+def test_a_contrast_given_several_times_leaves_no_dust():
+    rows = np.vander(np.linspace(-1, 1, 21), 3)
+    assert dl.optimal_design(rows, dl.LOptimal(rows[[3, 3, 3]])).support.tolist() == [3]
+
+
+def test_the_careful_step_gains_and_keeps_the_dropped_rows_out():
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        factor, rhs, start = rng.standard_normal((12, 14)), rng.standard_normal(12), rng.random(12)
+        matrix = factor @ factor.T
+        found = steps._careful_optimum(matrix, rhs, np.arange(12), start)
+        assert found @ (rhs - matrix @ found / 2) > start @ (rhs - matrix @ start / 2)
+        assert (matrix @ found)[found > 0] == approx(rhs[found > 0])
+
+
+def test_an_ascent_that_only_ever_pauses_is_given_up(monkeypatch):
+    calls = []
+
+    def stuck(pool, *_):
+        calls.append(1)
+        return PAUSED, np.arange(5), np.full(5, 0.2), np.eye(4), False
+
+    monkeypatch.setattr(choice.engines, "NUMPY", replace(choice.engines.NUMPY, ascend=stuck))
+    assert dl.optimal_design(normal(20, 4)).status == "optimal"
+    assert len(calls) == 4
+
+
+def test_ctrl_c_in_compiled_code_is_a_keyboard_interrupt():
+    def interrupted():
+        raise SystemError from KeyboardInterrupt()
+
+    interrupted.stats = SimpleNamespace(cache_path="", cache_misses={})
+    with pytest.raises(KeyboardInterrupt):
+        compiling._entry("none", lambda **_: lambda _: interrupted, interrupted)()
+
+
+def test_a_large_e_with_a_rare_category_is_solved():
+    rows = normal(300, 24)
+    rows[:, -1] = np.arange(300) < 2
+    assert dl.optimal_design(rows, "E").status == "optimal"

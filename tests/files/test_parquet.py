@@ -68,3 +68,16 @@ def test_a_command_reads_it_but_does_not_write_it(path, capsys):
     assert main([*command, "--out", str(out := path.with_name("runs.parquet"))]) != 0
     assert "cannot write .parquet" in capsys.readouterr().err
     assert not out.exists()
+
+
+@pytest.mark.parametrize("kind", ["float16", "float32"])
+def test_a_narrow_float_is_the_decimal_that_it_was_typed_as(tmp_path, kind):
+    pd.DataFrame({"x": [0.1, 0.3, None]}, dtype=kind).to_parquet(tmp_path / "a.parquet")
+    read = dl.read_table(tmp_path / "a.parquet")["x"]
+    assert (read.tolist()[:2], read.isna().sum()) == ([0.1, 0.3], 1)
+
+
+def test_a_column_of_raw_bytes_is_named(tmp_path):
+    pd.DataFrame({"x": [1], "photo": [b"\xff"]}).to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(dl.DesignError, match="column 'photo' holds binary"):
+        dl.read_table(tmp_path / "a.parquet")

@@ -91,8 +91,8 @@ def ascend(
         weights, excess = values_at(weights, held), scores_of(pool, at[2]) - 1
         gap, own_gap = highest(excess), highest(values_at(excess, active))
         idle, record = (0, gap) if gap < 0.7 * record else (idle + 1, record)
-        is_dear = len(active) > (_MAX_NEWTON_ROWS if is_stiff else _CHEAP_NEWTON_ROWS)
-        if gap <= tol and (own_gap <= precision or is_dear or idle > 1):
+        newton_rows = _MAX_NEWTON_ROWS if is_stiff else _CHEAP_NEWTON_ROWS
+        if gap <= tol and (own_gap <= precision or len(active) > newton_rows or idle > 1):
             outcome = (
                 SOLVED
                 if precision <= _TIDY_PRECISION and _is_tidy(rows, weights, at[1], tol)
@@ -117,7 +117,7 @@ def ascend(
         rows, weights = rows_at(pool, active), values_at(spread, active)
 
         work += (len(pool) + 40 * len(active)) * rank**2
-        if len(active) > (_MAX_NEWTON_ROWS if is_stiff else _CHEAP_NEWTON_ROWS):
+        if len(active) > newton_rows:
             is_last = 50 * len(joining) < len(active)
             accuracy = tol / 3 if is_last else max(0.04 * min(gap, 1.0), tol / 3)
             weights, at, left = gradient_steps(rows, weights, contrasts, at, accuracy, _MOST_STEPS)

@@ -43,8 +43,8 @@ def dot(first: Floats, second: Floats) -> float:
 
 
 def total(values: Floats) -> float:
-    """Of values that are not negative."""
-    return float(blas.dasum(values))
+    """Of the sizes. BLAS's dasum is quicker, but its last digit depends on the array's address."""
+    return float(np.add.reduce(np.abs(values)))
 
 
 def outer(left: Floats, right: Floats) -> Floats:

@@ -17,9 +17,9 @@ from designlab.solvers.regular.dense import (
 from designlab.ties import handicaps
 
 _TIE_BREAKS = 1 + 1e-3 * handicaps(1024)
-_WORST_CONSIDERED = 128
+_WORST_CONSIDERED = 256
 _OTHERS_CONSIDERED = 256
-_MAX_ANCHORS = 100
+_MAX_ANCHORS = 250
 # So few rows are all in the first working set.
 _FEW_ROWS = 128
 

@@ -19,7 +19,7 @@ from designlab.solvers.regular.ascent import (
     dust,
     fine_precision,
 )
-from designlab.solvers.regular.dense import factor_of, outer
+from designlab.solvers.regular.dense import factor_of, outer, scores_of
 from designlab.solvers.working_set import wanted_gap
 
 Ascend = Callable[
@@ -52,18 +52,21 @@ def _reduced(rows: Floats, weights: Floats, tol: float) -> Floats:
     mapped = outer(rows, factor_of(rows, weights))
     reduced = caratheodory_from_gram(np.square(mapped @ mapped.T), weights, np.ones(len(rows)))
     reduced = reduced * (reduced > dust(tol, rows.shape[1]))
-    return np.asarray(reduced / reduced.sum())
+    return np.asarray(reduced / reduced.sum()) if reduced.any() else weights
 
 
 def solve_regular(
-    problem: Problem, contrasts: Floats, ascend: Ascend, tol: float, clock: Clock
+    problem: Problem, contrasts: Floats, ascend: Ascend, tol: float, clock: Clock, patience: int
 ) -> Proposal | None:
-    """None if the ascent fails, as it does near a singular optimum."""
+    """None if the ascent fails, as it does near a singular optimum.
+
+    It is given up at pause number `patience` without progress, and with 0 at the first.
+    """
     space, start, is_stiff = problem.space, problem.initial, False
     wanted, most = wanted_gap(space, tol), space.rank * (space.rank + 1) // 2
     fine = wanted, fine_precision(wanted)
     is_rough = len(space.shortlist.rows) < space.n_rows and wanted < _ROUGH[0]
-    proven, reductions = None, 0
+    proven, reductions, record = None, 0, np.inf
     for done in range(_MAX_PASSES):
         indices, pool, weights = _pool(space, start)
         outcome, places, weights, witness, is_stiff = ascend(
@@ -79,7 +82,13 @@ def solve_regular(
         if proven is not None and length(witness - proven) < 1e-3 * wanted * length(proven):
             witness = proven
         start, clock.reserve = (indices.take(places), weights), space.scan_seconds
-        if outcome != PAUSED:
+        if outcome == PAUSED:
+            clock.report(gap := highest(scores_of(pool, witness)) - 1, space.scans)
+            patience, record = (patience, gap) if gap < record / 2 else (patience - 1, record)
+            if patience <= 0:
+                return None
+        else:
+            record = np.inf
             is_checked = len(pool) == space.n_rows <= LEAST_NARROWED
             gap = 0.0 if is_checked else highest(space.strongest(witness)[1]) - 1
             clock.report(gap, space.scans)

@@ -58,7 +58,8 @@ def _careful_optimum(matrix: Floats, rhs: Floats, free: Indices, weights: Floats
         room = weights + 1e-200 * (target > 0)
         rates = (room - target) / (room + 1e-100)
         weights = np.maximum(room + (target - room) / highest(rates), 0.0)
-        kept = above(weights * (rates < highest(rates) * (1 - 1e-9)), 0.0)
+        weights = weights * (rates < highest(rates) * (1 - 1e-9))
+        kept = above(weights, 0.0)
         if len(kept) == len(free) or len(kept) == 0:
             return weights
         free = kept
