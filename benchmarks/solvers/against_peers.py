@@ -7,7 +7,7 @@ from pathlib import Path
 
 import designlab as dl
 from benchmarks.solvers import measure, peers
-from benchmarks.workloads import UNTUNED, WORKLOADS, Matrix
+from benchmarks.workloads import UNTUNED, WORKLOADS, Matrix, gaussian
 
 _SOLVERS = ("compiled", "auto")
 # A peer may take this many times as long as the fastest so far, and at least the seconds.
@@ -31,7 +31,9 @@ def _draw(points: Points, path: Path) -> None:
 
 def _own_seconds(rows: Matrix, criterion: str, solver: str, calls: int) -> float:
     solve = partial(dl.optimal_design, criterion=criterion, tol=peers.TOLERANCE, solver=solver)
-    solve(rows[:: len(rows) // 200 + 1, :3])
+    # Python, too, adapts its code over the first few calls.
+    for _ in range(10):
+        solve(gaussian(200, 4))
     seconds, design = measure.timed(partial(solve, rows), calls, budget=float("inf"))
     efficiency = measure.rechecked_efficiency(rows, design.weights, criterion)
     if efficiency < 1 - peers.TOLERANCE:

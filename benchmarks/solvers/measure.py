@@ -37,6 +37,8 @@ def scan_seconds(rows: Matrix) -> float:
         return timed(lambda: largest_score(rows, transform))[0]
 
 
+# BLAS threads that had been woken would spin on into the next timing.
+@threadpool_limits.wrap(limits=1)
 def rechecked_efficiency(rows: Matrix, weights: Matrix, criterion: str) -> float:
     """The equivalence theorem's bound for D or A, from the weights alone."""
     weights = weights.clip(0) / weights.clip(0).sum()
