@@ -51,7 +51,9 @@ def ensemble_weights(
     clock: Clock,
 ) -> Design:
     if solver not in ("auto", "compiled"):
-        raise DesignError(f'with several guesses or rows the solver must be "auto", not {solver!r}')
+        raise DesignError(
+            f'with several guesses or rows the solver must be "auto" or "compiled", not {solver!r}'
+        )
     require_no_spacing(given)
     inquiry = Inquiry.of(candidates.ensemble, criterion, tol, clock)
     if candidates.over_region is None:

@@ -48,8 +48,8 @@ _LOOSE = 0.99
 # Over the candidates: to check them, to prove the bound, and to rank them. Restrictions and
 # minimax criteria take several more.
 _PASSES = 3
-# So small a relaxation takes a millisecond or two, which would never repay compiling its solver.
-_FEW_ENTRIES = 10_000
+# So small a relaxation takes a few milliseconds, which would never repay compiling its solver.
+_FEW_ENTRIES = 100_000
 
 
 @keeping_index
