@@ -1,7 +1,7 @@
 """The cells of an xlsx workbook.
 
-calamine reads the values. It reports neither formulas nor errors such as #N/A, and it rounds long
-whole numbers, so one pass over each sheet's XML finds those.
+calamine reads the values. It reports no formulas, and it rounds long whole numbers, so one pass
+over each sheet's XML finds those, and errors such as #N/A.
 """
 
 import datetime as dt
@@ -90,7 +90,7 @@ def _rows(book: Any, title: str, survey: _Survey, mark: str) -> list[list[str]]:
             f"past the limit of {MAX_CELLS:,} cells; delete stray cells, or save it as .csv"
         )
     rows = [[""] * survey.width for _ in range(survey.height)]
-    values = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+    values = book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
     for row, cells in zip(rows, values, strict=False):
         row[: len(cells)] = (_text(cell, mark) for cell in cells[: survey.width])
     for (number, column), text in survey.special.items():
