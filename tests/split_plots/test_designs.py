@@ -293,7 +293,7 @@ def test_a_hard_component_of_a_mixture_has_a_close_bound():
 def test_a_condition_may_link_the_factors_of_two_strata():
     strata = [dl.Stratum([4] * 6, ["a"], 5), dl.Stratum([2] * 12, ["b"])]
     model, where = "a + b + c + I(b**2) + I(b**3) + I(a**2):b", "b - 2*a <= 1 and a + b <= 1.2"
-    levels = {"a": "-1:1:11", "b": "-1:1:11", "c": "-1:1:2"}
+    levels = {"a": "-1:1:9", "b": "-1:1:9", "c": "-1:1:2"}
     ranges, grid = (
         cube(3, model, where, coding="raw"),
         dl.Candidates.from_factors(levels, model, where, coding="raw"),
@@ -302,4 +302,4 @@ def test_a_condition_may_link_the_factors_of_two_strata():
         dl.exact_design(c, None, "A", strata=strata, restarts=6) for c in (ranges, grid)
     )
     assert check(ranges, found, strata, "A").eval("a + b <= 1.2 + 1e-12").all()
-    assert found.value < 1.03 * listed.value
+    assert found.value < listed.value
