@@ -28,7 +28,7 @@ class SmallDelta(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def _hold_the_bias_exactly(entries: bytes, n_rows: int) -> bool:
+def _hold_the_bias(entries: bytes, n_rows: int) -> bool:
     """For fewer rows than columns. A bandit asks this of the same rows in every phase."""
     span = Span.of(np.frombuffer(entries).reshape(n_rows, -1))
     bias = np.eye(len(span.scale))[-1:]
@@ -50,7 +50,7 @@ def small_delta(source: RowSource, costs: Floats, tol: float) -> SmallDelta | No
     used, coefficients = rows.take(support, axis=0), coefficients.take(support) * size
     if len(support) == 0 or (root := cholesky_inverse_root(used.T)) is None:
         return None
-    if len(support) < len(whitener) and not _hold_the_bias_exactly(used.tobytes(), len(used)):
+    if len(support) < len(whitener) and not _hold_the_bias(used.tobytes(), len(used)):
         return None
 
     # The true coefficients are within `doubt` of these, so the variance is 1 to within `error`.

@@ -38,11 +38,13 @@ def small_design(candidates: CandidateSet, asked: Asked, tol: float) -> Design |
         return None
     # Forming M squares the condition number, which this product exceeds.
     error = EPS * (rank + len(support)) * (length(root) * length(weighted)) ** 2
+    logs = list(map(math.log, root.diagonal().tolist()))
+    error += 4 * EPS * sum(map(abs, logs))
     largest = highest(squared_norms(rows.dot(root)))
     efficiency = proven_efficiency(rank / largest, error)
     if efficiency < 1 - tol or error > 1e-10:
         return None
-    volume = math.exp(-2 * sum(map(math.log, root.diagonal().tolist())) / rank)
+    volume = math.exp(-2 * sum(logs) / rank)
     peak = max(largest / rank, 1.0) * (1 + error)
     return Design(
         criterion=asked.description,

@@ -122,3 +122,10 @@ def test_kappa_ignores_a_large_offset_when_free_rows_are_dependent(seed):
     assume(np.linalg.matrix_rank(features) == 4)
     assert kappa(features + np.array([0, 2020, 2020, 0]), gaps) == approx(kappa(features, gaps))
     assert kappa(features, gaps) == approx(1)
+
+
+@pytest.mark.parametrize("solver", ["auto", "compiled"])
+def test_a_dear_row_that_is_not_needed_does_not_weaken_the_proof(solver):
+    design = dl.delta_optimal_design([[0, 0.03], [0.12, 13.6]], [0.3, 1e13], solver=solver)
+    assert design.status == "optimal"
+    assert design.kappa == approx(0.3 / 0.03**2)

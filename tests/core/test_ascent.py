@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from fractions import Fraction
 from types import SimpleNamespace
 
 import numpy as np
@@ -233,3 +234,10 @@ def test_a_large_e_with_a_rare_category_is_solved():
     rows = normal(300, 24)
     rows[:, -1] = np.arange(300) < 2
     assert dl.optimal_design(rows, "E").status == "optimal"
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e6, 1e-40, 1e40])
+def test_the_bound_on_a_few_rows_allows_for_its_own_rounding(scale):
+    for size in scale * np.arange(1, 70):
+        design = dl.optimal_design([[size]], solver="compiled")
+        assert Fraction(design.certificate.bound) >= Fraction(size) ** 2

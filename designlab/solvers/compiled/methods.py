@@ -5,7 +5,7 @@ import numpy as np
 from designlab.checks import Floats
 from designlab.clock import Clock
 from designlab.criteria.objective import Dual, WorstOfTargets
-from designlab.linalg import highest
+from designlab.linalg import highest, length
 from designlab.problem import Subproblem
 from designlab.rows import scan
 from designlab.rows.shortlist import frozen
@@ -46,7 +46,9 @@ def solve_elfving(
         # The tableau gathers rounding, so its answer is checked on the rows themselves.
         miss, spent = coefficients.dot(rows) - target, costs.dot(np.abs(coefficients))
         is_feasible = highest(np.abs(rows.dot(dual)) - costs * (1 + 1e-10)) <= 2e-11
-        if is_feasible and miss.dot(miss) < 1e-26 and spent <= target.dot(dual) * (1 + 1e-10):
+        is_optimal = miss.dot(miss) < 1e-26 and spent <= target.dot(dual) * (1 + 1e-10)
+        # A dear, idle row in the basis stretches the dual, and the proof's rounding grows with it.
+        if is_feasible and is_optimal and length(dual) <= 1e3 * spent:
             return coefficients, dual
     return solve_by_simplex(rows, costs, target, clock)
 
