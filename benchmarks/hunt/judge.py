@@ -75,9 +75,9 @@ def ask(case: Case) -> Any:
     constraints = dl.Constraints(**limits)
     if case.verb == "certify":
         return dl.certify(rows, case.amounts, criterion, constraints=constraints)
-    return dl.optimal_design(
-        rows, criterion, constraints=constraints, tol=case.tol, solver=case.solver
-    )
+    # Without constraints, the compiled solver may take its route for a few rows.
+    given = constraints if limits else None
+    return dl.optimal_design(rows, criterion, constraints=given, tol=case.tol, solver=case.solver)
 
 
 def _verdict(answer: Any, tol: float, values: dict[str, Any], bounds: dict[str, Any]) -> Verdict:
