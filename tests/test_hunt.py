@@ -19,6 +19,8 @@ RARE = (7842, 15392, 16679, 21861, 22657, 16362, 53917, 86178, 86336, 7097, 8362
 # the linear program, a bound that rounding puts beyond the design's own value, a row that the
 # budget rules out, and one affordable design that is faint only once it is whitened.
 RARE += (110605, 118885, 158526, 121733, 163687, 206552, 244098)
+# Newton steps that would turn every weight negative.
+RARE += (16043, 40894)
 
 
 @pytest.mark.parametrize("seeds", [*np.arange(600).reshape(6, -1).tolist(), RARE], ids=min)

@@ -43,7 +43,9 @@ def _face_optimum(matrix: Floats, rhs: Floats, free: Indices) -> Floats:
     while True:
         target = solved_on(matrix, free, rhs)
         kept = above(target, _DUST)
-        if len(kept) == len(free) or len(kept) == 0:
+        if len(kept) == 0:
+            return np.zeros(len(rhs))
+        if len(kept) == len(free):
             return target
         free = kept
 
