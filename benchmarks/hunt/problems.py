@@ -197,6 +197,8 @@ def draw(seed: int) -> Case:
             case.solver, case.tol = own, float(rng.choice([1e-6, 1e-6, 1e-9]))
         if is_free and case.criterion not in ("I", "pairwise") and rng.random() < 0.1:
             case.copies = int(rng.choice([300, 6000]))
+        if is_free and seed % 4 == 1:
+            case.limits["n_runs"] = 1  # which is asked without constraints
     return case
 
 
