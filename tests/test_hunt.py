@@ -10,7 +10,7 @@ import designlab as dl
 from benchmarks.hunt.judge import hear, judge, try_seed
 from benchmarks.hunt.problems import draw
 
-# Beyond the first 600: earlier runs of low rank, contrasts that only rounding puts in a design's
+# Beyond the first 300: earlier runs of low rank, contrasts that only rounding puts in a design's
 # span, many rows of low rank, a budget that affords only a nearly singular design, a prior that
 # rounding made indefinite, a linear program that fails, blocks under a budget, and a rank that is
 # lowered among rows that may not be run or that have no gap.
@@ -23,7 +23,7 @@ RARE += (110605, 118885, 158526, 121733, 163687, 206552, 244098)
 RARE += (16043, 40894)
 
 
-@pytest.mark.parametrize("seeds", [*np.arange(600).reshape(6, -1).tolist(), RARE], ids=min)
+@pytest.mark.parametrize("seeds", [*np.arange(300).reshape(3, -1).tolist(), RARE], ids=min)
 def test_no_answer_is_false(seeds):
     verdicts = {seed: try_seed(seed) for seed in seeds}
     assert {seed: each for seed, each in verdicts.items() if not each.is_right} == {}

@@ -92,6 +92,7 @@ def test_nothing_switches_on_a_criterion_outside_its_file_and_the_registry():
         if isinstance(node, ast.ClassDef)
     }
     assert {"Determinant", "PhiOptimal", "KieferWolfowitz"} <= homes.keys()
+    names = list(CRITERIA)
     for name, tree in SOURCES.items():
         # The independent check may not ask a criterion for its own formulas.
         is_exempt = name.endswith(".registry") or name.startswith("designlab.testing.")
@@ -103,10 +104,9 @@ def test_nothing_switches_on_a_criterion_outside_its_file_and_the_registry():
             for part in ast.walk(node) if is_test else ():
                 assert homes.get(getattr(part, "id", None), name) == name, ast.unparse(node)
                 # NumPy has a kind "c", and a formula has the function I.
-                if "dtype.kind" not in ast.unparse(node) and not name.endswith(
-                    ("formula", "hierarchy")
-                ):
-                    assert getattr(part, "value", None) not in list(CRITERIA), ast.unparse(node)
+                if getattr(part, "value", None) in names:
+                    text = ast.unparse(node)
+                    assert "dtype.kind" in text or name.endswith(("formula", "hierarchy")), text
 
 
 def test_one_function_derives_every_status():

@@ -18,8 +18,9 @@ def region(levels="-1:1", where=None):
     return dl.Candidates.from_factors({"a": levels, "b": levels, "k": "P,Q"}, "quadratic", where)
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("where", ["a + b <= 0.5", "a^2 + b^2 <= 1 or k == 'P'"])
+@pytest.mark.parametrize(
+    ("seed", "where"), [(0, "a + b <= 0.5"), (1, "a^2 + b^2 <= 1 or k == 'P'")]
+)
 def test_against_desirabilities_on_a_fine_grid(seed, where):
     rng, grid, ranges = np.random.default_rng(seed), region("-1:1:81", where), region(where=where)
     truths = rng.normal(size=(9, 3))

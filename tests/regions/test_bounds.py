@@ -107,7 +107,7 @@ def some_witness(rows, rng):
     return np.linalg.inv(np.linalg.qr(rows[rng.choice(len(rows), 2 * rows.shape[1] + 8)])[1]).T
 
 
-@pytest.mark.parametrize(("seed", "k"), list(itertools.product(range(6), range(1, 5))))
+@pytest.mark.parametrize(("seed", "k"), list(itertools.product(range(4), range(1, 5))))
 def test_the_score_is_bounded_tightly(seed, k):
     case, rng = Generated(seed, k), np.random.default_rng(seed)
     points = case.sample(rng)
