@@ -76,7 +76,7 @@ def ask(case: Case) -> Any:
     if case.verb == "certify":
         return dl.certify(rows, case.amounts, criterion, constraints=constraints)
     # Without constraints, the compiled solver may take its route for a few rows.
-    given = None if limits.keys() == {"n_runs"} and limits["n_runs"] == 1 else constraints
+    given = None if limits == {"n_runs": 1} else constraints
     return dl.optimal_design(rows, criterion, constraints=given, tol=case.tol, solver=case.solver)
 
 

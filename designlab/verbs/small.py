@@ -38,6 +38,7 @@ def small_design(candidates: CandidateSet, asked: Asked, tol: float) -> Design |
         return None
     # Forming M squares the condition number, which this product exceeds.
     error = EPS * (rank + len(support)) * (length(root) * length(weighted)) ** 2
+    # The volume is found through logarithms, whose rounding grows with their size.
     logs = list(map(math.log, root.diagonal().tolist()))
     error += 4 * EPS * sum(map(abs, logs))
     largest = highest(squared_norms(rows.dot(root)))
